@@ -1,0 +1,1 @@
+"""The logic of both jobs. In each package, only `ptransforms` imports Beam."""

@@ -1,0 +1,1 @@
+"""Analyzers, which turn text into tokens."""

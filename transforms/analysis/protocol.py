@@ -1,0 +1,39 @@
+"""What an analyzer is, and what the pipeline asks of one."""
+
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import Protocol
+
+
+class Analyzer(Protocol):
+    """Turns a text into tokens. It is built on each worker, with no arguments, and never pickled.
+
+    It may also have `add_word(word, frequency)`, which is called for each entry of the user dictionary and each
+    keyword (whose frequency is None) before the first text.
+    """
+
+    def tokenize(self, text: str) -> Iterable[str]: ...
+
+
+def add_words(analyzer: Analyzer, words: Iterable[str]) -> None:
+    add_entries(analyzer, ((word, None) for word in words))
+
+
+def add_entries(analyzer: Analyzer, entries: Iterable[tuple[str, int | None]]) -> None:
+    if add_word := getattr(analyzer, "add_word", None):
+        for word, frequency in entries:
+            add_word(word, frequency)
+
+
+def cuts_in(chinese: str, analyzer: Analyzer) -> Iterable[int]:
+    """The offsets at which the analyzer's tokens start or end, in a run of Chinese characters."""
+    if segment := getattr(analyzer, "segment", None):
+        return accumulate(map(len, segment(chinese)))
+    cuts, start, end = [], -1, 0
+    for token in filter(None, analyzer.tokenize(chinese)):
+        # Tokens follow one another, overlap (bigrams), or leave something out (stop words).
+        found = end if chinese.startswith(token, end) else chinese.find(token, start + 1)
+        if found >= 0:
+            start, end = found, found + len(token)
+            cuts += (start, end)
+    return cuts

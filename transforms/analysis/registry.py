@@ -1,0 +1,54 @@
+"""From an analyzer's name to an analyzer."""
+
+import pkgutil
+from collections.abc import Callable
+from importlib.metadata import entry_points
+
+from transforms.analysis.protocol import Analyzer
+from transforms.errors import PipelineError
+
+ENTRY_POINT_GROUP = "beam_pipeline.analyzers"
+
+_BUILT_IN = {
+    "jieba": "transforms.analysis.chinese:Jieba",
+    "jieba-search": "transforms.analysis.chinese:JiebaSearch",
+    "jieba-python": "transforms.analysis.chinese:JiebaPython",
+    "standard": "transforms.analysis.lucene:Standard",
+    "cjk": "transforms.analysis.lucene:Cjk",
+    "whitespace": "transforms.analysis.lucene:Whitespace",
+    "keyword": "transforms.analysis.lucene:WholeText",
+}
+_JAVA_NAMES = {
+    "org.apache.mahout.vectorizer.DefaultAnalyzer": "standard",
+    "org.apache.lucene.analysis.standard.StandardAnalyzer": "standard",
+    "org.apache.lucene.analysis.cjk.CJKAnalyzer": "cjk",
+    "org.apache.lucene.analysis.WhitespaceAnalyzer": "whitespace",
+    "org.apache.lucene.analysis.core.WhitespaceAnalyzer": "whitespace",
+    "org.apache.lucene.analysis.KeywordAnalyzer": "keyword",
+    "org.apache.lucene.analysis.core.KeywordAnalyzer": "keyword",
+}
+_ALIASES = _JAVA_NAMES | {java.rpartition(".")[2]: name for java, name in _JAVA_NAMES.items()}
+
+
+def resolve_analyzer(name: str) -> Callable[[], Analyzer]:
+    """The class behind a name. Nothing is built, so this is cheap enough to call before launch."""
+    target = _BUILT_IN.get(_ALIASES.get(name, name.lower()))
+    cause = ""
+    if target is None:
+        installed = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
+        target = installed.get(name, name)
+    if ":" in target:
+        try:
+            factory: Callable[[], Analyzer] = pkgutil.resolve_name(target)
+        except (ImportError, AttributeError, ValueError) as error:
+            cause = f" ({error})"
+        else:
+            if callable(factory) and (not isinstance(factory, type) or hasattr(factory, "tokenize")):
+                return factory
+            cause = " (it is not a class with a tokenize(text) method)"
+    known = ", ".join([*_BUILT_IN, *sorted(entry_points(group=ENTRY_POINT_GROUP).names)])
+    raise PipelineError(f"The analyzer {name!r} cannot be used{cause}. Choose one of {known}, or give module:Class.")
+
+
+def build_analyzer(name: str) -> Analyzer:
+    return resolve_analyzer(name)()

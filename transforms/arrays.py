@@ -1,0 +1,88 @@
+"""Operations on runs and spans that NumPy and Arrow lack."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+Array = npt.NDArray[Any]
+
+
+def offsets_of(lengths: Array) -> Array:
+    """Where each of the runs starts, and where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """Every index of every range, end to end."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+def run_heads(values: Array) -> Array:
+    """The index of the first value in each run of equal ones."""
+    changed = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=changed[1:])
+    return np.flatnonzero(changed)
+
+
+def distinct(values: Array) -> Array:
+    """Like np.unique, which hashes integers and is several times slower than this sort."""
+    ordered = np.sort(values)
+    return ordered.take(run_heads(ordered))
+
+
+def leftmost_disjoint(starts: Array, ends: Array) -> Array:
+    """Mark the spans left by reading from the left and skipping what overlaps. `starts` must strictly increase."""
+    count = len(starts)
+    chosen = np.ones(count + 1, bool)
+    if count > 1:
+        np.greater_equal(starts[1:], np.maximum.accumulate(ends)[:-1], out=chosen[1:count])
+    # Spans that nothing overlaps are certain. Follow each into the cluster that it opens.
+    frontier = np.flatnonzero(chosen[:-1] & ~chosen[1:])
+    while len(frontier):
+        frontier = np.searchsorted(starts, ends[frontier])
+        frontier = frontier[~chosen[frontier]]
+        chosen[frontier] = True
+    return chosen[:count]
+
+
+def cut_spans(data: bytes | Array, starts: Array, ends: Array) -> pa.Array:
+    """Copy ordered, disjoint spans of `data` into a binary array."""
+    if not len(starts):
+        return pa.array([], pa.binary())
+    edges = np.empty(2 * len(starts), np.int32)
+    edges[0::2], edges[1::2] = starts, ends
+    spans_and_gaps = pa.Array.from_buffers(pa.binary(), len(edges) - 1, [None, pa.py_buffer(edges), pa.py_buffer(data)])
+    return spans_and_gaps.take(np.arange(0, len(edges), 2))
+
+
+def bytes_and_offsets(strings: pa.Array) -> tuple[Array, Array]:
+    """The bytes of a string or binary array, and the offsets of its values in them, without a copy of the bytes."""
+    if not len(strings):
+        return np.empty(0, np.uint8), np.zeros(1, np.int32)
+    _, offset_buffer, data = strings.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(strings) + 1, 4 * strings.offset)
+    return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def encode(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    """Number the distinct values in order of appearance. Nulls get -1."""
+    encoded = flat(column).dictionary_encode()
+    return encoded.indices.fill_null(-1).to_numpy().astype(np.int64), encoded.dictionary
+
+
+def lists_of(lengths: Array, values: pa.Array) -> pa.Array:
+    return pa.ListArray.from_arrays(offsets_of(lengths).astype(np.int32), values)
+
+
+def mask_of(booleans: pa.Array) -> Array:
+    mask: Array = booleans.fill_null(False).to_numpy(zero_copy_only=False)
+    return mask

@@ -1,0 +1,1 @@
+"""The keyword table: files, MongoDB, and the snapshot that a run takes."""

@@ -1,0 +1,116 @@
+"""Keywords, and the canonical snapshot of a table of them."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms import limits
+from transforms.arrays import bytes_and_offsets, flat
+from transforms.errors import PipelineError
+
+RULES = ("", "names", "prose", "block")
+
+_LINE_BREAKS_AND_TABS = re.compile(r"[\x00-\x1f\x85\u2028\u2029]+")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+
+
+class Keyword(NamedTuple):
+    """A text to find and its category. Keywords with one `title` are aliases; `rule` is names, prose or block."""
+
+    keyword: str
+    category: str
+    title: str = ""
+    rule: str = ""
+
+
+class Row(NamedTuple):
+    """A keyword as its source has it, and the place where a user can find it there."""
+
+    place: str
+    keyword: Keyword
+
+
+def cell_text(value: object) -> str:
+    """A cell or field as text. Shells and spreadsheets store 2 as 2.0."""
+    if not isinstance(value, str):
+        if value is None:
+            return ""
+        value = str(value)
+        if whole := _WHOLE_NUMBER.fullmatch(value):
+            return whole[1]
+    if not value.isprintable():
+        value = _LINE_BREAKS_AND_TABS.sub(" ", value.replace("\ufeff", "")).encode(errors="replace").decode()
+    return value.strip()
+
+
+def category_text(value: object) -> str:
+    text = cell_text(value)
+    return whole[1] if "." in text and (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def parse_keyword(place: str, keyword: object, category: object, title: object = "", rule: object = "") -> Keyword:
+    parsed = Keyword(cell_text(keyword), category_text(category), cell_text(title), cell_text(rule).lower())
+    if parsed.rule not in RULES:
+        raise PipelineError(f"{place}: the rule {parsed.rule!r} is unknown. Use names, prose or block, or none.")
+    if len(parsed.keyword) > limits.KEYWORD_CHARACTERS:
+        raise PipelineError(
+            f"{place}: the keyword {parsed.keyword[:20]!r}... has {len(parsed.keyword):,} characters, "
+            f"and the limit is {limits.KEYWORD_CHARACTERS}."
+        )
+    return parsed
+
+
+def is_complete(keyword: Keyword) -> bool:
+    return bool(keyword.keyword and (keyword.category or keyword.rule == "block"))
+
+
+@dataclass(frozen=True)
+class KeywordTable:
+    """Distinct, sorted keywords: the same table whatever the source and its order."""
+
+    rows: pa.Table
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, keywords: Iterable[Keyword]) -> "KeywordTable":
+        return cls.from_rows(Row("A keyword", parse_keyword("A keyword", *keyword)) for keyword in keywords)
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Row], category_names: Mapping[str, str] | None = None) -> "KeywordTable":
+        complete: list[Keyword] = []
+        skipped: list[str] = []
+        for place, keyword in rows:
+            if is_complete(keyword):
+                complete.append(keyword)
+            else:
+                skipped.append(place)
+        keywords, categories, titles, rules = (
+            pa.array([keyword[field] for keyword in complete], pa.string()) for field in range(len(Keyword._fields))
+        )
+        if category_names:
+            categories = pa.array([category_names.get(name, name) for name in categories.to_pylist()], pa.string())
+        table = pa.table([keywords, categories, titles, rules], Keyword._fields)
+        table = table.group_by(Keyword._fields, use_threads=False).aggregate([])
+        notes = [f"Left out {len(skipped):,} keyword row(s) with no keyword or no category. The first: {place}."
+                 for place in skipped[:1]]  # fmt: skip
+        return cls(table.sort_by([(name, "ascending") for name in Keyword._fields]), tuple(notes))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Keyword]:
+        return map(Keyword, *(column.to_pylist() for column in self.rows.columns))
+
+    def column(self, name: str) -> pa.Array:
+        return flat(self.rows[name])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        lines = pc.binary_join_element_wise(*map(self.column, Keyword._fields), "\n", "\t")
+        return hashlib.sha256(bytes_and_offsets(lines)[0].data).hexdigest()

@@ -1,0 +1,10 @@
+"""The limits that docs/failures.md states. They keep a worker's memory bounded whatever the input."""
+
+MIB = 1 << 20
+
+RECORD_BYTES = 32 * MIB
+BLOCK_BYTES = 256 * MIB
+KEYWORD_CHARACTERS = 256
+JSON_DEPTH = 500
+
+RECORD_TOO_LARGE = f"is larger than the limit of {RECORD_BYTES // MIB} MiB for one record"

@@ -1,0 +1,1 @@
+"""Part files, and the commit that makes them a result."""

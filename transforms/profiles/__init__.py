@@ -1,0 +1,1 @@
+"""From tagged records to a profile of each user."""

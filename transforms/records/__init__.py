@@ -1,0 +1,1 @@
+"""From input files to work items to Arrow batches, and rejects."""

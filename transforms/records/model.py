@@ -1,0 +1,56 @@
+"""What the readers give: batches of records, and rejects."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import pyarrow as pa
+
+TIME_TYPE = pa.timestamp("ms", "UTC")
+
+
+class Record(NamedTuple):
+    """One row of input. Only `text` is required."""
+
+    text: str
+    user: str | None = None
+    id: str | None = None
+    time: datetime | None = None
+
+
+class Reject(NamedTuple):
+    """A row that could not be read. `position` is a byte offset, or a row number in Parquet."""
+
+    source: str
+    position: int
+    reason: str
+    data: bytes
+
+    def to_json(self, private: bool) -> dict[str, object]:
+        where: dict[str, object] = {"source": self.source, "position": self.position, "reason": self.reason}
+        if private:
+            return where
+        preview = self.data[:200].decode(errors="replace")
+        return where | {"preview": preview, "bytes_base64": base64.b64encode(self.data).decode()}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Records of one file as columns (`text`, and those of `id`, `user` and `time` that were asked for)."""
+
+    source: str
+    columns: dict[str, pa.Array]
+    rejects: list[Reject]
+
+    def __len__(self) -> int:
+        return len(self.columns["text"])
+
+
+def text_array(texts: Sequence[str]) -> pa.Array:
+    try:
+        return pa.array(texts, pa.string()).fill_null("")
+    except UnicodeEncodeError:
+        # os.listdir gives lone surrogates for bytes it cannot decode. One `?` each keeps the spans right.
+        return pa.array([text.encode(errors="replace") for text in texts], pa.binary()).cast(pa.string())

@@ -1,0 +1,1 @@
+"""Finding keywords in text: the matching rule of docs/matching.md."""
