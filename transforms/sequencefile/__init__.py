@@ -1,0 +1,1 @@
+"""Hadoop's SequenceFile format, with no JVM."""

@@ -1,0 +1,180 @@
+"""Reading a SequenceFile, whole or one split of it."""
+
+import struct
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from transforms import limits
+from transforms.arrays import Array, Spans, offsets_of
+from transforms.errors import PipelineError
+from transforms.sequencefile import writables
+from transforms.sequencefile.codecs import decompress
+from transforms.sequencefile.header import SYNC_ESCAPE, Header, read_exactly, read_length
+from transforms.sequencefile.varint import DamageError, decode_lengths, lengths_at
+
+_READ_BYTES = 2 * limits.MIB
+_BLOCK_RECORDS = 1 << 24
+_LENGTHS = struct.Struct(">ii").unpack_from
+_NO_MARK = "a sync mark is corrupt"
+
+
+class Chunk(NamedTuple):
+    """Serialized keys and values. A position is the offset of the record, or of its block."""
+
+    keys: Spans
+    values: Spans
+    positions: Array
+
+
+class SequenceFileReader:
+    def __init__(self, stream: BinaryIO, path: str) -> None:
+        self._stream = stream
+        self._path = path
+        self._offset = 0
+        with self.naming_damage():
+            self.header = Header.read(stream)
+        self._header_end = stream.tell()
+
+    @contextmanager
+    def naming_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except DamageError as error:
+            raise PipelineError(f"{self._path} cannot be read at offset {self._offset}: {error}.") from None
+
+    def chunks(self, start: int = 0, end: int = sys.maxsize) -> Iterator[Chunk]:
+        """The runs of records that start in [start, end). A run starts at a sync mark, or after the header."""
+        first = self._header_end if start <= self._header_end else self._find_mark(start, end)
+        if first is None or first >= end:
+            return
+        self._stream.seek(first)
+        self._offset = first
+        with self.naming_damage():
+            yield from self._blocks(end) if self.header.blocks else self._records(end)
+
+    def pairs(self, start: int = 0, end: int = sys.maxsize) -> Iterator[tuple[Any, Any]]:
+        key_of, value_of = (writables.writable(java).decode for java in (self.header.key_class, self.header.value_class))
+        for keys, values, positions in self.chunks(start, end):
+            resume = self._offset
+            with self.naming_damage():
+                for key, value, position in zip(keys.pieces(), values.pieces(), positions.tolist(), strict=True):
+                    self._offset = position
+                    yield key_of(key), value_of(value)
+            self._offset = resume
+
+    def contents(self, serialized: Spans, java_class: str, positions: Array) -> Spans:
+        """The bytes inside Text or BytesWritable values."""
+        data, starts = np.frombuffer(serialized.data or b"\xff", np.uint8), serialized.starts
+        if java_class == writables.TEXT:
+            lengths, sizes = lengths_at(data, starts)
+            starts = starts + sizes
+        else:
+            lengths = data.take(starts[:, None] + np.arange(4), mode="clip").view(">u4").ravel()
+            starts = starts + 4
+        if len(wrong := np.flatnonzero((starts + lengths != serialized.ends) | (lengths < 0))):
+            self._offset = positions[wrong[0]]
+            with self.naming_damage():
+                raise DamageError(writables.WRONG_SIZE)
+        return Spans(serialized.data, starts, serialized.ends)
+
+    def _find_mark(self, start: int, end: int) -> int | None:
+        mark, window = self.header.mark, b""
+        self._stream.seek(start)
+        while start < end and (more := self._stream.read(1 << 18)):
+            window += more
+            if (found := window.find(mark)) >= 0:
+                return start + found
+            dropped = max(0, len(window) - len(mark) + 1)
+            start, window = start + dropped, window[dropped:]
+        return None
+
+    def _blocks(self, end: int) -> Iterator[Chunk]:
+        stream, mark = self._stream, self.header.mark
+        while (offset := stream.tell()) < end and (first := stream.read(1)):
+            self._offset = offset
+            if first + read_exactly(stream, len(mark) - 1, "a sync mark") != mark:
+                raise DamageError(_NO_MARK)
+            if self._peek() in (b"", SYNC_ESCAPE[:1]):  # appending to a file leaves a mark with no block
+                continue
+            count = read_length(stream, _BLOCK_RECORDS, "a block")
+            yield Chunk(self._block_column(count), self._block_column(count), np.full(count, offset))
+        # The next split starts at the next whole mark, and would never see a broken one.
+        self._offset = offset
+        if (found := stream.read(len(mark))) and found != mark:
+            raise DamageError(_NO_MARK if len(found) == len(mark) else "the file is cut short inside a sync mark")
+
+    def _peek(self) -> bytes:
+        following = self._stream.read(1)
+        self._stream.seek(self._stream.tell() - len(following))
+        return following
+
+    def _block_column(self, count: int) -> Spans:
+        def unpack(limit: int) -> bytes:
+            packed = read_exactly(self._stream, read_length(self._stream, limits.BLOCK_BYTES, "a block"), "a block")
+            return decompress(self.header.codec or "", packed, limit)
+
+        lengths = decode_lengths(unpack(max(5 * count, limits.MIB)))
+        if lengths.max(initial=0) > limits.RECORD_BYTES:
+            raise DamageError(f"a record {limits.RECORD_TOO_LARGE}")
+        data, offsets = unpack(limits.BLOCK_BYTES), offsets_of(lengths)
+        if len(lengths) != count or offsets[-1] != len(data):
+            raise DamageError("a block's lengths do not fit its records")
+        return Spans(data, offsets[:-1], offsets[1:])
+
+    def _records(self, end: int) -> Iterator[Chunk]:
+        mark, base, data, wanted = self.header.mark, self._offset, b"", _READ_BYTES
+        while more := self._stream.read(max(wanted, _READ_BYTES)):
+            data += more
+            at, size, starts, key_lengths, lengths, finished = 0, len(data), [], [], [], False
+            while at + 8 <= size:
+                length, key_length = _LENGTHS(data, at)
+                if 0 <= key_length <= length <= limits.RECORD_BYTES:
+                    if (wanted := at + 8 + length - size) > 0:
+                        break
+                    starts.append(at)
+                    key_lengths.append(key_length)
+                    lengths.append(length)
+                    at += 8 + length
+                elif length == -1 and at + len(mark) > size:
+                    break
+                elif data.startswith(mark, at):
+                    if finished := base + at >= end:
+                        break
+                    at += len(mark)
+                else:
+                    self._offset = base + at
+                    raise DamageError(_NO_MARK if length == -1 else _absurd(length, key_length))
+            if starts:
+                yield from self._record_chunks(data, base, *np.array([starts, key_lengths, lengths]))
+            if finished:
+                return
+            base, data = base + at, data[at:]
+        if data:
+            self._offset = base
+            raise DamageError("the file is cut short inside a record")
+
+    def _record_chunks(self, data: bytes, base: int, starts: Array, key_lengths: Array, lengths: Array) -> Iterator[Chunk]:
+        keys = Spans(data, starts + 8, starts + 8 + key_lengths)
+        values, positions = Spans(data, keys.ends, starts + 8 + lengths), starts + base
+        if not self.header.codec:
+            yield Chunk(keys, values, positions)
+            return
+        plain: list[bytes] = []
+        first = size = 0
+        for count, packed in enumerate(values.pieces(), 1):
+            self._offset = positions[count - 1]
+            plain.append(decompress(self.header.codec, packed, limits.RECORD_BYTES))
+            size += len(plain[-1])
+            if size >= _READ_BYTES or count == len(starts):
+                yield Chunk(keys.take(np.arange(first, count)), Spans.of(plain), positions[first:count])
+                plain, first, size = [], count, 0
+
+
+def _absurd(length: int, key_length: int) -> str:
+    if length > limits.RECORD_BYTES:
+        return f"a record's length, {length:,} bytes, is corrupt or {limits.RECORD_TOO_LARGE}"
+    return f"a record's length ({length:,}, with a key of {key_length:,}) is corrupt"

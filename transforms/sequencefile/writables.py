@@ -1,0 +1,125 @@
+"""Writables as Python values. A class that is not known here is its raw bytes."""
+
+import struct
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms.arrays import bytes_and_offsets, distinct
+from transforms.errors import PipelineError
+from transforms.sequencefile.varint import DamageError, decode_varint, encode_varint
+
+_IO = "org.apache.hadoop.io."
+TEXT, BYTES, NULL = _IO + "Text", _IO + "BytesWritable", _IO + "NullWritable"
+STRING_TUPLE = "org.apache.mahout.common.StringTuple"
+WRONG_SIZE = "a key or value does not have the size that it states"
+
+
+class Writable(NamedTuple):
+    decode: Callable[[bytes], Any]
+    encode: Callable[[Any], bytes]
+
+
+def _whole(value: Any, end: int, data: bytes) -> Any:
+    if end != len(data):
+        raise DamageError(WRONG_SIZE)
+    return value
+
+
+def _text_at(data: bytes, at: int) -> tuple[str | bytes, int]:
+    size, start = decode_varint(data, at)
+    if not 0 <= size <= len(data) - start:
+        raise DamageError(WRONG_SIZE)
+    raw = data[start : start + size]
+    try:
+        return raw.decode(), start + size
+    except UnicodeDecodeError:  # Hadoop never checks a Text, and GBK turns up
+        return raw, start + size
+
+
+def encode_text(text: str | bytes) -> bytes:
+    raw = text.encode(errors="replace") if isinstance(text, str) else text
+    return encode_varint(len(raw)) + raw
+
+
+def _decode_tuple(data: bytes) -> list[str | bytes]:
+    tokens, at = [], 4
+    for _ in range(int.from_bytes(data[:4])):
+        token, at = _text_at(data, at)
+        tokens.append(token)
+    _whole(tokens, at, data)
+    return tokens
+
+
+def _encode_tuple(tokens: Iterable[str]) -> bytes:
+    if isinstance(tokens, str):
+        raise TypeError("a StringTuple is a list of strings")
+    texts = list(map(encode_text, tokens))
+    return len(texts).to_bytes(4) + b"".join(texts)
+
+
+def encode_tuples(token_lists: pa.Array) -> list[bytes]:
+    """The StringTuples for a list<string> array, with no Python for each token."""
+    tokens = token_lists.flatten().cast(pa.binary())
+    lengths = np.diff(bytes_and_offsets(tokens)[1])
+    seen = distinct(lengths)
+    prefixes = pa.array(map(encode_varint, seen.tolist()), pa.binary()).take(np.searchsorted(seen, lengths))
+    data, offsets = bytes_and_offsets(pc.binary_join_element_wise(prefixes, tokens, b""))
+    bounds = token_lists.offsets.to_numpy() - token_lists.offsets[0].as_py()
+    return [
+        int(last - first).to_bytes(4) + data[offsets[first] : offsets[last]].tobytes()
+        for first, last in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True)
+    ]
+
+
+def _encode_null(value: None) -> bytes:
+    if value is not None:
+        raise TypeError("a NullWritable is None")
+    return b""
+
+
+def _fixed(layout: str) -> Writable:
+    packing = struct.Struct(layout)
+    return Writable(lambda data: packing.unpack(_whole(data, packing.size, data))[0], packing.pack)
+
+
+def _varint(bits: int) -> Writable:
+    def encode(value: int) -> bytes:
+        value.to_bytes(bits // 8, signed=True)  # raises if it does not fit
+        return encode_varint(value)
+
+    return Writable(lambda data: _whole(*decode_varint(data), data), encode)
+
+
+WRITABLES = {
+    TEXT: Writable(lambda data: _whole(*_text_at(data, 0), data), encode_text),
+    BYTES: Writable(
+        lambda data: _whole(data[4:], 4 + int.from_bytes(data[:4]), data), lambda raw: len(raw).to_bytes(4) + raw
+    ),
+    NULL: Writable(lambda data: _whole(None, 0, data), _encode_null),
+    STRING_TUPLE: Writable(_decode_tuple, _encode_tuple),
+    _IO + "IntWritable": _fixed(">i"),
+    _IO + "LongWritable": _fixed(">q"),
+    _IO + "FloatWritable": _fixed(">f"),
+    _IO + "DoubleWritable": _fixed(">d"),
+    _IO + "BooleanWritable": _fixed(">?"),
+    _IO + "VIntWritable": _varint(32),
+    _IO + "VLongWritable": _varint(64),
+}
+_RAW = Writable(bytes, lambda raw: bytes(memoryview(raw)))
+_SHORT_NAMES = {java.rpartition(".")[2]: java for java in WRITABLES}
+
+
+def writable(java_class: str) -> Writable:
+    return WRITABLES.get(java_class, _RAW)
+
+
+def java_class_of(name: str) -> str:
+    """`Text`, `Int`, `IntWritable` or any full class name."""
+    java = name if "." in name else _SHORT_NAMES.get(name) or _SHORT_NAMES.get(name + "Writable")
+    if not java:
+        raise PipelineError(f"The Writable {name!r} is unknown. Give a full class name, or {', '.join(_SHORT_NAMES)}.")
+    return java

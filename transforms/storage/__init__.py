@@ -1,0 +1,79 @@
+"""Files, local or on one of Beam's file systems. Local paths need no Beam."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO, NamedTuple, Protocol
+
+_SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+
+
+class File(NamedTuple):
+    path: str
+    size: int
+
+
+class FileSystem(Protocol):
+    def open(self, path: str) -> BinaryIO: ...
+
+    def create(self, path: str) -> BinaryIO:
+        """Replaces a file that is there, and makes the folders that are not."""
+
+    def size(self, path: str) -> int | None:
+        """None unless the path is a file."""
+
+    def is_folder(self, path: str) -> bool: ...
+
+    def walk(self, folder: str, hidden: bool = True) -> Iterator[File]:
+        """Every file below the folder. Without `hidden`, none whose path there has a name that `is_hidden`."""
+
+    def glob(self, folder: str, pattern: str) -> Iterator[str]:
+        """The files and folders whose path below the folder matches."""
+
+    def move(self, sources: Sequence[str], targets: Sequence[str]) -> None: ...
+
+    def delete(self, paths: Sequence[str]) -> None: ...
+
+    def delete_folder(self, folder: str) -> None: ...
+
+
+def is_remote(path: str) -> bool:
+    return bool(_SCHEME.match(path))
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(("_", "."))
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    """A path that means the same to a worker as to the user."""
+    path = os.fspath(path).removeprefix("file://")
+    return path.rstrip("/") if is_remote(path) else os.path.abspath(os.path.expanduser(path))
+
+
+def file_system(path: str) -> FileSystem:
+    if is_remote(path):
+        from transforms.storage.remote import remote_file_system
+
+        return remote_file_system(path)
+    from transforms.storage.local import LocalFileSystem
+
+    return LocalFileSystem()
+
+
+def open_file(path: str) -> BinaryIO:
+    return file_system(path).open(path)
+
+
+def exists(path: str) -> bool:
+    return file_system(path).size(path) is not None
+
+
+def read_bytes(path: str) -> bytes:
+    with open_file(path) as stream:
+        return stream.read()
+
+
+def write_bytes(path: str, data: bytes) -> None:
+    with file_system(path).create(path) as stream:
+        stream.write(data)

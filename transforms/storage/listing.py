@@ -1,0 +1,65 @@
+"""From the files, folders and globs that a user names to a list of files."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from transforms.errors import PipelineError
+from transforms.storage import File, FileSystem, file_system, is_hidden, is_remote
+
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+def list_files(inputs: Iterable[str]) -> list[File]:
+    """Each file once, however many inputs name it."""
+    files: dict[str, File] = {}
+    for name in inputs:
+        found = _without_indexes(sorted(_expand(name)))
+        if not found:
+            if not is_remote(name) and os.path.exists(name) and not os.path.isdir(name):
+                raise PipelineError(f"{name} is a pipe or a device. Save it to a file first.")
+            cause = "holds no input file" if file_system(name).is_folder(name) else "matches no file"
+            raise PipelineError(f"{name} {cause}. Check the path; names that start with _ or . are skipped.")
+        for file in found:
+            files.setdefault(file.path if is_remote(file.path) else os.path.realpath(file.path), file)
+    return list(files.values())
+
+
+def root_of(name: str) -> str:
+    """The longest leading part of an input that is a plain path. Brackets that exist are not a pattern."""
+    names = name.split("/")
+    for count, part in enumerate(names):
+        path = "/".join(names[: count + 1])
+        if _WILDCARD.search(part) and not file_system(path).is_folder(path):
+            return "/".join(names[:count]) or "/"
+    return name
+
+
+def _expand(name: str) -> Iterator[File]:
+    system = file_system(name)
+    if _WILDCARD.search(name) and system.size(name) is None and (root := root_of(name)) != name:
+        pattern = name[len(root) :].lstrip("/")
+        hidden_asked_for = any(map(is_hidden, pattern.split("/")))
+        for path in system.glob(root, pattern):
+            if hidden_asked_for or not any(map(is_hidden, path[len(root) :].split("/"))):
+                yield from _files_at(system, path.rstrip("/"))
+    else:
+        yield from _files_at(system, name)
+
+
+def _files_at(system: FileSystem, path: str) -> Iterable[File]:
+    size = system.size(path)
+    return system.walk(path, hidden=False) if size is None else [File(path, size)]
+
+
+def _without_indexes(files: list[File]) -> list[File]:
+    """A MapFile is a folder in which `data` has the records, and `index` and `bloom` only point into it."""
+    folders = {file.path.removesuffix("data") for file in files if file.path.endswith("/data")}
+    folders = {folder for folder in folders if _is_sequence_file(folder + "data")}
+    skipped = {folder + name for folder in folders for name in ("index", "bloom")}
+    return [file for file in files if file.path not in skipped]
+
+
+def _is_sequence_file(path: str) -> bool:
+    with file_system(path).open(path) as stream:
+        return stream.read(3) == b"SEQ"

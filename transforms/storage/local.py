@@ -1,0 +1,56 @@
+"""The local file system."""
+
+import contextlib
+import glob
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from transforms.storage import File, is_hidden
+
+
+class LocalFileSystem:
+    def open(self, path: str) -> BinaryIO:
+        return open(path, "rb")
+
+    def create(self, path: str) -> BinaryIO:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return open(path, "wb")
+
+    def size(self, path: str) -> int | None:
+        return os.path.getsize(path) if os.path.isfile(path) else None
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def walk(self, folder: str, hidden: bool = True) -> Iterator[File]:
+        # Not os.walk, which passes over a folder that it cannot read.
+        with os.scandir(folder) if os.path.isdir(folder) else contextlib.nullcontext(()) as listing:
+            entries = [entry for entry in listing if hidden or not is_hidden(entry.name)]
+        for entry in entries:
+            if not entry.is_dir():
+                yield File(entry.path, entry.stat().st_size)
+            elif not entry.is_symlink() or not _leads_back(entry.path, folder):
+                yield from self.walk(entry.path, hidden)
+
+    def glob(self, folder: str, pattern: str) -> Iterator[str]:
+        return (os.path.join(folder, path) for path in glob.iglob(pattern, root_dir=folder, recursive=True))
+
+    def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
+        for source, target in zip(sources, targets, strict=True):
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.replace(source, target)
+
+    def delete(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(path)
+
+    def delete_folder(self, folder: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+
+
+def _leads_back(link: str, folder: str) -> bool:
+    return (os.path.realpath(folder) + os.sep).startswith(os.path.realpath(link) + os.sep)

@@ -1,0 +1,136 @@
+"""Beam's file systems, made to behave alike."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, BinaryIO
+
+from apache_beam.io.filesystem import BeamIOError, CompressionTypes
+from apache_beam.io.filesystems import FileSystems
+
+from transforms.errors import PipelineError
+from transforms.storage import File, is_hidden
+
+_EXTRAS = {"s3": ("aws", "boto3"), "gs": ("gcp", "google.cloud.storage"), "hdfs": ("hadoop", "hdfs")}
+
+
+def remote_file_system(path: str) -> "ObjectStore":
+    scheme = path.partition("://")[0]
+    if scheme in _EXTRAS:
+        extra, module = _EXTRAS[scheme]
+        try:
+            __import__(module)
+        except ImportError:
+            raise PipelineError(f"{scheme}:// needs the {extra} extra: install beam-pipeline[{extra}].") from None
+    try:
+        beam = FileSystems.get_filesystem(path)
+    except ValueError:
+        raise PipelineError(f"{path}: {scheme}:// is not a file system of Beam's. Use s3, gs or hdfs.") from None
+    except BeamIOError as error:
+        if scheme == "hdfs":
+            raise PipelineError("hdfs:// needs --hdfs_host, --hdfs_port (of WebHDFS) and --hdfs_user.") from error
+        raise
+    return Hdfs(beam) if scheme == "hdfs" else ObjectStore(beam)
+
+
+class ObjectStore:
+    """S3 and GCS, where a folder is only a prefix, and a move is a copy and a delete."""
+
+    def __init__(self, beam: Any) -> None:
+        self._beam = beam
+
+    def open(self, path: str) -> BinaryIO:
+        stream: BinaryIO = self._beam.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+        return stream
+
+    def create(self, path: str) -> BinaryIO:
+        stream: BinaryIO = self._beam.create(path, compression_type=CompressionTypes.UNCOMPRESSED)
+        return stream
+
+    def size(self, path: str) -> int | None:
+        is_bucket = path.count("/") == 2
+        return int(self._beam.size(path)) if not is_bucket and self._beam.exists(path) else None
+
+    def is_folder(self, path: str) -> bool:
+        return any(self._files(path))
+
+    def _files(self, folder: str) -> Iterator[File]:
+        # Not match(), which would take the brackets in a folder's name for a pattern.
+        listing = self._beam._list(folder + "/")
+        return (File(entry.path, entry.size_in_bytes) for entry in listing if not entry.path.endswith("/"))
+
+    def walk(self, folder: str, hidden: bool = True) -> Iterator[File]:
+        for file in self._files(folder):
+            if hidden or not any(map(is_hidden, file.path[len(folder) + 1 :].split("/"))):
+                yield file
+
+    def glob(self, folder: str, pattern: str) -> Iterator[str]:
+        found = (_matching_prefix(file.path[len(folder) + 1 :].split("/"), pattern.split("/")) for file in self.walk(folder))
+        return ("/".join([folder, *names]) for names in dict.fromkeys(found) if names)
+
+    def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
+        if sources:
+            self._beam.rename(list(sources), list(targets))
+
+    def delete(self, paths: Sequence[str]) -> None:
+        if paths:
+            self._beam.delete(list(paths))
+
+    def delete_folder(self, folder: str) -> None:
+        self.delete([file.path for file in self.walk(folder)])
+
+
+class Hdfs(ObjectStore):
+    """WebHDFS. Beam's wrapper cannot tell a file from a folder, so this asks its client."""
+
+    def __init__(self, beam: Any) -> None:
+        super().__init__(beam)
+        self._client = beam._hdfs_client
+
+    def _path(self, url: str) -> str:
+        return str(self._beam._parse_url(url)[1])
+
+    def _status(self, url: str) -> dict[str, Any]:
+        return self._client.status(self._path(url), strict=False) or {"type": None}
+
+    def create(self, path: str) -> BinaryIO:
+        self.delete([path])
+        return super().create(path)
+
+    def size(self, path: str) -> int | None:
+        status = self._status(path)
+        return status["length"] if status["type"] == "FILE" else None
+
+    def is_folder(self, path: str) -> bool:
+        return bool(self._status(path)["type"] == "DIRECTORY")
+
+    def _files(self, folder: str) -> Iterator[File]:
+        for name, status in self._client.list(self._path(folder), status=True) if self.is_folder(folder) else ():
+            if status["type"] == "FILE":
+                yield File(f"{folder}/{name}", status["length"])
+            else:
+                yield from self._files(f"{folder}/{name}")
+
+    def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
+        for folder in {target.rpartition("/")[0] for target in targets}:
+            self._client.makedirs(self._path(folder))
+        self.delete(targets)
+        super().move(sources, targets)
+
+    def delete(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            self._client.delete(self._path(path))
+
+    def delete_folder(self, folder: str) -> None:
+        self._client.delete(self._path(folder), recursive=True)
+
+
+def _matching_prefix(names: list[str], patterns: list[str]) -> tuple[str, ...] | None:
+    """The leading names of a path that the patterns match, one each, or any number for `**`."""
+    if not patterns:
+        return ()
+    if patterns[0] == "**" and patterns[1:] and (found := _matching_prefix(names, patterns[1:])):
+        return found
+    if not names or not fnmatchcase(names[0], patterns[0]):
+        return None
+    rest = _matching_prefix(names[1:], patterns if patterns[0] == "**" and patterns[1:] else patterns[1:])
+    return None if rest is None else (names[0], *rest)
