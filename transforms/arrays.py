@@ -74,7 +74,7 @@ class Spans(NamedTuple):
         offsets = offsets_of(np.fromiter(map(len, pieces), np.int64, len(pieces)) + 1)
         return cls(b"\n".join([*pieces, b""]), offsets[:-1], offsets[1:] - 1)
 
-    def take(self, indices: Array) -> "Spans":
+    def take(self, indices: Array | slice) -> "Spans":
         return Spans(self.data, self.starts[indices], self.ends[indices])
 
     def piece(self, index: int) -> bytes:

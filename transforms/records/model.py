@@ -1,7 +1,7 @@
 """What the readers give: batches of records, and rejects."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 TIME_TYPE = pa.timestamp("ms", "UTC")
+COLUMN_TYPES = {"id": pa.string(), "user": pa.string(), "time": TIME_TYPE, "text": pa.string()}
 
 
 class Record(NamedTuple):
@@ -38,14 +39,25 @@ class Reject(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """Records of one file as columns (`text`, and those of `id`, `user` and `time` that were asked for)."""
+    """Records as columns (`text`, and those of `id`, `user` and `time` that were asked for)."""
 
-    source: str
     columns: dict[str, pa.Array]
     rejects: list[Reject]
 
     def __len__(self) -> int:
         return len(self.columns["text"])
+
+    def column(self, name: str) -> pa.Array:
+        return self.columns[name] if name in self.columns else pa.nulls(len(self), COLUMN_TYPES[name])
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"], names: Sequence[str]) -> "Batch":
+        parts = {name: [batch.column(name) for batch in batches] for name in names}
+        columns = {name: pa.concat_arrays(arrays) if len(arrays) > 1 else arrays[0] for name, arrays in parts.items()}
+        return cls(columns, [reject for batch in batches for reject in batch.rejects])
+
+    def records(self) -> Iterator[Record]:
+        return map(Record, *(self.column(name).to_pylist() for name in Record._fields))
 
 
 def text_array(texts: Sequence[str]) -> pa.Array:
@@ -53,4 +65,4 @@ def text_array(texts: Sequence[str]) -> pa.Array:
         return pa.array(texts, pa.string()).fill_null("")
     except UnicodeEncodeError:
         # os.listdir gives lone surrogates for bytes it cannot decode. One `?` each keeps the spans right.
-        return pa.array([text.encode(errors="replace") for text in texts], pa.binary()).cast(pa.string())
+        return pa.array([(text or "").encode(errors="replace") for text in texts], pa.binary()).cast(pa.string())

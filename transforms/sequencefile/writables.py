@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.arrays import bytes_and_offsets, distinct
+from transforms.arrays import Spans, bytes_and_offsets, distinct
 from transforms.errors import PipelineError
 from transforms.sequencefile.varint import DamageError, decode_varint, encode_varint
 
@@ -123,3 +123,12 @@ def java_class_of(name: str) -> str:
     if not java:
         raise PipelineError(f"The Writable {name!r} is unknown. Give a full class name, or {', '.join(_SHORT_NAMES)}.")
     return java
+
+
+def whole_numbers(serialized: Spans, java_class: str) -> pa.Array | None:
+    """The digits of IntWritables or LongWritables, all at once. None for other classes."""
+    size = {_IO + "IntWritable": 4, _IO + "LongWritable": 8}.get(java_class)
+    if not size or (serialized.ends - serialized.starts != size).any():
+        return None
+    numbers = bytes_and_offsets(serialized.binary())[0].view(f">i{size}").astype(np.int64)
+    return pa.array(numbers).cast(pa.string()).cast(pa.binary())

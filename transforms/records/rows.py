@@ -1,0 +1,98 @@
+"""A block of input on its way to a batch. Every row that leaves it is blank, a header, or a reject."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from transforms.arrays import Array, Spans
+from transforms.records.model import Reject
+from transforms.records.spec import Field
+
+Fields = dict[Field, pa.Array]
+
+
+class Rows:
+    def __init__(self, source: str, positions: Array, original: Callable[[int], bytes]) -> None:
+        self.source = source
+        self.indices = np.arange(len(positions))  # of the rows that are left
+        self.rejects: list[Reject] = []
+        self._positions = positions
+        self._original = original
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    @property
+    def positions(self) -> Array:
+        return self._positions[self.indices]
+
+    def drop(self, mask: Array) -> None:
+        self.indices = self.indices[~mask]
+
+    def refuse(self, mask: Array, reason: str | list[str]) -> None:
+        """A list has one reason for each refused row. No reason quotes the row: it must be safe to show anyone."""
+        refused = self.indices[mask].tolist()
+        if refused:
+            reasons = [reason] * len(refused) if isinstance(reason, str) else reason
+            for index, why in zip(refused, reasons, strict=True):
+                self.rejects.append(Reject(self.source, int(self._positions[index]), why, self._original(index)))
+            self.drop(mask)
+
+
+class Lines(Rows):
+    """Rows that are lines of text. `text` has those that are left, in UTF-8."""
+
+    def __init__(self, source: str, raw: Spans, positions: Array, encoding: str) -> None:
+        super().__init__(source, positions, raw.piece)
+        self.text, undecodable = to_utf8(raw, encoding)
+        self.refuse(undecodable, undecodable_reason(encoding))
+
+    def drop(self, mask: Array) -> None:
+        super().drop(mask)
+        self.text = self.text.take(~mask)
+
+    def drop_blank(self, fillers: bytes = b"") -> None:
+        """Drop the lines that hold only white space and `fillers`."""
+        blanks = b" \t\r\x1a" + fillers
+        is_blank = np.zeros(256, bool)
+        is_blank[list(blanks)] = True
+        data = np.frombuffer(self.text.data or b" ", np.uint8)
+        blank = self.text.starts == self.text.ends
+        doubtful = is_blank[data.take(self.text.starts, mode="clip")] & is_blank[data.take(self.text.ends - 1)] & ~blank
+        blank[doubtful] = [not line.strip(blanks) for line in self.text.take(doubtful).pieces()]
+        if blank.any():
+            self.drop(blank)
+
+
+class Decoded(NamedTuple):
+    text: Spans
+    undecodable: Array
+
+
+def undecodable_reason(encoding: str) -> str:
+    return f"not valid {encoding.upper()} (see --encoding)"
+
+
+def is_utf8(data: bytes) -> bool:
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
+    try:
+        pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)]).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def to_utf8(raw: Spans, encoding: str) -> Decoded:
+    undecodable = np.zeros(len(raw.starts), bool)
+    if encoding == "utf-8" and is_utf8(raw.data):
+        return Decoded(raw, undecodable)
+    pieces = []
+    for index, piece in enumerate(raw.pieces()):
+        try:
+            pieces.append(piece.decode(encoding).removeprefix("\ufeff").encode())
+        except UnicodeError:
+            pieces.append(b"")
+            undecodable[index] = True
+    return Decoded(Spans.of(pieces), undecodable)

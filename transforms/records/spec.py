@@ -1,0 +1,140 @@
+"""What the user said about the input."""
+
+import codecs
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from transforms import storage
+from transforms.errors import PipelineError
+from transforms.records.times import Clock
+
+FORMATS = ("auto", "sequencefile", "tsv", "csv", "jsonl", "parquet", "lines", "files")
+
+Field = str | int  # a name, or a column number from 1
+
+
+class MissingFieldError(PipelineError):
+    def __init__(self, path: str, field: Field, present: Iterable[str], mend: str = "") -> None:
+        names = ", ".join(repr(name[:40]) for name in list(present)[:40]) or "none"
+        super().__init__(f"{path} has no field {field!r}. Its fields are: {names}. {mend}".strip())
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    inputs: tuple[str, ...]
+    input_format: str = "auto"
+    text_fields: tuple[Field, ...] = ("text",)
+    user_field: Field | None = None
+    id_field: Field | None = None
+    time_field: Field | None = None
+    delimiter: str | None = None
+    pattern: str | None = None
+    encoding: str = "utf-8"
+    header: bool = False
+    clock: Clock = Clock()  # noqa: RUF009 (it is frozen)
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Iterable[str],
+        *,
+        input_format: str = "auto",
+        text_field: Field | Sequence[Field] = "text",
+        user_field: Field | None = None,
+        id_field: Field | None = None,
+        time_field: Field | None = None,
+        delimiter: str | None = None,
+        pattern: str | None = None,
+        encoding: str = "utf-8",
+        header: bool = False,
+        timezone: str = "UTC",
+        time_format: str | None = None,
+    ) -> "InputSpec":
+        """Checks the settings as a user types them."""
+        if input_format not in FORMATS:
+            raise PipelineError(f"The input format {input_format!r} is unknown. Use one of {', '.join(FORMATS)}.")
+        texts = str(text_field).split(",") if isinstance(text_field, Field) else text_field
+        user, identifier, time = (None if name in (None, "") else _field(name) for name in (user_field, id_field, time_field))
+        spec = cls(
+            tuple(map(storage.absolute, inputs)),
+            input_format,
+            tuple(map(_field, texts)),
+            user,
+            identifier,
+            time,
+            _delimiter(delimiter) if delimiter else None,
+            pattern or None,
+            encoding_name(encoding),
+            header,
+            Clock(timezone, time_format or None),
+        )
+        if pattern:
+            spec._check_pattern(pattern)
+        return spec
+
+    @property
+    def optional_fields(self) -> dict[str, Field]:
+        named = {"id": self.id_field, "user": self.user_field, "time": self.time_field}
+        return {column: field for column, field in named.items() if field is not None}
+
+    @property
+    def fields(self) -> list[Field]:
+        return list(dict.fromkeys([*self.text_fields, *self.optional_fields.values()]))
+
+    @property
+    def has_numbered_field(self) -> bool:
+        return any(isinstance(field, int) for field in self.fields)
+
+    def _check_pattern(self, pattern: str) -> None:
+        try:
+            compiled = compile_pattern(pattern)
+        except re.error as error:
+            raise PipelineError(f"--pattern is not a regular expression: {error}.") from None
+        for field in self.fields:
+            if field not in compiled.groupindex and field not in range(1, compiled.groups + 1):
+                raise MissingFieldError("--pattern", field, compiled.groupindex, "Name a group as in (?P<text>...).")
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """Java's (?<name>...) is accepted beside Python's (?P<name>...)."""
+    return re.compile(re.sub(r"(?<!\\)\(\?<(?=[A-Za-z_])", "(?P<", pattern))
+
+
+def encoding_name(encoding: str) -> str:
+    try:
+        name = codecs.lookup(encoding).name
+        "".encode(name)  # refuses codecs that are not for text
+    except LookupError:
+        raise PipelineError(f"The encoding {encoding!r} is unknown. Try utf-8, gbk, gb18030, big5 or utf-16.") from None
+    # Files called GB2312, GBK or Big5 hold characters of the larger sets that grew out of them.
+    return {"utf-8-sig": "utf-8", "gb2312": "gb18030", "gbk": "gb18030", "big5": "cp950"}.get(name, name)
+
+
+def _field(field: Field | None) -> Field:
+    name = str(field).strip()
+    if not name or (name.isdecimal() and int(name) == 0):
+        raise PipelineError(f"{name!r} is not a field. Give a name, or a column number; columns count from 1.")
+    return int(name) if name.isdecimal() else name
+
+
+def _delimiter(typed: str) -> str:
+    if re.fullmatch(r"(\\(t|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|[0-7]{1,3}))+", typed):
+        typed = typed.encode().decode("unicode_escape")
+    if {"\n", "\r", '"'} & set(typed):
+        raise PipelineError("--delimiter cannot hold a line break or a double quote.")
+    return {"tab": "\t", "^A": "\x01"}.get(typed, typed)
+
+
+def loose(name: str) -> str:
+    """A field's name without the differences that people do not mean: case, width, spaces and joiners."""
+    return re.sub(r"""[\s_\-#"'\ufeff]""", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def find_name(name: str, names: Sequence[str], path: str) -> int | None:
+    found = [index for index, other in enumerate(names) if other == name]
+    found = found or [index for index, other in enumerate(names) if loose(other) == loose(name)]
+    if len(found) > 1:
+        raise PipelineError(f"{path} has {len(found)} fields called {name!r}. Rename one, or give a column number.")
+    return found[0] if found else None
