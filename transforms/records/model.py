@@ -1,12 +1,14 @@
 """What the readers give: batches of records, and rejects."""
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+
+from transforms.errors import PipelineError
 
 TIME_TYPE = pa.timestamp("ms", "UTC")
 COLUMN_TYPES = {"id": pa.string(), "user": pa.string(), "time": TIME_TYPE, "text": pa.string()}
@@ -21,6 +23,23 @@ class Record(NamedTuple):
     time: datetime | None = None
 
 
+def as_record(element: Any) -> Record:
+    """What the transforms accept: a text, an `(id, text)` pair, or a mapping or object with Record's fields."""
+    if isinstance(element, Mapping) and "text" in element:
+        text, user, identifier, time = map(element.get, Record._fields)
+    elif hasattr(element, "text"):
+        text, user, identifier, time = (getattr(element, field, None) for field in Record._fields)
+    elif isinstance(element, tuple | list) and len(element) == 2:
+        (identifier, text), user, time = element, None, None
+    else:
+        text, user, identifier, time = element, None, None, None
+    if isinstance(text, bytes):
+        text = text.decode(errors="replace")  # as Hadoop's Text.toString() does
+    if not isinstance(text, str | None):
+        raise PipelineError(f"Expected a Record, a text or an (id, text) pair, and got a {type(text).__name__} as text.")
+    return Record(text or "", None if user is None else str(user), identifier, time)
+
+
 class Reject(NamedTuple):
     """A row that could not be read. `position` is a byte offset, or a row number in Parquet."""
 
@@ -30,7 +49,8 @@ class Reject(NamedTuple):
     data: bytes
 
     def to_json(self, private: bool) -> dict[str, object]:
-        where: dict[str, object] = {"source": self.source, "position": self.position, "reason": self.reason}
+        source = self.source.encode(errors="backslashreplace").decode()  # a path need not be UTF-8
+        where: dict[str, object] = {"source": source, "position": self.position, "reason": self.reason}
         if private:
             return where
         preview = self.data[:200].decode(errors="replace")

@@ -132,3 +132,12 @@ def whole_numbers(serialized: Spans, java_class: str) -> pa.Array | None:
         return None
     numbers = bytes_and_offsets(serialized.binary())[0].view(f">i{size}").astype(np.int64)
     return pa.array(numbers).cast(pa.string()).cast(pa.binary())
+
+
+def class_for(value: Any) -> str:
+    by_type = {str: "Text", bytes: "Bytes", bool: "Boolean", int: "Long", float: "Double", type(None): "Null"}
+    if isinstance(value, list | tuple):
+        return STRING_TUPLE
+    if type(value) not in by_type:
+        raise PipelineError(f"No Writable stands for a {type(value).__name__}. Give the class, and its raw bytes.")
+    return java_class_of(by_type[type(value)])

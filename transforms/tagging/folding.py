@@ -109,6 +109,11 @@ class Folder:
         by_slot = dict(enumerate(rewritten.values(), len(texts)))
         return Folded(letters, letters.astype(np.uint8), joined, origins, kinds, letter_bounds, bounds, rows, by_slot)
 
+    def keys(self, texts: pa.Array) -> pa.Array:
+        """The folded form of each of any number of texts."""
+        batches = (self.fold(texts.slice(start, 20_000)).keys() for start in range(0, len(texts), 20_000))
+        return pa.array([key for keys in batches for key in keys], pa.string())
+
     def _look_up(self, points: Array) -> tuple[Array, Array]:
         symbols = self._table.take(points, mode="clip")
         kinds = symbols.astype(np.uint8)

@@ -1,0 +1,115 @@
+"""An analyzer, its dictionary, and the filters after it."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms import storage
+from transforms.analysis.phrases import Phrases
+from transforms.analysis.protocol import add_entries
+from transforms.analysis.registry import build_analyzer, resolve_analyzer
+from transforms.arrays import bytes_and_offsets, lists_of, mask_of, offsets_of
+from transforms.errors import PipelineError
+from transforms.keywords.files import decode_table
+
+Entry = tuple[str, int | None]
+WordList = str | os.PathLike[str] | Iterable[str]
+
+_ENTRY = re.compile(r"(.+?)(?:[ \t]+([0-9]+))?(?:[ \t]+[a-z]+)?")
+_CHINESE_WORD = re.compile("[\u4e00-\u9fd5]+")
+_TOKEN_LISTS = pa.list_(pa.string())
+
+
+@dataclass(frozen=True)
+class TokenizerSettings:
+    """The word lists are read before launch, and travel to the workers in here."""
+
+    analyzer: str = "jieba"
+    entries: tuple[Entry, ...] = ()
+    stop_words: tuple[str, ...] = ()
+    lowercase: bool = False
+    keep_punctuation: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        analyzer: str = "jieba",
+        user_dict: WordList | None = None,
+        stop_words: WordList | None = None,
+        lowercase: bool = False,
+        keep_punctuation: bool = False,
+        encoding: str = "utf-8",
+    ) -> "TokenizerSettings":
+        resolve_analyzer(analyzer)
+        found = filter(None, map(_ENTRY.fullmatch, _lines(user_dict or (), encoding)))
+        entries = tuple((entry[1], int(entry[2]) if entry[2] else None) for entry in found)
+        return cls(analyzer, entries, _lines(stop_words or (), encoding), lowercase, keep_punctuation)
+
+
+def _lines(words: WordList, encoding: str) -> tuple[str, ...]:
+    if isinstance(words, str | os.PathLike):
+        if not storage.exists(path := storage.absolute(words)):
+            raise PipelineError(f"The word list {path} does not exist.")
+        words = decode_table(storage.read_bytes(path), path, encoding).splitlines()
+    return tuple(filter(None, map(str.strip, words)))
+
+
+class Tokenizer:
+    def __init__(self, settings: TokenizerSettings) -> None:
+        self._settings = settings
+        self._analyzer = build_analyzer(settings.analyzer)
+        self._phrase_list: list[str] = []
+        self._add(settings.entries)
+        self._stop_words = pc.utf8_lower(pa.array(settings.stop_words, pa.string()))
+
+    def add_keywords(self, keywords: Iterable[str]) -> None:
+        # Short words first: a long word's frequency is then chosen to beat the short ones inside it.
+        self._add([(word, None) for word in sorted(set(keywords), key=lambda word: (len(word), word))])
+
+    def _add(self, entries: Sequence[Entry]) -> None:
+        """Chinese words go to the analyzer's dictionary if it has one. The rest become phrases."""
+        has_dictionary = hasattr(self._analyzer, "add_word")
+        words = [entry for entry in entries if has_dictionary and _CHINESE_WORD.fullmatch(entry[0])]
+        add_entries(self._analyzer, words)
+        if getattr(self._analyzer, "takes_phrases", True):
+            known = {word for word, _ in words}
+            self._phrase_list += [
+                word
+                for word, frequency in entries
+                if frequency != 0 and word not in known and not (word.isascii() and word.isalnum())
+            ]
+        self._phrases = Phrases(self._phrase_list)
+
+    def tokenize(self, ids: Sequence[object], texts: Sequence[str]) -> pa.Array:
+        """A list of tokens for each text."""
+        cut, found = self._analyzer.tokenize, []
+        try:
+            for text in texts:
+                tokens = self._phrases.tokenize(text, cut) if self._phrases else cut(text)
+                if isinstance(tokens, str):
+                    raise TypeError("tokenize() must give a list of strings, not one string")
+                found.append(tokens if isinstance(tokens, list) else list(tokens))
+            lists = pa.array(found, _TOKEN_LISTS)
+        except Exception as error:
+            where = f"the document {ids[len(found)]!r}" if len(found) < len(texts) else "giving strings"
+            raise PipelineError(f"The analyzer {self._settings.analyzer} failed on {where}: {error!r}") from error
+        return self._filtered(lists)
+
+    def _filtered(self, lists: pa.Array) -> pa.Array:
+        tokens = lists.flatten()
+        keep = np.diff(bytes_and_offsets(tokens)[1]) > 0
+        if getattr(self._analyzer, "emits_punctuation", False) and not self._settings.keep_punctuation:
+            doubtful = np.flatnonzero(~mask_of(pc.utf8_is_alnum(tokens)))
+            encoded = tokens.take(doubtful).fill_null("").dictionary_encode()
+            has_letter = np.array([any(map(str.isalnum, token)) for token in encoded.dictionary.to_pylist()], bool)
+            keep[doubtful] = has_letter[encoded.indices.to_numpy()]
+        if self._settings.lowercase:
+            tokens = pc.utf8_lower(tokens)
+        if len(self._stop_words):
+            keep &= ~mask_of(pc.is_in(pc.utf8_lower(tokens), self._stop_words))
+        return lists_of(np.diff(offsets_of(keep)[lists.offsets.to_numpy()]), tokens.filter(keep))

@@ -1,0 +1,137 @@
+"""Keyword tables in files: TSV, CSV, JSON Lines and Excel workbooks."""
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+import pyarrow as pa
+
+from transforms import limits, storage
+from transforms.errors import PipelineError
+from transforms.keywords.fields import document_rows, find_fields, row_of
+from transforms.keywords.table import Keyword, KeywordTable, Row
+from transforms.spreadsheet import guarded, tsv_bytes, unguarded
+
+_WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json")
+_HEADER_SEARCH_ROWS = 20
+
+Cells = Sequence[object]
+
+
+def read_keyword_file(path: str, encoding: str = "utf-8") -> Iterator[Row]:
+    size = storage.file_system(path).size(path)
+    if size is None:
+        raise PipelineError(f"The keyword file {path} does not exist. --keywords takes a file or mongodb://host/database.")
+    if size > limits.KEYWORD_FILE_BYTES:
+        raise PipelineError(f"{path} is larger than the limit of {limits.KEYWORD_FILE_BYTES >> 20} MiB for a keyword file.")
+    data = storage.read_bytes(path)
+    if data.startswith(_WORKBOOK_MAGICS):
+        return _workbook_rows(data, path)
+    text = decode_table(data, path, encoding)
+    return _json_rows(text, path) if path.lower().endswith(_JSON_EXTENSIONS) else _delimited_rows(text, path)
+
+
+def decode_table(data: bytes, path: str, encoding: str) -> str:
+    # --encoding describes the logs too, and a snapshot beside GBK logs is still UTF-8.
+    for candidate in ("utf-8", encoding):
+        try:
+            if "\0" not in (text := data.decode(candidate)):
+                return text.removeprefix("\ufeff")
+        except UnicodeError:
+            continue
+    raise PipelineError(f"{path} is not {encoding.upper()} text. Save it as UTF-8, or name its encoding with --encoding.")
+
+
+def _delimited_rows(text: str, path: str) -> Iterator[Row]:
+    def rows_by(delimiter: str, source: str) -> Iterator[tuple[int, Cells]]:
+        quoting = delimiter != "\t" or path.lower().endswith(".csv")
+        reader = csv.reader(
+            io.StringIO(source, newline=""),
+            delimiter=delimiter,
+            quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
+            skipinitialspace=True,
+        )
+        try:
+            for line, cells in ((reader.line_num, cells) for cells in reader):
+                if source is text and any(cell.count("\n") > 1 and delimiter in cell for cell in cells):
+                    raise csv.Error("a quote on an earlier line is never closed")
+                yield line, [unguarded(cell) for cell in cells]
+        except csv.Error as error:
+            if source is text:
+                raise PipelineError(f"{path}, line {reader.line_num}: {error}.") from None
+
+    def lines_split_by(delimiter: str) -> int:
+        return sum(len(cells) > 1 for _, cells in rows_by(delimiter, text.lstrip()[: 1 << 15] + "\n"))
+
+    return _table_rows(rows_by(max("\t;,", key=lines_split_by), text), f"{path}, line")
+
+
+def _header_of(rows: Iterable[tuple[int, Cells]]) -> tuple[int, Cells, dict[str, int]] | None:
+    for number, cells in rows:
+        fields = find_fields(tuple(map(str, cells)))
+        if {"keyword", "category"} <= fields.keys():
+            return number, cells, fields
+    return None
+
+
+def _table_rows(rows: Iterable[tuple[int, Cells]], where: str) -> Iterator[Row]:
+    filled = ((number, cells) for number, cells in rows if any(str(cell).strip() for cell in cells))
+    first = list(islice(filled, _HEADER_SEARCH_ROWS))
+    start, header, fields = _header_of(first) or (0, None, {field: index for index, field in enumerate(Keyword._fields)})
+    for number, cells in first[:1] if header is None else ():
+        if {"keyword", "category"} & {str(cell).strip().lower() for cell in cells}:
+            names = ", ".join(map(repr, cells))
+            raise PipelineError(f"{where} {number}: a header needs 'keyword' and 'category', and this one has {names}.")
+    for number, cells in chain(first, filled):
+        if number > start and cells != header:
+            yield row_of(f"{where} {number}", cells, fields)
+
+
+def _workbook_rows(data: bytes, path: str) -> Iterator[Row]:
+    """Every sheet that has a header; or, if none has, the first that is not empty."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+    except CalamineError as error:
+        raise PipelineError(f"{path} cannot be read as a workbook: {error}.") from None
+    numbered = {name: list(enumerate(rows, 1)) for name, rows in sheets.items() if rows}
+    for name in [name for name, rows in numbered.items() if _header_of(rows[:100])] or list(numbered)[:1]:
+        yield from _table_rows(numbered[name], f"{path}, sheet {name}, row")
+
+
+def _json_rows(text: str, path: str) -> Iterator[Row]:
+    from bson import json_util  # also reads what mongoexport writes
+
+    for number, line in enumerate([text] if text.lstrip().startswith("[") else re.split("\r\n?|\n", text), 1):
+        try:
+            parsed = json_util.loads(line) if line.strip() else []
+        except (ValueError, TypeError, RecursionError):
+            parsed = None
+        for document in parsed if isinstance(parsed, list) else [parsed]:
+            if not isinstance(document, dict):
+                raise PipelineError(f'{path}, line {number} is not a JSON object such as {{"n": "侣行", "c": 2}}.')
+            yield from document_rows(f"{path}, line {number}", document)
+
+
+def table_bytes(table: KeywordTable, path: str = "keywords.tsv") -> bytes:
+    """The table in the format that the path's extension names."""
+    extension = os.path.splitext(path)[1].lower()
+    if extension in _JSON_EXTENSIONS:
+        objects = ({field: value for field, value in keyword._asdict().items() if value} for keyword in table)
+        return "".join(json.dumps(fields, ensure_ascii=False) + "\n" for fields in objects).encode()
+    if extension == ".csv":
+        import pyarrow.csv
+
+        sink = io.BytesIO()
+        pyarrow.csv.write_csv(pa.table({field: guarded(table.column(field)) for field in Keyword._fields}), sink)
+        return "\ufeff".encode() + sink.getvalue()
+    if extension.startswith((".xls", ".ods")):
+        raise PipelineError(f"{path}: workbooks can be read but not written. Export to .csv, which Excel opens.")
+    return tsv_bytes(table.rows)

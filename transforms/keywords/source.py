@@ -1,0 +1,68 @@
+"""Where a keyword table comes from."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from transforms import storage
+from transforms.errors import PipelineError
+from transforms.keywords.database import read_keyword_documents
+from transforms.keywords.files import read_keyword_file
+from transforms.keywords.table import KeywordTable, Row, category_text
+from transforms.mongo import MongoCollection, is_mongo_uri, split_password
+from transforms.secrets import check_reference
+
+DEFAULT_COLLECTION = "file_keyword"
+
+
+@dataclass(frozen=True)
+class KeywordSource:
+    """It holds no password, so it may enter a job graph."""
+
+    place: str | MongoCollection
+    category_names: Mapping[str, str]
+    encoding: str = "utf-8"
+
+    @classmethod
+    def of(
+        cls,
+        source: str | os.PathLike[str],
+        collection: str = DEFAULT_COLLECTION,
+        categories: str | Mapping[object, str] | None = None,
+        password: str | None = None,
+        encoding: str = "utf-8",
+    ) -> "KeywordSource":
+        """A password inside the address is left out; `password` is a reference to one."""
+        names = category_names(categories or {})
+        if not is_mongo_uri(source := os.fspath(source)):
+            if re.match(r"(?i)mongo\w*[:+]|[^/]*:[^/]*@", source):
+                raise PipelineError("A MongoDB address looks like mongodb://host/database.")
+            return cls(storage.absolute(source), names, encoding)
+        reference = check_reference(password, "The keywords' password setting") if password else None
+        return cls(MongoCollection(split_password(source)[0], collection, reference), names)
+
+    def rows(self, password: str | None = None) -> Iterator[Row]:
+        if isinstance(self.place, str):
+            return read_keyword_file(self.place, self.encoding)
+        return read_keyword_documents(self.place, password)
+
+    def snapshot(self, password: str | None = None) -> KeywordTable:
+        table = KeywordTable.from_rows(self.rows(password), self.category_names)
+        if not len(table):
+            mend = (
+                "Each row needs a keyword and a category, with a tab or a comma between them."
+                if isinstance(self.place, str)
+                else "Check the database and --keywords_collection; a document needs the fields n and c."
+            )
+            raise PipelineError(" ".join([f"The keyword table {self.place} is empty.", *table.notes, mend]))
+        return table
+
+
+def category_names(categories: str | Mapping[object, str]) -> dict[str, str]:
+    if isinstance(categories, str):
+        pairs = [re.split("[=＝]", entry, maxsplit=1) for entry in re.split("[,，]", categories) if entry.strip()]
+        if not all(len(pair) == 2 and all(map(str.strip, pair)) for pair in pairs):
+            raise PipelineError(f"--categories looks like 2=综艺,3=韩剧, not {categories!r}.")
+        categories = {number: name for number, name in pairs}
+    return {category_text(number): category_text(name) for number, name in categories.items()}

@@ -1,0 +1,120 @@
+"""Writers that put Arrow batches on a stream, one for each output format."""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import BinaryIO, Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms import limits
+from transforms.outputs.jsontext import iso_times, json_lines, to_json
+from transforms.sequencefile.writables import STRING_TUPLE, TEXT, encode_text, encode_tuples
+from transforms.sequencefile.writer import Compression, SequenceFileWriter
+from transforms.spreadsheet import guarded
+
+_ROW_GROUP_BYTES = 16 * limits.MIB
+# Nearly every value of these is new, so a dictionary would only cost time.
+_UNREPEATED = ("text", "id")
+
+
+class Writer(Protocol):
+    def write(self, batch: pa.RecordBatch) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class OutputFormat:
+    name: str
+    compression: Compression = Compression()  # noqa: RUF009 (it is a tuple)
+
+    def writer(self, stream: BinaryIO, schema: pa.Schema) -> Writer:
+        if self.name == "sequencefile":
+            return _TokenSequences(stream, self.compression)
+        writers: dict[str, Callable[[BinaryIO, pa.Schema], Writer]] = {"jsonl": _JsonLines, "csv": _Csv, "parquet": _Parquet}
+        return writers[self.name](stream, schema)
+
+
+class _JsonLines:
+    def __init__(self, stream: BinaryIO, schema: pa.Schema) -> None:
+        self._stream = stream
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        self._stream.write(json_lines(batch))
+
+    def finish(self) -> None:
+        pass
+
+
+class _Csv:
+    """For Excel, which needs the BOM to read UTF-8."""
+
+    def __init__(self, stream: BinaryIO, schema: pa.Schema) -> None:
+        self._stream = stream
+        stream.write(codecs.BOM_UTF8 + ",".join(schema.names).encode() + b"\n")
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        import pyarrow.csv
+
+        cells, sink = pa.record_batch(list(map(_cells, batch.columns)), batch.schema.names), pa.BufferOutputStream()
+        pyarrow.csv.write_csv(cells, sink, pyarrow.csv.WriteOptions(include_header=False))
+        self._stream.write(sink.getvalue())
+
+    def finish(self) -> None:
+        pass
+
+
+def _cells(column: pa.Array) -> pa.Array:
+    if pa.types.is_list(column.type):
+        column = to_json(column) if pa.types.is_struct(column.type.value_type) else pc.binary_join(column, "|")
+    if pa.types.is_timestamp(column.type):
+        return iso_times(column)
+    return guarded(column) if pa.types.is_string(column.type) else column
+
+
+class _Parquet:
+    def __init__(self, stream: BinaryIO, schema: pa.Schema) -> None:
+        import pyarrow.parquet as pq
+
+        leaves = [leaf for field in schema if field.name not in _UNREPEATED for leaf in _string_leaves(field.name, field.type)]
+        ordered = [name for name in schema.names if name == "time"]
+        self._writer = pq.ParquetWriter(stream, schema, use_dictionary=leaves, write_statistics=ordered, store_schema=False)
+        self._held: list[pa.RecordBatch] = []
+        self._size = 0
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        self._held.append(batch)
+        self._size += batch.nbytes
+        if self._size >= _ROW_GROUP_BYTES:
+            self._write_row_group()
+
+    def _write_row_group(self) -> None:
+        if self._held:
+            self._writer.write_table(pa.Table.from_batches(self._held))
+        self._held, self._size = [], 0
+
+    def finish(self) -> None:
+        self._write_row_group()
+        self._writer.close()
+
+
+def _string_leaves(path: str, kind: pa.DataType) -> list[str]:
+    if pa.types.is_list(kind):
+        return _string_leaves(path + ".list.element", kind.value_type)
+    if pa.types.is_struct(kind):
+        return [leaf for field in kind for leaf in _string_leaves(f"{path}.{field.name}", field.type)]
+    return [path] if pa.types.is_string(kind) or pa.types.is_dictionary(kind) else []
+
+
+class _TokenSequences:
+    def __init__(self, stream: BinaryIO, compression: Compression) -> None:
+        self._writer = SequenceFileWriter(stream, TEXT, STRING_TUPLE, compression)
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        for key, value in zip(batch["id"].to_pylist(), encode_tuples(batch["tokens"]), strict=True):
+            self._writer.append(encode_text(key), value)
+
+    def finish(self) -> None:
+        self._writer.finish()

@@ -1,0 +1,63 @@
+"""Arrow columns as JSON text, with no Python for each row."""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms.arrays import bytes_and_offsets, lists_of, mask_of
+
+# Beyond what JSON demands: some readers end a line at the last three.
+_LINE_ENDS = {0x85: r"\u0085", 0x2028: r"\u2028", 0x2029: r"\u2029"}
+_NEEDS_PYTHON = r"[\x00-\x1f\x{85}\x{2028}\x{2029}]"
+
+
+def to_json(values: pa.Array) -> pa.Array:
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        text = to_json(values.dictionary).take(values.indices)
+    elif pa.types.is_struct(kind):
+        text = _objects(kind.names, values.flatten(), "}")
+    elif pa.types.is_list(kind):
+        items = lists_of(np.diff(values.offsets.to_numpy()), to_json(values.flatten()))
+        text = pc.binary_join_element_wise("[", pc.binary_join(items, ","), "]", "")
+    elif pa.types.is_string(kind):
+        text = _strings(values)
+    elif pa.types.is_timestamp(kind):
+        text = pc.binary_join_element_wise('"', iso_times(values), '"', "")
+    else:
+        text = values.cast(pa.string())
+    return text.fill_null("null")
+
+
+def json_lines(batch: pa.RecordBatch) -> memoryview:
+    return bytes_and_offsets(_objects(batch.schema.names, batch.columns, "}\n"))[0].data
+
+
+def iso_times(times: pa.Array) -> pa.Array:
+    """In UTC, with milliseconds only where there are some."""
+    spelt = pc.replace_substring(times.cast(pa.timestamp("ms")).cast(pa.string()), ".000", "")
+    return pc.binary_join_element_wise(pc.binary_replace_slice(spelt, 10, 11, "T"), "Z", "")
+
+
+def _objects(names: list[str], columns: list[pa.Array], ending: str) -> pa.Array:
+    pieces: list[str | pa.Array] = []
+    for name, column in zip(names, columns, strict=True):
+        pieces += (f'{"," if pieces else "{"}"{name}":', to_json(column))
+    return pc.binary_join_element_wise(*pieces, ending, "")
+
+
+def _strings(values: pa.Array) -> pa.Array:
+    data, escaped = bytes_and_offsets(values)[0], values
+    for character in '\\"':
+        if (data == ord(character)).any():
+            escaped = pc.replace_substring(escaped, character, "\\" + character)
+    quoted = pc.binary_join_element_wise('"', escaped, '"', "")
+    leads = np.flatnonzero((data == 0xC2) | (data == 0xE2))
+    may_end_lines = (data[leads + 1] == 0x85) | ((data[leads + 1] == 0x80) & (data.take(leads + 2, mode="clip") | 1 == 0xA9))
+    if data.min(initial=0x20) >= 0x20 and not may_end_lines.any():
+        return quoted
+    odd = mask_of(pc.match_substring_regex(values, _NEEDS_PYTHON))
+    spelt = [json.dumps(text, ensure_ascii=False).translate(_LINE_ENDS) for text in values.filter(odd).to_pylist()]
+    return pc.replace_with_mask(quoted, odd, pa.array(spelt, pa.string()))

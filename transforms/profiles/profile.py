@@ -1,0 +1,100 @@
+"""From a user's counts to their profile."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms.arrays import Array, encode, lists_of, mask_of, ranges, run_heads
+from transforms.errors import PipelineError
+from transforms.profiles.counts import Counts, as_times, split_shows
+from transforms.records.model import TIME_TYPE, text_array
+from transforms.tagging.lexicon import SHOW_JOINER
+from transforms.tagging.tagger import TaggedRecord
+
+TOP_TITLES = 5
+
+
+class CategoryProfile(NamedTuple):
+    """`share` is of all the user's records, tagged or not."""
+
+    category: str
+    records: int
+    titles: int
+    share: float
+    top_titles: list[str]
+    first_seen: datetime | None
+    last_seen: datetime | None
+
+
+class Profile(NamedTuple):
+    """`records` counts all of the user's. `categories` has the largest first, and `labels` those that pass."""
+
+    user: str
+    records: int
+    labels: list[str]
+    categories: list[CategoryProfile]
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    min_titles: int = 2
+    min_share: float = 0.05
+
+    def __post_init__(self) -> None:
+        if self.min_titles < 0 or not 0 <= self.min_share <= 1:
+            raise PipelineError("min_titles is a count, and min_share a fraction from 0 to 1, such as 0.05.")
+
+
+def profile_batch(counts: Counts, thresholds: Thresholds) -> pa.RecordBatch:
+    """`counts` comes from merge(), so a user's rows are: the total, then each category followed by its titles."""
+    categories, titles = split_shows(counts.shows)
+    has_category, has_title = (mask_of(pc.not_equal(part, "")).take(counts.show_ids) for part in (categories, titles))
+    totals = np.zeros(len(counts.users), np.int64)
+    totals[counts.user_ids[~has_category]] = counts.records[~has_category]
+
+    is_heading = has_category & ~has_title
+    headings, title_rows = np.flatnonzero(is_heading), np.flatnonzero(has_title)
+    heading_of_title = np.cumsum(is_heading).take(title_rows) - 1
+    title_counts = np.bincount(heading_of_title, minlength=len(headings))
+    title_rows = title_rows.take(_largest_first(heading_of_title, counts.records.take(title_rows)))
+    title_starts = np.cumsum(title_counts) - title_counts
+
+    order = _largest_first(counts.user_ids.take(headings), counts.records.take(headings))
+    headings, title_counts, title_starts = headings.take(order), title_counts.take(order), title_starts.take(order)
+    owners, records = counts.user_ids.take(headings), counts.records.take(headings)
+    shares, shown = records / totals.take(owners), np.minimum(title_counts, TOP_TITLES)
+    names = categories.take(counts.show_ids.take(headings))
+    top_titles = lists_of(shown, titles.take(counts.show_ids.take(title_rows.take(ranges(title_starts, shown)))))
+    seen = [as_times(ends.take(headings)) for ends in counts.times or ()] or [pa.nulls(len(headings), TIME_TYPE)] * 2
+    details = pa.StructArray.from_arrays([names, records, title_counts, shares, top_titles, *seen], CategoryProfile._fields)
+
+    # One file can name several shows, so the records must reach the threshold too.
+    passes = (np.minimum(title_counts, records) >= thresholds.min_titles) & (shares >= thresholds.min_share)
+    firsts = run_heads(owners)
+    users = owners.take(firsts)
+    labels = lists_of(np.add.reduceat(passes.astype(np.int64), firsts), names.filter(passes))
+    per_user = lists_of(np.diff(firsts, append=len(owners)), details)
+    return pa.record_batch([counts.users.take(users), totals.take(users), labels, per_user], Profile._fields)
+
+
+def _largest_first(groups: Array, records: Array) -> Array:
+    most = int(records.max(initial=0))
+    return np.argsort(groups.astype(np.int64) * (most + 1) + (most - records), kind="stable")
+
+
+def counts_of(records: Sequence[TaggedRecord]) -> Counts:
+    hits = [(row, match.category + SHOW_JOINER + match.title) for row, r in enumerate(records) for match in r.matches]
+    show_ids, shows = encode(text_array([show for _, show in hits]))
+    users = pa.array([record.user or None for record in records], pa.string())
+    times = pa.array([record.time for record in records], TIME_TYPE)
+    return Counts.of(users, times, np.array([row for row, _ in hits], np.int64), show_ids, shows)
+
+
+def profiles_in(batch: pa.RecordBatch) -> Iterator[Profile]:
+    for row in batch.to_pylist():
+        yield Profile(**row | {"categories": [CategoryProfile(**category) for category in row["categories"]]})

@@ -1,0 +1,1 @@
+"""Keywords that the table lacks, found among the names that nothing tagged."""

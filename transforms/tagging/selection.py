@@ -1,0 +1,60 @@
+"""Which records may be tagged at all. The others are untagged, not lost."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms.arrays import Array, mask_of
+from transforms.errors import PipelineError
+from transforms.records.model import Batch
+from transforms.records.times import Clock
+
+EXTENSION_GROUPS = {
+    "video": "3gp asf avi divx f4v flv m2ts m3u8 m4v mkv mov mp4 mpeg mpg mts ogv rm rmvb ts vob webm wmv",
+    "audio": "aac aiff amr ape flac m4a mp3 ogg opus wav wma",
+    "image": "bmp gif heic jpeg jpg png psd tif tiff webp",
+    "document": "azw3 csv doc docx epub md mobi pdf ppt pptx rtf txt wps xls xlsx",
+    "subtitle": "ass srt ssa sub vtt",
+    "archive": "7z gz iso rar tar zip",
+}
+KNOWN_EXTENSIONS = frozenset(" ".join([*EXTENSION_GROUPS.values(), "apk exe htm html nfo torrent"]).split())
+
+
+@dataclass(frozen=True)
+class Selection:
+    since: int | None = None  # milliseconds; it is inside the period, and `until` is not
+    until: int | None = None
+    extensions: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, since: str | None, until: str | None, extensions: str | None, timezone: str) -> "Selection":
+        start, end = _instant(since, "--since", timezone), _instant(until, "--until", timezone)
+        if start is not None and end is not None and start >= end:
+            raise PipelineError("--since must be before --until, which is itself left out of the period.")
+        names = [name.lstrip("*.") for name in re.split(r"[,，;\s]+", (extensions or "").lower()) if name]
+        if not all(re.fullmatch(r"[a-z0-9.]{1,7}", name) or name in EXTENSION_GROUPS for name in names):
+            raise PipelineError(f"--extensions takes a list such as mp4,mkv, or {', '.join(EXTENSION_GROUPS)}.")
+        return cls(start, end, tuple(sorted({one for name in names for one in EXTENSION_GROUPS.get(name, name).split()})))
+
+    def in_period(self, batch: Batch) -> Array:
+        inside = np.ones(len(batch), bool)
+        for compare, instant in ((pc.greater_equal, self.since), (pc.less, self.until)):
+            if instant is not None:
+                inside &= mask_of(compare(batch.column("time").cast(pa.int64()), instant))
+        return inside
+
+    def has_extension(self, batch: Batch) -> Array:
+        if not self.extensions:
+            return np.ones(len(batch), bool)
+        choices = "|".join(map(re.escape, self.extensions))
+        return mask_of(pc.match_substring_regex(batch.columns["text"], rf"(?i)\.(?:{choices})(?:[?#][^/]*|\?.*)?\s*$"))
+
+
+def _instant(text: str | None, flag: str, timezone: str) -> int | None:
+    instant = Clock(timezone).instant(text, flag) if text else None
+    if text and instant is None:
+        raise PipelineError(f"{flag} takes a time such as 2026-10-01 or '2026-10-01 08:00', not {text!r}.")
+    return instant
