@@ -53,7 +53,9 @@ class MongoCollection:
         import pymongo
         from pymongo import errors
 
-        settings: dict[str, Any] = {name: ms for name, ms in _TIMEOUTS_MS.items() if name.lower() not in self.uri.lower()}
+        settings: dict[str, Any] = {
+            name: ms for name, ms in _TIMEOUTS_MS.items() if name.lower() not in self.uri.lower()
+        }
         if password or self.password:
             settings["password"] = password or resolve_secret(self.password or "")
         try:

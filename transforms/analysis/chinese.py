@@ -30,7 +30,9 @@ class Jieba:
 
     def tokenize(self, text: str) -> list[str]:
         pieces = _RARE_IDEOGRAPH.split(text)
-        tokens = self._engine.cut(text) if len(pieces) == 1 else [t for piece in pieces for t in self._engine.cut(piece)]
+        tokens = (
+            self._engine.cut(text) if len(pieces) == 1 else [t for piece in pieces for t in self._engine.cut(piece)]
+        )
         if _JOINED_LATIN.search(text):
             return list(self._cut_latin_again(tokens))
         return tokens

@@ -56,7 +56,8 @@ class Cjk:
 
     def __init__(self) -> None:
         self._is_cjk = regex.compile(
-            r"[\p{Han}\p{Hiragana}].*|(?:\p{WB=Katakana}|\p{Hangul}|\p{WB=Extend}|\p{WB=Format})+", regex.DOTALL
+            r"(?![々〻])[\p{Han}\p{Hiragana}].*|(?:\p{WB=Katakana}|\p{Hangul}|\p{WB=Extend}|\p{WB=Format})+",
+            regex.DOTALL,
         ).fullmatch
         self._other_width = re.compile("[\uff01-\uff5e]+|[\u30a1-\u30fe]?[\uff65-\uff9f]+")
 

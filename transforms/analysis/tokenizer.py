@@ -96,7 +96,7 @@ class Tokenizer:
                 found.append(tokens if isinstance(tokens, list) else list(tokens))
             lists = pa.array(found, _TOKEN_LISTS)
         except Exception as error:
-            where = f"the document {ids[len(found)]!r}" if len(found) < len(texts) else "giving strings"
+            where = f"the document {str(ids[len(found)])!r}" if len(found) < len(texts) else "giving strings"
             raise PipelineError(f"The analyzer {self._settings.analyzer} failed on {where}: {error!r}") from error
         return self._filtered(lists)
 

@@ -30,7 +30,9 @@ def find_fields(names: tuple[str, ...]) -> dict[str, int]:
 
 
 def row_of(place: str, cells: Sequence[object], fields: Mapping[str, int]) -> Row:
-    values = [cells[index] if (index := fields.get(field, len(cells))) < len(cells) else "" for field in Keyword._fields]
+    values = [
+        cells[index] if (index := fields.get(field, len(cells))) < len(cells) else "" for field in Keyword._fields
+    ]
     return Row(place, parse_keyword(place, *values))
 
 

@@ -26,9 +26,13 @@ Cells = Sequence[object]
 def read_keyword_file(path: str, encoding: str = "utf-8") -> Iterator[Row]:
     size = storage.file_system(path).size(path)
     if size is None:
-        raise PipelineError(f"The keyword file {path} does not exist. --keywords takes a file or mongodb://host/database.")
+        raise PipelineError(
+            f"The keyword file {path} does not exist. --keywords takes a file or mongodb://host/database."
+        )
     if size > limits.KEYWORD_FILE_BYTES:
-        raise PipelineError(f"{path} is larger than the limit of {limits.KEYWORD_FILE_BYTES >> 20} MiB for a keyword file.")
+        raise PipelineError(
+            f"{path} is larger than the limit of {limits.KEYWORD_FILE_BYTES >> 20} MiB for a keyword file."
+        )
     data = storage.read_bytes(path)
     if data.startswith(_WORKBOOK_MAGICS):
         return _workbook_rows(data, path)
@@ -44,7 +48,9 @@ def decode_table(data: bytes, path: str, encoding: str) -> str:
                 return text.removeprefix("\ufeff")
         except UnicodeError:
             continue
-    raise PipelineError(f"{path} is not {encoding.upper()} text. Save it as UTF-8, or name its encoding with --encoding.")
+    raise PipelineError(
+        f"{path} is not {encoding.upper()} text. Save it as UTF-8, or name its encoding with --encoding."
+    )
 
 
 def _delimited_rows(text: str, path: str) -> Iterator[Row]:
@@ -82,7 +88,11 @@ def _header_of(rows: Iterable[tuple[int, Cells]]) -> tuple[int, Cells, dict[str,
 def _table_rows(rows: Iterable[tuple[int, Cells]], where: str) -> Iterator[Row]:
     filled = ((number, cells) for number, cells in rows if any(str(cell).strip() for cell in cells))
     first = list(islice(filled, _HEADER_SEARCH_ROWS))
-    start, header, fields = _header_of(first) or (0, None, {field: index for index, field in enumerate(Keyword._fields)})
+    start, header, fields = _header_of(first) or (
+        0,
+        None,
+        {field: index for index, field in enumerate(Keyword._fields)},
+    )
     for number, cells in first[:1] if header is None else ():
         if {"keyword", "category"} & {str(cell).strip().lower() for cell in cells}:
             names = ", ".join(map(repr, cells))

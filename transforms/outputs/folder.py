@@ -31,9 +31,13 @@ def check_output(folder: str, overwrite: bool, inputs: Iterable[str]) -> None:
             raise PipelineError(f"--output {folder} holds the input {path}. Choose a folder apart from the input.")
     if _has_our_summary(folder):
         if not overwrite and storage.exists(f"{folder}/{SUCCESS}"):
-            raise PipelineError(f"{folder} already holds a result. Give --overwrite to replace it, or another --output.")
+            raise PipelineError(
+                f"{folder} already holds a result. Give --overwrite to replace it, or another --output."
+            )
     elif any(not name.startswith((_STAGING + "/", ".DS_Store")) for name in _names_in(folder)):
-        raise PipelineError(f"{folder} has files and is not a result of ours, so it is left alone. Choose a new folder.")
+        raise PipelineError(
+            f"{folder} has files and is not a result of ours, so it is left alone. Choose a new folder."
+        )
 
 
 def _real(path: str) -> str:
@@ -93,7 +97,9 @@ class Claim:
 
         system.delete([f"{folder}/{SUCCESS}"])
         system.move([moves.pop(SUMMARY)], [f"{folder}/{SUMMARY}"])
-        stale = [name for name in _names_in(folder) if _OURS.fullmatch(name) and name not in parts and name not in files]
+        stale = [
+            name for name in _names_in(folder) if _OURS.fullmatch(name) and name not in parts and name not in files
+        ]
         system.delete([f"{folder}/{name}" for name in stale])
         system.move(list(moves.values()), [f"{folder}/{name}" for name in moves])
         if {name for name in _names_in(folder) if _OURS.fullmatch(name)} != {*parts, *files}:
@@ -128,7 +134,9 @@ def locked(folder: str) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise PipelineError(f"Another run is writing to {folder}. Wait for it, or choose another --output.") from None
+            raise PipelineError(
+                f"Another run is writing to {folder}. Wait for it, or choose another --output."
+            ) from None
         except OSError:
             pass  # a network file system without locks: the claim still keeps rows from mixing
         try:

@@ -33,7 +33,11 @@ class OutputFormat:
     def writer(self, stream: BinaryIO, schema: pa.Schema) -> Writer:
         if self.name == "sequencefile":
             return _TokenSequences(stream, self.compression)
-        writers: dict[str, Callable[[BinaryIO, pa.Schema], Writer]] = {"jsonl": _JsonLines, "csv": _Csv, "parquet": _Parquet}
+        writers: dict[str, Callable[[BinaryIO, pa.Schema], Writer]] = {
+            "jsonl": _JsonLines,
+            "csv": _Csv,
+            "parquet": _Parquet,
+        }
         return writers[self.name](stream, schema)
 
 
@@ -78,9 +82,13 @@ class _Parquet:
     def __init__(self, stream: BinaryIO, schema: pa.Schema) -> None:
         import pyarrow.parquet as pq
 
-        leaves = [leaf for field in schema if field.name not in _UNREPEATED for leaf in _string_leaves(field.name, field.type)]
+        leaves = [
+            leaf for field in schema if field.name not in _UNREPEATED for leaf in _string_leaves(field.name, field.type)
+        ]
         ordered = [name for name in schema.names if name == "time"]
-        self._writer = pq.ParquetWriter(stream, schema, use_dictionary=leaves, write_statistics=ordered, store_schema=False)
+        self._writer = pq.ParquetWriter(
+            stream, schema, use_dictionary=leaves, write_statistics=ordered, store_schema=False
+        )
         self._held: list[pa.RecordBatch] = []
         self._size = 0
 

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from transforms.arrays import bytes_and_offsets, lists_of, mask_of
 
-# Beyond what JSON demands: some readers end a line at the last three.
-_LINE_ENDS = {0x85: r"\u0085", 0x2028: r"\u2028", 0x2029: r"\u2029"}
+# Beyond what JSON demands: some readers end a line at these.
+LINE_ENDS = {0x85: r"\u0085", 0x2028: r"\u2028", 0x2029: r"\u2029"}
 _NEEDS_PYTHON = r"[\x00-\x1f\x{85}\x{2028}\x{2029}]"
 
 
@@ -55,9 +55,11 @@ def _strings(values: pa.Array) -> pa.Array:
             escaped = pc.replace_substring(escaped, character, "\\" + character)
     quoted = pc.binary_join_element_wise('"', escaped, '"', "")
     leads = np.flatnonzero((data == 0xC2) | (data == 0xE2))
-    may_end_lines = (data[leads + 1] == 0x85) | ((data[leads + 1] == 0x80) & (data.take(leads + 2, mode="clip") | 1 == 0xA9))
+    may_end_lines = (data[leads + 1] == 0x85) | (
+        (data[leads + 1] == 0x80) & (data.take(leads + 2, mode="clip") | 1 == 0xA9)
+    )
     if data.min(initial=0x20) >= 0x20 and not may_end_lines.any():
         return quoted
     odd = mask_of(pc.match_substring_regex(values, _NEEDS_PYTHON))
-    spelt = [json.dumps(text, ensure_ascii=False).translate(_LINE_ENDS) for text in values.filter(odd).to_pylist()]
+    spelt = [json.dumps(text, ensure_ascii=False).translate(LINE_ENDS) for text in values.filter(odd).to_pylist()]
     return pc.replace_with_mask(quoted, odd, pa.array(spelt, pa.string()))

@@ -74,7 +74,9 @@ class _Shard:
         self._writer: SequenceFileWriter | None = None
 
     def _start(self, *example: Any) -> SequenceFileWriter:
-        self._classes = [stated or writables.class_for(value) for stated, value in zip(self._stated, example, strict=True)]
+        self._classes = [
+            stated or writables.class_for(value) for stated, value in zip(self._stated, example, strict=True)
+        ]
         self._encode_key, self._encode_value = (writables.writable(java).encode for java in self._classes)
         self._writer = SequenceFileWriter(self._stream, self._classes[0], self._classes[1], *self._format)
         return self._writer
@@ -85,7 +87,9 @@ class _Shard:
             serialized = self._encode_key(key), self._encode_value(value)
         except (TypeError, AttributeError, OverflowError, struct.error) as error:
             kinds = f"({type(key).__name__}, {type(value).__name__})"
-            raise PipelineError(f"A pair of {kinds} cannot be written as <{', '.join(self._classes)}>: {error}.") from None
+            raise PipelineError(
+                f"A pair of {kinds} cannot be written as <{', '.join(self._classes)}>: {error}."
+            ) from None
         writer.append(*serialized)
 
     def close(self) -> None:

@@ -23,6 +23,7 @@ class Tally:
     # What a job adds of its own, by name.
     counters: defaultdict[str, Counter[Any]] = field(default_factory=lambda: defaultdict(Counter))
     lists: defaultdict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    specimens: dict[Any, Any] = field(default_factory=dict)  # any one value for each key will do
 
     def count(self, path: str, batch: Batch, private: bool) -> None:
         self.accepted[path] += len(batch)
@@ -43,6 +44,8 @@ class Tally:
             self.counters[name].update(counter)
         for name, values in other.lists.items():
             self.lists[name] += values
+        for key, specimen in other.specimens.items():
+            self.specimens.setdefault(key, specimen)
         return self
 
     @classmethod
@@ -99,4 +102,6 @@ class RejectLimit:
             problem = f"All {tally.rejected[lost[0]]:,} record(s) of {lost[0]} were rejected."
         else:
             return
-        raise PipelineError(f"{problem} {tally.describe_rejects()} Mend the input or the flags, or raise --max_rejected.")
+        raise PipelineError(
+            f"{problem} {tally.describe_rejects()} Mend the input or the flags, or raise --max_rejected."
+        )

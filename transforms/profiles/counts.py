@@ -62,6 +62,11 @@ class Counts:
             seen,
         ).folded()
 
+    @classmethod
+    def empty(cls) -> "Counts":
+        nothing, no_rows = pa.array([], pa.string()), np.empty(0, np.int64)
+        return cls.of(nothing, None, no_rows, no_rows, nothing)
+
     def folded(self) -> "Counts":
         """One row for each user and show, in the order of their ids."""
         keys = self.user_ids.astype(np.int64) * len(self.shows) + self.show_ids
@@ -75,7 +80,10 @@ class Counts:
             self.show_ids.take(firsts).astype(np.int32),
             np.add.reduceat(self.records.take(order), heads),
             self.times
-            and (np.minimum.reduceat(self.times[0].take(order), heads), np.maximum.reduceat(self.times[1].take(order), heads)),
+            and (
+                np.minimum.reduceat(self.times[0].take(order), heads),
+                np.maximum.reduceat(self.times[1].take(order), heads),
+            ),
         )
 
     def by_bucket(self, buckets: int) -> Iterator[tuple[int, "Counts"]]:

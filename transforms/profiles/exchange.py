@@ -68,7 +68,9 @@ class Gatherer:
         self._held: list[tuple[pa.Array, pa.Array | None, Array, Array]] = []
         self._rows = 0
 
-    def add(self, users: pa.Array, times: pa.Array | None, rows: Array, show_ids: Array) -> Iterator[tuple[int, Parcel]]:
+    def add(
+        self, users: pa.Array, times: pa.Array | None, rows: Array, show_ids: Array
+    ) -> Iterator[tuple[int, Parcel]]:
         self._held.append((users, times, rows + self._rows, show_ids))
         self._rows += len(users)
         return self.flush() if self._rows >= _ROWS_PER_FLUSH else iter(())

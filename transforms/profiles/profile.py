@@ -71,7 +71,9 @@ def profile_batch(counts: Counts, thresholds: Thresholds) -> pa.RecordBatch:
     names = categories.take(counts.show_ids.take(headings))
     top_titles = lists_of(shown, titles.take(counts.show_ids.take(title_rows.take(ranges(title_starts, shown)))))
     seen = [as_times(ends.take(headings)) for ends in counts.times or ()] or [pa.nulls(len(headings), TIME_TYPE)] * 2
-    details = pa.StructArray.from_arrays([names, records, title_counts, shares, top_titles, *seen], CategoryProfile._fields)
+    details = pa.StructArray.from_arrays(
+        [names, records, title_counts, shares, top_titles, *seen], CategoryProfile._fields
+    )
 
     # One file can name several shows, so the records must reach the threshold too.
     passes = (np.minimum(title_counts, records) >= thresholds.min_titles) & (shares >= thresholds.min_share)

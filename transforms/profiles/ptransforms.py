@@ -28,7 +28,7 @@ class BuildProfiles(beam.PTransform):
             | beam.BatchElements(_BATCH_RECORDS, _BATCH_RECORDS)
             | "Count" >> beam.FlatMap(_partial_counts)
             | beam.GroupByKey()
-            | "Merge" >> beam.FlatMapTuple(_profiles, self._thresholds).with_output_types(Profile)
+            | "Merge" >> beam.FlatMap(_profiles, self._thresholds).with_output_types(Profile)
         )
 
 
@@ -36,5 +36,5 @@ def _partial_counts(records: list[TaggedRecord]) -> Iterator[tuple[int, bytes]]:
     return ((bucket, counts.to_bytes()) for bucket, counts in counts_of(records).by_bucket(_BUCKETS))
 
 
-def _profiles(bucket: int, partials: Iterable[bytes], thresholds: Thresholds) -> Iterator[Profile]:
-    return profiles_in(profile_batch(merge(map(Counts.from_bytes, partials)), thresholds))
+def _profiles(bucket: tuple[int, Iterable[bytes]], thresholds: Thresholds) -> Iterator[Profile]:
+    return profiles_in(profile_batch(merge(map(Counts.from_bytes, bucket[1])), thresholds))

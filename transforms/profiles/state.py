@@ -66,7 +66,9 @@ class EarlierRun:
         files = storage.file_system(folder).walk(f"{folder}/state", hidden=False)
         parts = sorted(file for file in files if file.path.endswith(".parquet"))
         if len(parts) != manifest.parts:
-            raise PipelineError(f"--merge_with: {folder}/state has {len(parts)} parts, and should have {manifest.parts}.")
+            raise PipelineError(
+                f"--merge_with: {folder}/state has {len(parts)} parts, and should have {manifest.parts}."
+            )
         return cls(folder, manifest, parts)
 
     def new_files(self, files: Sequence[File]) -> tuple[list[File], list[str]]:
@@ -86,14 +88,18 @@ class EarlierRun:
                 )
             else:
                 new.append(file)
-        notes = [f"Left out {len(old):,} input file(s) already counted in {self.folder}. The first: {p}." for p in old[:1]]
+        notes = [
+            f"Left out {len(old):,} input file(s) already counted in {self.folder}. The first: {p}." for p in old[:1]
+        ]
         return new, notes
 
     def differences(self, keywords_fingerprint: str, settings: dict[str, object]) -> list[str]:
         differing = ["--" + name for name, value in settings.items() if self.manifest.settings.get(name) != value]
         if keywords_fingerprint != self.manifest.keywords_fingerprint:
             differing.insert(0, "keyword snapshot")
-        return [f"{self.folder} was made with a different {what}; its records keep their old tags." for what in differing]
+        return [
+            f"{self.folder} was made with a different {what}; its records keep their old tags." for what in differing
+        ]
 
 
 def read_state(path: str) -> Iterator[Counts]:

@@ -45,7 +45,9 @@ class Delimited:
         return {field: grid.column(index) for field, index in self.columns.items()}
 
 
-def find_layout(sample: Callable[[Breaks], Lines], spec: InputSpec, fields: Sequence[Field], quoting: bool) -> Delimited:
+def find_layout(
+    sample: Callable[[Breaks], Lines], spec: InputSpec, fields: Sequence[Field], quoting: bool
+) -> Delimited:
     """`sample` gives the file's first lines. It has one that is not blank."""
     usual = b"," if quoting else b"\t"
     choices = [spec.delimiter.encode()] if spec.delimiter else list(dict.fromkeys([usual, *_DELIMITERS[quoting]]))

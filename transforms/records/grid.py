@@ -41,8 +41,13 @@ class Grid:
 
     def cells(self, row: int) -> list[str]:
         marks = self._marks[self._firsts[row] : self._firsts[row] + self.counts[row] - 1].tolist()
-        starts, ends = [self._lines.starts[row], *(mark + self._width for mark in marks)], [*marks, self._lines.ends[row]]
-        return [self._lines.data[start:end].decode().strip().strip('"') for start, end in zip(starts, ends, strict=True)]
+        starts, ends = (
+            [self._lines.starts[row], *(mark + self._width for mark in marks)],
+            [*marks, self._lines.ends[row]],
+        )
+        return [
+            self._lines.data[start:end].decode().strip().strip('"') for start, end in zip(starts, ends, strict=True)
+        ]
 
     def has_content_beyond(self, columns: int) -> Array:
         """For each line, whether anything but delimiters follows that many columns."""
@@ -72,4 +77,6 @@ class Grid:
         opens, closes = (quotes.take(nearest, mode="clip") for quotes in self._quoted[:2])
         inside = (opens >= starts) & (opens < ends)
         values = Spans(self._lines.data, np.where(inside, opens + 1, starts), np.where(inside, closes, ends)).strings()
-        return pc.if_else(inside, pc.replace_substring(values, '""', '"'), values) if b'""' in self._lines.data else values
+        return (
+            pc.if_else(inside, pc.replace_substring(values, '""', '"'), values) if b'""' in self._lines.data else values
+        )

@@ -60,7 +60,11 @@ class JsonLines:
         except (ValueError, KeyError, TypeError):
             return None
         columns = [pc.struct_field(flat(table[first]), rest) for first, *rest in paths]
-        if len(table) != len(text.starts) or len(text.starts) != text.data.count(b"\n") or any(c.null_count for c in columns):
+        if (
+            len(table) != len(text.starts)
+            or len(text.starts) != text.data.count(b"\n")
+            or any(c.null_count for c in columns)
+        ):
             return None
         return {field: column.cast(pa.string()) for field, column in zip(self._fields, columns, strict=True)}
 

@@ -36,7 +36,9 @@ def as_record(element: Any) -> Record:
     if isinstance(text, bytes):
         text = text.decode(errors="replace")  # as Hadoop's Text.toString() does
     if not isinstance(text, str | None):
-        raise PipelineError(f"Expected a Record, a text or an (id, text) pair, and got a {type(text).__name__} as text.")
+        raise PipelineError(
+            f"Expected a Record, a text or an (id, text) pair, and got a {type(text).__name__} as text."
+        )
     return Record(text or "", None if user is None else str(user), identifier, time)
 
 

@@ -73,7 +73,9 @@ def _fields(batch: pa.RecordBatch, routes: dict[Field, list[str]], rows: Rows, s
         elif not (field == spec.time_field and pa.types.is_temporal(column.type)):
             column = _as_text(column)
             if (pc.max(pc.binary_length(column)).as_py() or 0) > limits.RECORD_BYTES:
-                raise PipelineError(f"{rows.source}: a row from number {rows.positions[0]} on {limits.RECORD_TOO_LARGE}.")
+                raise PipelineError(
+                    f"{rows.source}: a row from number {rows.positions[0]} on {limits.RECORD_TOO_LARGE}."
+                )
         fields[field] = column
     rows.refuse(undecodable, undecodable_reason(spec.encoding))
     return {field: column.filter(~undecodable) for field, column in fields.items()}

@@ -12,7 +12,7 @@ from apache_beam.options.pipeline_options import DirectOptions, FlinkRunnerOptio
 from transforms import storage
 from transforms.metrics import NAMESPACE
 from transforms.records import work
-from transforms.records.model import Batch, Record, Reject
+from transforms.records.model import Record, Reject
 from transforms.records.reader import check_fields, find_cuts, read_piece
 from transforms.records.spec import Field, InputSpec
 from transforms.sequencefile.reader import SequenceFileReader
@@ -25,9 +25,9 @@ _READ = beam.metrics.Metrics.counter(NAMESPACE, "records_read")
 _REJECTED = beam.metrics.Metrics.counter(NAMESPACE, "records_rejected")
 
 
-def count_read(batch: Batch) -> None:
-    _READ.inc(len(batch) + len(batch.rejects))
-    _REJECTED.inc(len(batch.rejects))
+def count_read(read: int, rejected: int) -> None:
+    _READ.inc(read)
+    _REJECTED.inc(rejected)
 
 
 def worker_count(options: PipelineOptions) -> int:
@@ -55,7 +55,7 @@ class SpreadWork(beam.PTransform):
         return (
             packs
             | "Spread packs" >> beam.GroupByKey().with_input_types(tuple[int, Any])
-            | "Cut large files" >> beam.FlatMapTuple(_cut, self._cuts).with_output_types(tuple[int, Any])
+            | "Cut large files" >> beam.FlatMap(_cut, self._cuts).with_output_types(tuple[int, Any])
             | "Spread items" >> beam.GroupByKey()
             | "Unwrap" >> beam.MapTuple(_only)
         )
@@ -69,11 +69,12 @@ def numbered_packs(files: Sequence[storage.File], workers: int) -> Iterator[tupl
         number += pack.shares
 
 
-def _cut(number: int, packs: Iterable[work.Pack], cuts: FindCuts) -> Iterable[tuple[int, Any]]:
+def _cut(grouped: tuple[int, Iterable[Any]], cuts: Any) -> Iterable[tuple[int, Any]]:
+    number, packs = grouped
     return enumerate(work.cut(next(iter(packs)), cuts), number)
 
 
-def _only(number: int, items: Iterable[work.WorkItem]) -> tuple[int, Any]:
+def _only(number: int, items: Iterable[Any]) -> tuple[int, Any]:
     return number, next(iter(items))
 
 
@@ -152,7 +153,7 @@ class ReadRecords(beam.PTransform):
 def _read_records(item: Any, spec: InputSpec) -> Iterator[Any]:
     for piece in item:
         for batch in read_piece(piece, spec):
-            count_read(batch)
+            count_read(len(batch) + len(batch.rejects), len(batch.rejects))
             yield from batch.records()
             yield from (beam.pvalue.TaggedOutput("rejects", reject) for reject in batch.rejects)
 

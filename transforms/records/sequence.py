@@ -39,7 +39,9 @@ def read_sequence_file(
         lines = lines_of(chunk)
         keys = None
         if spec.id_field is None or "key" in spec.fields:
-            keys, undecodable = to_utf8(_as_text(reader, chunk.keys, reader.header.key_class, chunk.positions), spec.encoding)
+            keys, undecodable = to_utf8(
+                _as_text(reader, chunk.keys, reader.header.key_class, chunk.positions), spec.encoding
+            )
             lines.refuse(undecodable[lines.indices], "its key is " + undecodable_reason(spec.encoding))
         fields = parse(lines) if parse else {}
         if whole & set(spec.fields):

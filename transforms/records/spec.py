@@ -56,7 +56,9 @@ class InputSpec:
         if input_format not in FORMATS:
             raise PipelineError(f"The input format {input_format!r} is unknown. Use one of {', '.join(FORMATS)}.")
         texts = str(text_field).split(",") if isinstance(text_field, Field) else text_field
-        user, identifier, time = (None if name in (None, "") else _field(name) for name in (user_field, id_field, time_field))
+        user, identifier, time = (
+            None if name in (None, "") else _field(name) for name in (user_field, id_field, time_field)
+        )
         spec = cls(
             tuple(map(storage.absolute, inputs)),
             input_format,

@@ -69,7 +69,10 @@ class TextFile:
             ends = breaks(data, chunk is None)
             ends = ends[: np.searchsorted(ends, min(end - position, len(data)) - 1) + 1]
             done = int(ends[-1]) + 1 if len(ends) else 0
-            if np.diff(ends, prepend=0).max(initial=0) > limits.RECORD_BYTES or len(data) - done > 2 * limits.RECORD_BYTES:
+            if (
+                np.diff(ends, prepend=0).max(initial=0) > limits.RECORD_BYTES
+                or len(data) - done > 2 * limits.RECORD_BYTES
+            ):
                 raise self._too_large(position)
             if done:
                 yield data, ends, position

@@ -36,6 +36,8 @@ _COMPACT = re.compile(r"((?:19|20)\d{6})[t _-]?(\d\d)(\d\d)(\d\d)?(z|[+-][\d:]+)
 _EPOCH = re.compile(r"(\d{9,10})(?:(\d{3})(?:\d{3}|\d{6})?(?:\.\d+)?|\.(\d+))?")
 _ORIGIN = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+# Offsets change only on a quarter of an hour, so one look-up serves all the times in it.
+_QUARTER_HOUR = 900_000
 # The years 1 to 9999, less a day at each end for time zones.
 _EARLIEST, _LATEST = -62_135_510_400_000, 253_402_214_400_000
 
@@ -85,6 +87,14 @@ class Clock:
         is_time = pc.and_(pc.greater(times, _EARLIEST), pc.less(times, _LATEST))
         return times.cast(TIME_TYPE), mask_of(values.is_valid()) & ~mask_of(is_time)
 
+    def days(self, times: pa.Array) -> tuple[Array, list[str]]:
+        """For times with no null: an index for each into a list of local dates."""
+        numbers, quarters = encode(pc.divide(times.cast(pa.int64()), _QUARTER_HOUR))
+        zone = time_zone(self.timezone)
+        starts = (_ORIGIN + quarter * _QUARTER_HOUR * _MILLISECOND for quarter in quarters.to_pylist())
+        day_of_quarter, days = encode(pa.array([str(start.astimezone(zone).date()) for start in starts], pa.string()))
+        return day_of_quarter[numbers], days.to_pylist()
+
     def _in_one_go(self, values: pa.Array) -> pa.Array | None:
         if pa.types.is_temporal(values.type):
             if getattr(values.type, "tz", None):
@@ -106,10 +116,9 @@ class Clock:
         zone = time_zone(self.timezone)
         if (fixed := zone.utcoffset(None)) is not None:
             return pc.subtract(naive.cast(pa.int64()), fixed // _MILLISECOND)
-        # Offsets change on a quarter of an hour, so one look-up serves all the times in it.
         instants = naive.cast(pa.int64())
-        numbers, quarters = encode(pc.divide(instants, 900_000))
-        starts = np.clip(quarters.to_numpy() * 900_000, _EARLIEST, _LATEST).astype("datetime64[ms]").tolist()
+        numbers, quarters = encode(pc.divide(instants, _QUARTER_HOUR))
+        starts = np.clip(quarters.to_numpy() * _QUARTER_HOUR, _EARLIEST, _LATEST).astype("datetime64[ms]").tolist()
         offsets = pa.array([(zone.utcoffset(start) or timedelta()) // _MILLISECOND for start in starts], pa.int64())
         return pc.subtract(instants, offsets.take(pa.array(numbers, mask=numbers < 0)))
 
@@ -123,7 +132,9 @@ def _read(text: str, source: str) -> datetime:
     if compact := _COMPACT.fullmatch(spelt):
         spelt = f"{compact[1]} {compact[2]}:{compact[3]}:{compact[4] or 0}{compact[5] or ''}"
     elif epoch := _EPOCH.fullmatch(spelt):
-        return _ORIGIN + timedelta(seconds=int(epoch[1]), milliseconds=int((epoch[2] or epoch[3] or "").ljust(3, "0")[:3]))
+        return _ORIGIN + timedelta(
+            seconds=int(epoch[1]), milliseconds=int((epoch[2] or epoch[3] or "").ljust(3, "0")[:3])
+        )
     parts = next((found.groupdict() for date in _DATES if (found := date.fullmatch(spelt))), None)
     if parts is None:
         raise ValueError(text)

@@ -55,7 +55,7 @@ def pack(files: Sequence[File], workers: int) -> Iterator[Pack]:
         if held_weight + weight / 2 > target:
             yield Pack(held, 1)
             held, held_weight = [], 0
-    if held:
+    if held or not files:  # even with nothing to read, one item writes the empty parts
         yield Pack(held, 1)
 
 

@@ -113,7 +113,11 @@ def compress(codec: str, data: bytes) -> bytes:
         pieces = [len(data).to_bytes(4)]
         for start in range(0, len(data), _CHUNK_BYTES[codec]):
             chunk = data[start : start + _CHUNK_BYTES[codec]]
-            raw = cramjam.snappy.compress_raw(chunk) if codec == "snappy" else cramjam.lz4.compress_block(chunk, store_size=False)
+            raw = (
+                cramjam.snappy.compress_raw(chunk)
+                if codec == "snappy"
+                else cramjam.lz4.compress_block(chunk, store_size=False)
+            )
             pieces += (len(raw).to_bytes(4), bytes(raw))
         return b"".join(pieces)
     if codec == "gzip":

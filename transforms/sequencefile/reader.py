@@ -57,7 +57,9 @@ class SequenceFileReader:
             yield from self._blocks(end) if self.header.blocks else self._records(end)
 
     def pairs(self, start: int = 0, end: int = sys.maxsize) -> Iterator[tuple[Any, Any]]:
-        key_of, value_of = (writables.writable(java).decode for java in (self.header.key_class, self.header.value_class))
+        key_of, value_of = (
+            writables.writable(java).decode for java in (self.header.key_class, self.header.value_class)
+        )
         for keys, values, positions in self.chunks(start, end):
             resume = self._offset
             with self.naming_damage():
@@ -157,7 +159,9 @@ class SequenceFileReader:
             self._offset = base
             raise DamageError("the file is cut short inside a record")
 
-    def _record_chunks(self, data: bytes, base: int, starts: Array, key_lengths: Array, lengths: Array) -> Iterator[Chunk]:
+    def _record_chunks(
+        self, data: bytes, base: int, starts: Array, key_lengths: Array, lengths: Array
+    ) -> Iterator[Chunk]:
         keys = Spans(data, starts + 8, starts + 8 + key_lengths)
         values, positions = Spans(data, keys.ends, starts + 8 + lengths), starts + base
         if not self.header.codec:

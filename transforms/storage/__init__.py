@@ -47,7 +47,7 @@ def is_hidden(name: str) -> bool:
 
 def absolute(path: str | os.PathLike[str]) -> str:
     """A path that means the same to a worker as to the user."""
-    path = os.fspath(path).removeprefix("file://")
+    path = os.fspath(path).removeprefix("file://").replace("hdfs:///", "hdfs://", 1)
     return path.rstrip("/") if is_remote(path) else os.path.abspath(os.path.expanduser(path))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO
 
-from apache_beam.io.filesystem import BeamIOError, CompressionTypes
+from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
 from transforms.errors import PipelineError
@@ -21,15 +21,27 @@ def remote_file_system(path: str) -> "ObjectStore":
             __import__(module)
         except ImportError:
             raise PipelineError(f"{scheme}:// needs the {extra} extra: install beam-pipeline[{extra}].") from None
+    if scheme == "hdfs":
+        _check_hdfs_settings(path)
     try:
         beam = FileSystems.get_filesystem(path)
     except ValueError:
         raise PipelineError(f"{path}: {scheme}:// is not a file system of Beam's. Use s3, gs or hdfs.") from None
-    except BeamIOError as error:
-        if scheme == "hdfs":
-            raise PipelineError("hdfs:// needs --hdfs_host, --hdfs_port (of WebHDFS) and --hdfs_user.") from error
-        raise
     return Hdfs(beam) if scheme == "hdfs" else ObjectStore(beam)
+
+
+def _check_hdfs_settings(url: str) -> None:
+    """Beam would take the host for the first folder of the path, and the port in such a URL is not WebHDFS's."""
+    options = FileSystems._pipeline_options
+    settings = options.get_all_options() if hasattr(options, "get_all_options") else options or {}
+    first, _, path = url.removeprefix("hdfs://").partition("/")
+    if not settings.get("hdfs_full_urls") and (":" in first or first == settings.get("hdfs_host")):
+        raise PipelineError(
+            f"{url} names a host, which Beam would read as a folder. Write hdfs:///{path}, "
+            f"with --hdfs_host={first.partition(':')[0]} --hdfs_port=9870 (the WebHDFS port) --hdfs_user=NAME."
+        )
+    if not all(settings.get(f"hdfs_{name}") for name in ("host", "port", "user")):
+        raise PipelineError("hdfs:// needs --hdfs_host, --hdfs_port (the WebHDFS port) and --hdfs_user.")
 
 
 class ObjectStore:
@@ -64,7 +76,9 @@ class ObjectStore:
                 yield file
 
     def glob(self, folder: str, pattern: str) -> Iterator[str]:
-        found = (_matching_prefix(file.path[len(folder) + 1 :].split("/"), pattern.split("/")) for file in self.walk(folder))
+        found = (
+            _matching_prefix(file.path[len(folder) + 1 :].split("/"), pattern.split("/")) for file in self.walk(folder)
+        )
         return ("/".join([folder, *names]) for names in dict.fromkeys(found) if names)
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:

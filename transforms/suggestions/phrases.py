@@ -17,7 +17,7 @@ _LATIN_MARKS = (
     r"|(?:[hb]d)?\d{3,4}[pi]|\d{3,4}x\d{3,4}|[248]k|[xh] ?26[456]|hevc|avc|av1|xvid|divx|\d+ ?bits?|hdr|\d+fps"
     r"|aac\w*|flac\w*|ac3|dts|ddp?\d|opus|mp[34]|mkv|rmvb|avi|ass\w?\d?|srt\w?\d?|pgs"
     r"|web ?-?(?:dl|rip)|(?:bd|dvd|hd|tv|br) ?-?rip|blu ?-?ray|hdtv|remux|bd|dvd|uhd|hd|ova|oad|ncop|nced"
-    r"|ch[st]|jp[st]c|big5|gb|baha|b-global|bilibili|abema|viutv|amzn|nf|cr"
+    r"|ch[st]|jp[st]c|big5|gb|baha|b-global|bili(?:bili)?|abema|viutv|amzn|nf|cr"
 )
 _CHINESE_MARKS = (
     rf"[第全共] ?{_NUMBER}(?:[-~]{_NUMBER})? ?[季集期部话話回章]|\d+(?:[-~]\d+)? ?[集期话話]"
@@ -35,7 +35,7 @@ _EDGES = r"^[^\pL\pN]+|(?:[ \-~]+\d{1,4}(?:[-~]\d{1,4})?)*[^\pL\pN!?！？]*$"
 _GLUED_EPISODE = r"(\p{Han})\d{1,3}$"
 _HAS_WORD = r"[A-Za-z]{3}|[^\x00-\x{2fff}]{2}"
 _NOT_A_TITLE = (
-    r"(?i)字幕|新番|招募|汉化|漢化|检索|檢索|\bwww\b|https?:|^[0-9a-f-]{8,}$|^(?:\w+[- ])?(?:raws|subs?|fansub)$"
+    r"(?i)字幕|新番|招募|汉化|漢化|检索|檢索|\bwww\b|https?:|^[0-9a-f-]{8,}$|^[\d -]+(?:fin|end|sp)$|^(?:\w+[- ])?(?:raws|subs?|fansub)$"
     "|^(?:home|users?|data|mnt|media|tmp|var|apps?|share|public|files?|docs?|documents|downloads?|desktop|backup"
     "|videos?|movies?|music|photos?|pictures|images?|img|dsc|dcim|anime|end|fin|web|new folder|untitled"
     "|(?:我的|新建)?(?:下载|视频|电影|电视剧|音乐|图片|照片|相册|文档|资源|资料|文件|文件夹)|桌面|备份|副本|网盘|工作|学习"
@@ -72,10 +72,12 @@ def _phrases_in_names(names: pa.Array) -> tuple[Array, pa.Array]:
 
 def _pieces(stems: pa.Array) -> tuple[Array, pa.Array]:
     spaced = _replace(_replace(stems, r"[._\pZ\pC]+", " "), _LEADING_NOISE, "")
-    lists = pc.split_pattern(_replace(spaced, f"{_FROM_A_MARK}|[{_BRACKETS}]", "|"), "|")
+    lists = pc.split_pattern(_replace(spaced, f"{_FROM_A_MARK}|[{_BRACKETS}]| [-–] ", "|"), "|")
     ids, pieces = encode(lists.flatten())
     pieces = _replace(_replace(pieces, _EDGES, ""), _GLUED_EPISODE, r"\1")
-    useful = mask_of(pc.match_substring_regex(pieces, _HAS_WORD)) & ~mask_of(pc.match_substring_regex(pieces, _NOT_A_TITLE))
+    useful = mask_of(pc.match_substring_regex(pieces, _HAS_WORD)) & ~mask_of(
+        pc.match_substring_regex(pieces, _NOT_A_TITLE)
+    )
     useful &= pc.utf8_length(pieces).to_numpy() <= limits.KEYWORD_CHARACTERS // 2
     kept = np.flatnonzero(useful[ids])
     return lists.value_parent_indices().to_numpy()[kept], pieces.take(ids[kept])

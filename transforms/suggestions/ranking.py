@@ -83,7 +83,9 @@ def rank(sightings: Sequence[pa.Table], keywords: pa.Array) -> pa.Table:
             "example": examples,
         }
     )
-    order = [(name, "ascending" if name in ("key", "keyword") else "descending") for name in candidates.column_names[:5]]
+    order = [
+        (name, "ascending" if name in ("key", "keyword") else "descending") for name in candidates.column_names[:5]
+    ]
     candidates = candidates.sort_by(order)
     candidates = candidates.take(run_heads(encode(candidates["key"])[0]))
     best = candidates.filter(~mask_of(flat(pc.is_in(candidates["key"], folder.keys(keywords)))))[:MOST_SUGGESTIONS]

@@ -95,7 +95,9 @@ class TagTokens(_Tag):
     The record's text is the tokens joined by spaces, and the spans of its matches are in that text.
     """
 
-    def __init__(self, keywords: "beam.PCollection[Keyword] | Iterable[Keyword]", *, keep_untagged: bool = True) -> None:
+    def __init__(
+        self, keywords: "beam.PCollection[Keyword] | Iterable[Keyword]", *, keep_untagged: bool = True
+    ) -> None:
         super().__init__(keywords, None, "prose", keep_untagged)
 
 

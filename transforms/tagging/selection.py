@@ -37,7 +37,9 @@ class Selection:
         names = [name.lstrip("*.") for name in re.split(r"[,，;\s]+", (extensions or "").lower()) if name]
         if not all(re.fullmatch(r"[a-z0-9.]{1,7}", name) or name in EXTENSION_GROUPS for name in names):
             raise PipelineError(f"--extensions takes a list such as mp4,mkv, or {', '.join(EXTENSION_GROUPS)}.")
-        return cls(start, end, tuple(sorted({one for name in names for one in EXTENSION_GROUPS.get(name, name).split()})))
+        return cls(
+            start, end, tuple(sorted({one for name in names for one in EXTENSION_GROUPS.get(name, name).split()}))
+        )
 
     def in_period(self, batch: Batch) -> Array:
         inside = np.ones(len(batch), bool)

@@ -48,7 +48,9 @@ class Tagger:
     [Match(keyword='奔跑吧兄弟', title='奔跑吧兄弟', category='综艺', start=0, end=5)]
     """
 
-    def __init__(self, keywords: Iterable[Keyword], *, match: str = "names", analyzer: str | Analyzer = "jieba") -> None:
+    def __init__(
+        self, keywords: Iterable[Keyword], *, match: str = "names", analyzer: str | Analyzer = "jieba"
+    ) -> None:
         built = build_analyzer(analyzer) if isinstance(analyzer, str) else analyzer
         self._matcher = Matcher(Lexicon(KeywordTable.of(keywords)), built, match)
 

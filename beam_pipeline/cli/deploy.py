@@ -1,0 +1,92 @@
+"""`cluster` and `template`."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from beam_pipeline.cli.flags import COMMANDS, JOBS, Flag
+from beam_pipeline.cli.parser import Call
+from runners import flex_template, flink_cluster
+from runners.engine import FlagError
+
+_NUMBERS = {int: "^[0-9]+$", float: r"^[0-9]*\.?[0-9]+$"}
+
+
+def start(call: Call) -> None:
+    flags, folder = call.flags, Path(call.flags.folder).expanduser().resolve()
+    home = (
+        Path(flags.flink_home).resolve()
+        if flags.flink_home
+        else flink_cluster.install_flink(folder, flags.flink_version)
+    )
+    if not (home / "conf/config.yaml").exists():
+        raise FlagError(f"{home} is not the folder of a Flink 1.19 or later: it has no conf/config.yaml.")
+    flink_cluster.start_cluster(folder, home, flags.port, flags.pool_port, flags.task_managers)
+    pool = f" --environment_config=localhost:{flags.pool_port}" * (flags.pool_port != flink_cluster.POOL_PORT)
+    print(f"The cluster is up. Run jobs with --runner=FlinkRunner --flink_master=localhost:{flags.port}{pool}")
+
+
+def stop(call: Call) -> None:
+    ended = flink_cluster.stop_cluster(Path(call.flags.folder).expanduser().resolve())
+    print(f"Stopped {ended} processes." if ended else f"No cluster is running from {call.flags.folder}.")
+
+
+def pool(call: Call) -> None:
+    from runners.worker_pool import serve
+
+    serve(call.flags.pool_port)
+
+
+def build_template(call: Call) -> None:
+    flags = call.flags
+    if not flags.template.startswith("gs://"):
+        raise FlagError("--template is a path such as gs://BUCKET/beam-pipeline.json.")
+    folder = Path(flags.folder or tempfile.mkdtemp(prefix="beam-pipeline-template-")).resolve()
+    flex_template.prepare_context(folder, flags.image, metadata())
+    flex_template.run_steps(
+        flex_template.publishing_steps(folder, flags.image, flags.template, flags.project), flags.dry_run
+    )
+
+
+def print_metadata(call: Call) -> None:
+    print(metadata(), end="")
+
+
+def metadata() -> str:
+    by_name: dict[str, dict[str, Flag]] = {
+        "job": dict.fromkeys(JOBS, Flag("job", "The job to run", "tag", choices=JOBS))
+    }
+    for job in JOBS:
+        for flag in COMMANDS[job].flags:
+            by_name.setdefault(flag.name, {})[job] = flag
+    template = {
+        "name": "beam-pipeline",
+        "description": "Tags logs with keyword categories and profiles their users, or tokenizes documents for Mahout.",
+        "parameters": [_parameter(name, by_job) for name, by_job in by_name.items()],
+    }
+    return json.dumps(template, ensure_ascii=False, indent=2) + "\n"
+
+
+def _parameter(name: str, by_job: dict[str, Flag]) -> dict[str, object]:
+    flags = list(by_job.values())
+    helps = {
+        job: flag.help + ("" if flag.default in (None, False) else f". Default: {flag.default}")
+        for job, flag in by_job.items()
+    }
+    is_shared = len(by_job) == len(JOBS) and len(set(helps.values())) == 1
+    choices = (
+        ("true", "false") if flags[0].kind is bool else dict.fromkeys(one for flag in flags for one in flag.choices)
+    )
+    pattern = (
+        f"^({'|'.join(choices)})$"
+        if choices
+        else next((p for kind, p in _NUMBERS.items() if flags[0].kind is kind), None)
+    )
+    return {
+        "name": name,
+        "label": name.replace("_", " ").capitalize(),
+        "helpText": helps["tag"] + "." if is_shared else " ".join(f"For {job}: {text}." for job, text in helps.items()),
+        "isOptional": name not in ("input", "output"),
+        "regexes": [pattern] if pattern else [],
+        "paramType": "TEXT",
+    }

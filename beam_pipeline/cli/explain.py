@@ -1,0 +1,29 @@
+"""`explain`."""
+
+from beam_pipeline import sample
+from beam_pipeline.cli.beam_flags import apply_beam_flags
+from beam_pipeline.cli.parser import Call
+from beam_pipeline.cli.results import printable
+from beam_pipeline.cli.settings import as_wrong_call, keyword_source
+from transforms.analysis.registry import build_analyzer
+from transforms.tagging.explain import explain
+
+
+def explain_text(call: Call) -> None:
+    apply_beam_flags(call)
+    flags, text = call.flags, " ".join(call.flags.text)
+    with as_wrong_call():
+        analyzer = build_analyzer(flags.analyzer)
+    table = keyword_source(flags, flags.keywords or str(sample.KEYWORDS)).snapshot()
+    folded, tokens, matches, losses = explain(text, table, analyzer, flags.match)
+    lines = [] if flags.keywords else ["No --keywords: using the sample's."]
+    lines += [f"Text     {text}", f"Folded   {folded}", f"Tokens   {' | '.join(tokens)}"]
+    for keyword, title, category, start, end in matches:
+        alias = f", a name of {title}" if title != keyword else ""
+        lines.append(f"Match    {keyword} ({category}){alias}, at {start}-{end}: {text[start:end]}")
+    if not matches:
+        lines.append("No match" if losses else "No match: no keyword of the table is in the folded text.")
+    for keyword, category, start, end, refusals in losses:
+        lines.append(f"Lost     {keyword} ({category}), at {start}-{end}")
+        lines += [f"         step {step}: {cause}. {mend}" for step, cause, mend in refusals]
+    print("\n".join(map(printable, lines)))

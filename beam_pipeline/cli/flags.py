@@ -1,0 +1,241 @@
+"""Every command and its flags. The parser and the template's metadata are both made from this table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    help: str
+    default: object = None
+    kind: Callable[[str], object] = str  # `bool` makes an on/off flag
+    choices: tuple[str, ...] = ()
+    repeats: bool = False
+    required: bool = False
+
+
+@dataclass(frozen=True)
+class Command:
+    help: str
+    handler: str  # module:function, below beam_pipeline.cli
+    groups: dict[str, list[Flag]]
+    operand: tuple[str, str, str] | None = None  # name, argparse's nargs, help
+    takes_beam_flags: bool = True
+
+    @property
+    def flags(self) -> list[Flag]:
+        return [flag for group in self.groups.values() for flag in group]
+
+
+def _switch(name: str, help: str) -> Flag:
+    return Flag(name, help, False, bool)
+
+
+_INPUT_FORMATS = ("auto", "sequencefile", "tsv", "csv", "jsonl", "parquet", "lines", "files")
+_ENCODING = Flag("encoding", "Encoding of the input, such as gbk, gb18030, big5 or utf-16", "utf-8")
+_INPUT = [
+    Flag("input", "A file, folder or glob, local or on s3://, gs:// or hdfs://", repeats=True),
+    Flag("input_format", "Format of the input; auto goes by magic and extension", "auto", choices=_INPUT_FORMATS),
+    Flag("text_field", "Name, dotted JSON path or column number from 1; a comma list is joined with /", "text"),
+    Flag("id_field", "The field that identifies a record"),
+    Flag("user_field", "The field that names the user; with it, tag writes profiles"),
+    Flag("time_field", "The field that holds the time"),
+    Flag("timezone", "Zone of the times that state none, such as Asia/Shanghai or +08:00", "UTC"),
+    Flag("time_format", "A strptime format, for times that are ambiguous or unusual"),
+    Flag("delimiter", r"Separator of delimited text; \t and \x01 may be typed so"),
+    _switch("header", "The files have a header although the fields are numbered"),
+    Flag("pattern", "A regular expression whose named groups are the fields of a line"),
+    _ENCODING,
+    Flag(
+        "max_rejected", "Fail past this many rejects, such as 500 or 5%. Default: past both 1% and 100, or a whole file"
+    ),
+]
+_KEYWORDS_FLAG = Flag("keywords", "A keyword file (TSV, CSV, JSON Lines, xlsx), or mongodb://host/database")
+_KEYWORD_DETAILS = [
+    Flag("keywords_collection", "MongoDB collection of the keywords", "file_keyword"),
+    Flag("keywords_password", "Where MongoDB's password is: env:NAME, file:PATH or projects/PROJECT/secrets/NAME"),
+    Flag("categories", "Names for the categories, such as 2=综艺,3=韩剧"),
+]
+_KEYWORDS = [_KEYWORDS_FLAG, *_KEYWORD_DETAILS]
+_ANALYZER = Flag(
+    "analyzer", "jieba, jieba-search, jieba-python, standard, cjk, whitespace, keyword or module:Class", "jieba"
+)
+_MATCH = Flag("match", "names for file names; prose for documents and queries", "names", choices=("names", "prose"))
+_OUTPUT = Flag("output", "Folder for the result")
+_OVERWRITE = _switch("overwrite", "Replace an earlier result, once the new one is whole")
+_CLUSTER_FOLDER = Flag(
+    "folder", "Where the cluster keeps Flink, its settings and its logs", "~/.cache/beam-pipeline/flink"
+)
+_POOL_PORT = Flag("pool_port", "Port of the worker pool", 50000, int)
+
+COMMANDS = {
+    "tag": Command(
+        "Tag records with keyword categories, and profile users. With no flags, it runs the sample.",
+        "jobs:tag",
+        {
+            "input": _INPUT,
+            "keywords": [*_KEYWORDS, _MATCH, _ANALYZER],
+            "records to tag": [
+                Flag("since", "Tag only records from this time on"),
+                Flag("until", "Tag only records before this time"),
+                Flag(
+                    "extensions",
+                    "Tag only names with these extensions: video, audio, document, or a list such as mp4,mkv",
+                ),
+            ],
+            "profiles": [
+                Flag("min_titles", "Distinct titles that a label needs", 2, int),
+                Flag("min_share", "Share of a user's records that a label needs, from 0 to 1", 0.05, float),
+                Flag("merge_with", "An earlier result whose profiles this run adds to"),
+                Flag("profiles_to", "Also upsert the profiles into mongodb://host/database"),
+                Flag("profiles_collection", "MongoDB collection of the profiles", "user_profile"),
+                Flag(
+                    "profiles_password",
+                    "Where the password for profiles_to is. Default: as for the keywords, at the same login",
+                ),
+                Flag(
+                    "hash_users",
+                    "Replace users by keyed hashes. It takes the key's place: env:NAME, file:PATH or projects/...",
+                ),
+            ],
+            "output": [
+                _OUTPUT,
+                Flag(
+                    "output_format", "Format of the records and profiles", "jsonl", choices=("jsonl", "parquet", "csv")
+                ),
+                _OVERWRITE,
+                _switch("keep_untagged", "Also write the records that have no tag"),
+                _switch("no_tagged", "Write no file names anywhere: only profiles and totals"),
+            ],
+        },
+    ),
+    "tokenize": Command(
+        "Turn documents into tokens, as Mahout's DocumentProcessor does.",
+        "jobs:tokenize",
+        {
+            "input": _INPUT,
+            "analysis": [
+                _ANALYZER,
+                *_KEYWORDS,
+                Flag("user_dict", "A user dictionary in jieba's format"),
+                Flag("stop_words", "A file of tokens to drop, one on each line"),
+                _switch("lowercase", "Put tokens in lower case"),
+                _switch("keep_punctuation", "Keep jieba's tokens that have no letter or digit"),
+            ],
+            "output": [
+                _OUTPUT,
+                Flag(
+                    "output_format",
+                    "Format of the tokens",
+                    "sequencefile",
+                    choices=("sequencefile", "jsonl", "parquet"),
+                ),
+                Flag(
+                    "compression",
+                    "For SequenceFiles: none; zlib, gzip, bzip2, snappy, lz4 or zstd; or record:CODEC",
+                    "none",
+                ),
+                _OVERWRITE,
+            ],
+        },
+    ),
+    "keywords import": Command(
+        "Add a keyword file to MongoDB. Doing it again adds nothing.",
+        "keywords:import_table",
+        {
+            "keywords": [
+                Flag("input", "The keyword file"),
+                replace(_KEYWORDS_FLAG, help="mongodb://host/database"),
+                *_KEYWORD_DETAILS,
+                _ENCODING,
+            ]
+        },
+        ("places", "*", "FILE and mongodb://host/database, in place of the two flags"),
+    ),
+    "keywords export": Command(
+        "Write a keyword table to a file.",
+        "keywords:export_table",
+        {
+            "keywords": [
+                *_KEYWORDS,
+                _ENCODING,
+                Flag("output", "A .tsv, .csv or .jsonl file. Default: print it"),
+                _switch("overwrite", "Replace the file"),
+            ]
+        },
+        ("places", "*", "the table and the file, in place of the two flags"),
+    ),
+    "keywords check": Command(
+        "Review a keyword table.",
+        "keywords:check_table",
+        {"keywords": [*_KEYWORDS, _ENCODING]},
+        ("places", "*", "the table, in place of --keywords"),
+    ),
+    "explain": Command(
+        "Say why each keyword did or did not match a text. With no --keywords, it uses the sample's.",
+        "explain:explain_text",
+        {"keywords": [*_KEYWORDS, _ENCODING, _MATCH, _ANALYZER]},
+        ("text", "+", "a file name or other text"),
+    ),
+    "dump": Command(
+        "Print SequenceFiles as JSON Lines.",
+        "dump:dump",
+        {
+            "output": [
+                _switch("count", "Print only the number of records"),
+                Flag("limit", "Print at most this many records", kind=int),
+                Flag(
+                    "format", "jsonl, or text for the layout of Mahout's seqdumper", "jsonl", choices=("jsonl", "text")
+                ),
+            ]
+        },
+        ("files", "+", "files, folders or globs"),
+    ),
+    "report": Command("Write report.html for a finished tag run.", "results:report", {}, ("folder", "+", "the result")),
+    "sample": Command(
+        "Copy the sample's log and keywords to a folder.", "results:copy_sample", {}, ("folder", "+", "where to"), False
+    ),
+    "cluster start": Command(
+        "Start a Flink cluster on this machine.",
+        "deploy:start",
+        {
+            "cluster": [
+                _CLUSTER_FOLDER,
+                Flag("flink_version", "The Flink to fetch from PyPI", "2.2.1"),
+                Flag("flink_home", "A Flink that you have, in place of fetching one"),
+                Flag("task_managers", "How many to start, with one slot each", 2, int),
+                Flag("port", "REST port, for --flink_master", 8081, int),
+                _POOL_PORT,
+            ]
+        },
+        takes_beam_flags=False,
+    ),
+    "cluster stop": Command(
+        "Stop that cluster.", "deploy:stop", {"cluster": [_CLUSTER_FOLDER]}, takes_beam_flags=False
+    ),
+    "cluster pool": Command(
+        "Serve Python workers to a TaskManager on this host.",
+        "deploy:pool",
+        {"pool": [_POOL_PORT]},
+        takes_beam_flags=False,
+    ),
+    "template build": Command(
+        "Build the Dataflow Flex Template's image, and publish the template.",
+        "deploy:build_template",
+        {
+            "template": [
+                Flag("image", "The image's name in your registry", required=True),
+                Flag("template", "Where to publish it: gs://BUCKET/NAME.json", required=True),
+                Flag("project", "The Google Cloud project. Default: gcloud's"),
+                Flag("folder", "Where to put the build's files. Default: a temporary folder"),
+                _switch("dry_run", "Prepare the files, and only print the steps"),
+            ]
+        },
+        takes_beam_flags=False,
+    ),
+    "template metadata": Command(
+        "Print the template's metadata.json.", "deploy:print_metadata", {}, takes_beam_flags=False
+    ),
+}
+JOBS = ("tag", "tokenize")

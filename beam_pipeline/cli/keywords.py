@@ -1,0 +1,74 @@
+"""`keywords import`, `export` and `check`."""
+
+import sys
+from collections import Counter
+
+from beam_pipeline.cli.beam_flags import apply_beam_flags
+from beam_pipeline.cli.parser import Call
+from beam_pipeline.cli.results import printable
+from beam_pipeline.cli.settings import keyword_source
+from runners.engine import FlagError
+from transforms import storage
+from transforms.errors import PipelineError
+from transforms.keywords.database import import_keywords
+from transforms.keywords.files import table_bytes
+from transforms.keywords.table import KeywordTable
+from transforms.mongo import MongoCollection, is_mongo_uri
+from transforms.tagging.review import review
+
+
+def _places(call: Call, *flags: str) -> list[str | None]:
+    """The operands stand in for the flags that were not given, in order."""
+    apply_beam_flags(call)
+    operands = iter(call.flags.places)
+    places = [getattr(call.flags, flag) or next(operands, None) for flag in flags]
+    if next(operands, None):
+        raise FlagError("There are too many operands. See --help.")
+    return places
+
+
+def _print_notes(table: KeywordTable) -> None:
+    for note in table.notes:
+        print(f"Note: {printable(note)}", file=sys.stderr)
+
+
+def import_table(call: Call) -> None:
+    file, uri = sorted((place or "" for place in _places(call, "input", "keywords")), key=is_mongo_uri)
+    target = keyword_source(call.flags, uri) if file and uri else None
+    if not target or not isinstance(target.place, MongoCollection) or is_mongo_uri(file):
+        raise FlagError("Give a file and a database: keywords import FILE mongodb://host/database.")
+    table = keyword_source(call.flags, file).snapshot()
+    added, updated, unchanged = import_keywords(table, target.place, target.category_names)
+    print(f"Added {added:,} and updated {updated:,} keyword(s) in {target.place}; {unchanged:,} were there already.")
+    _print_notes(table)
+
+
+def export_table(call: Call) -> None:
+    source, output = _places(call, "keywords", "output")
+    if not source:
+        raise FlagError("Give the table: keywords export mongodb://host/database FILE.")
+    if output and storage.exists(output := storage.absolute(output)) and not call.flags.overwrite:
+        raise PipelineError(f"{output} exists. Give --overwrite to replace it.")
+    table = keyword_source(call.flags, source).snapshot()
+    if output:
+        storage.write_bytes(output, table_bytes(table, output))
+        print(f"Wrote {len(table):,} keyword(s) to {output}")
+    else:
+        sys.stdout.buffer.write(table_bytes(table))
+    _print_notes(table)
+
+
+def check_table(call: Call) -> None:
+    (place,) = _places(call, "keywords")
+    if not place:
+        raise FlagError("Give the table: keywords check FILE, or mongodb://host/database.")
+    source = keyword_source(call.flags, place)
+    rows = list(source.rows())
+    if not rows:
+        raise PipelineError(f"The keyword table {source.place} is empty.")
+    findings = review(rows, source.category_names)
+    for kind, row, problem, mend in findings:
+        line = f"{row.place}: {row.keyword.keyword}: {kind}. {problem} {mend}"
+        print(printable(line.replace(f"{source.place}, ", "")))
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in Counter(finding.kind for finding in findings).items())
+    print(f"Checked {len(rows):,} row(s): {counts or 'nothing to mend'}.")

@@ -1,0 +1,61 @@
+"""The entry point: exit statuses, and errors as a sentence or two."""
+
+import contextlib
+import importlib
+import logging
+import os
+import re
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from beam_pipeline.cli.parser import parse
+from runners.engine import FlagError, LaunchError
+from transforms.errors import PipelineError
+
+DONE, FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
+
+_PASSWORD = re.compile(r"(://[^/:@\s]*:)\S*@")
+
+
+def run() -> NoReturn:
+    # Workers are processes, one for each core; these libraries' own threads would only compete with them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = main(sys.argv[1:])
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    if "runners.direct" in sys.modules:
+        os._exit(status)  # after a failure, Beam's threads wait for workers that are gone
+    sys.exit(status)
+
+
+def main(words: Sequence[str]) -> int:
+    debug = False
+    try:
+        call = parse(words)
+        if debug := call.flags.debug:
+            logging.basicConfig(level=logging.INFO)
+        else:
+            logging.disable(logging.CRITICAL)
+            warnings.simplefilter("ignore")
+        module, _, function = call.command.handler.partition(":")
+        getattr(importlib.import_module(f"beam_pipeline.cli.{module}"), function)(call)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # as in `dump | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        message = str(error)
+        if not isinstance(error, PipelineError | LaunchError):
+            message = f"{type(error).__name__}: {error} (--debug shows the traceback)"
+        print(_PASSWORD.sub(r"\1***@", traceback.format_exc() * debug + f"Error: {message}"), file=sys.stderr)
+        return WRONG_CALL if isinstance(error, FlagError) else FAILED
+    return DONE

@@ -1,0 +1,125 @@
+"""From flags to the settings of a job."""
+
+import argparse
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from beam_pipeline.jobs.settings import TagJob, TokenizeJob
+from runners.engine import FlagError
+from transforms import storage
+from transforms.analysis.registry import resolve_analyzer
+from transforms.analysis.tokenizer import TokenizerSettings
+from transforms.errors import PipelineError
+from transforms.keywords.source import KeywordSource
+from transforms.mongo import MongoCollection, is_mongo_uri, split_password
+from transforms.outputs.formats import OutputFormat
+from transforms.outputs.tally import RejectLimit
+from transforms.profiles.profile import Thresholds
+from transforms.records.spec import InputSpec, encoding_name
+from transforms.secrets import FORMS, check_reference
+from transforms.sequencefile.writer import Compression
+from transforms.tagging.selection import Selection
+
+_INPUT_SETTINGS = (
+    "input_format text_field user_field id_field time_field delimiter pattern encoding header timezone time_format"
+)
+_NEEDS = {
+    "since": "time_field",
+    "until": "time_field",
+    "merge_with": "user_field",
+    "profiles_to": "user_field",
+    "hash_users": "user_field",
+}
+
+
+@contextlib.contextmanager
+def as_wrong_call() -> Iterator[None]:
+    try:
+        yield
+    except PipelineError as error:
+        raise FlagError(str(error)) from error
+
+
+def password_reference(uri: str, reference: str | None, flag: str, stays_local: bool) -> str | None:
+    """A password inside the address goes into this process's environment, which local workers inherit."""
+    password = split_password(uri)[1] if is_mongo_uri(uri) else None
+    if reference:
+        reference = check_reference(reference, f"--{flag}")
+    if password and not stays_local:
+        raise FlagError(
+            "A password in a MongoDB address would be stored in the job, for anyone who can see it. "
+            f"Write mongodb://user@host/database, and give --{flag}={FORMS}."
+        )
+    if password and not reference:
+        os.environ[variable := f"BEAM_PIPELINE_{flag.upper()}"] = password
+        return f"env:{variable}"
+    return reference
+
+
+def keyword_source(flags: argparse.Namespace, place: str, stays_local: bool = True) -> KeywordSource:
+    with as_wrong_call():
+        password = password_reference(place, flags.keywords_password, "keywords_password", stays_local)
+        return KeywordSource.of(
+            place, flags.keywords_collection, flags.categories, password, encoding_name(flags.encoding)
+        )
+
+
+def _shared(flags: argparse.Namespace, compression: str = "none") -> dict[str, Any]:
+    return {
+        "input": InputSpec.of(flags.input, **{name: getattr(flags, name) for name in _INPUT_SETTINGS.split()}),
+        "output": storage.absolute(flags.output),
+        "format": OutputFormat(flags.output_format, Compression.parse(compression)),
+        "overwrite": flags.overwrite,
+        "reject_limit": RejectLimit.parse(flags.max_rejected) if flags.max_rejected else RejectLimit(),
+    }
+
+
+def tag_job(flags: argparse.Namespace, stays_local: bool) -> TagJob:
+    for flag, needed in _NEEDS.items():
+        if getattr(flags, flag) and not getattr(flags, needed):
+            raise FlagError(f"--{flag} needs --{needed}.")
+    if flags.no_tagged and flags.keep_untagged:
+        raise FlagError("--no_tagged writes no records, and --keep_untagged writes them all. Give one of the two.")
+    with as_wrong_call():
+        resolve_analyzer(flags.analyzer)
+        keywords = keyword_source(flags, flags.keywords, stays_local)
+        return TagJob(
+            **_shared(flags),
+            keywords=keywords,
+            match=flags.match,
+            analyzer=flags.analyzer,
+            selection=Selection.of(flags.since, flags.until, flags.extensions, flags.timezone),
+            keep_untagged=flags.keep_untagged,
+            no_tagged=flags.no_tagged,
+            thresholds=Thresholds(flags.min_titles, flags.min_share),
+            hash_users=None if flags.hash_users is None else check_reference(flags.hash_users, "--hash_users"),
+            merge_with=storage.absolute(flags.merge_with) if flags.merge_with else None,
+            profiles_to=_profiles_collection(flags, keywords, stays_local) if flags.profiles_to else None,
+        )
+
+
+def _profiles_collection(flags: argparse.Namespace, keywords: KeywordSource, stays_local: bool) -> MongoCollection:
+    uri = split_password(flags.profiles_to)[0]
+    password = password_reference(flags.profiles_to, flags.profiles_password, "profiles_password", stays_local)
+    if (
+        not password
+        and isinstance(keywords.place, MongoCollection)
+        and keywords.place.uri.split("/")[2] == uri.split("/")[2]
+    ):
+        password = keywords.place.password
+    return MongoCollection(uri, flags.profiles_collection, password)
+
+
+def tokenize_job(flags: argparse.Namespace, stays_local: bool) -> TokenizeJob:
+    if flags.compression != "none" and flags.output_format != "sequencefile":
+        raise FlagError("--compression is for --output_format=sequencefile.")
+    with as_wrong_call():
+        shared = _shared(flags, flags.compression)
+        options = (flags.user_dict, flags.stop_words, flags.lowercase, flags.keep_punctuation)
+        return TokenizeJob(
+            **shared,
+            tokenizer=TokenizerSettings.of(flags.analyzer, *options, shared["input"].encoding),
+            keywords=keyword_source(flags, flags.keywords, stays_local) if flags.keywords else None,
+        )

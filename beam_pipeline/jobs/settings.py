@@ -1,0 +1,70 @@
+"""What a job is asked to do. These travel in the job graph, so they hold references to secrets and never a secret."""
+
+from dataclasses import dataclass
+
+from transforms.analysis.tokenizer import TokenizerSettings
+from transforms.keywords.source import KeywordSource
+from transforms.mongo import MongoCollection
+from transforms.outputs.formats import OutputFormat
+from transforms.outputs.tally import RejectLimit
+from transforms.profiles.profile import Thresholds
+from transforms.records.spec import InputSpec
+from transforms.tagging.selection import Selection
+
+
+@dataclass(frozen=True)
+class Job:
+    input: InputSpec
+    output: str
+    format: OutputFormat
+    overwrite: bool
+    reject_limit: RejectLimit
+
+    @property
+    def read_paths(self) -> list[str]:
+        """What the output folder must not hold, beside the input files."""
+        return []
+
+
+@dataclass(frozen=True)
+class TokenizeJob(Job):
+    tokenizer: TokenizerSettings
+    keywords: KeywordSource | None
+
+
+@dataclass(frozen=True)
+class TagJob(Job):
+    keywords: KeywordSource
+    match: str
+    analyzer: str
+    selection: Selection
+    keep_untagged: bool
+    no_tagged: bool
+    thresholds: Thresholds
+    hash_users: str | None
+    merge_with: str | None
+    profiles_to: MongoCollection | None
+
+    @property
+    def read_paths(self) -> list[str]:
+        return [self.merge_with] if self.merge_with else []
+
+    @property
+    def has_users(self) -> bool:
+        return self.input.user_field is not None
+
+    @property
+    def is_private(self) -> bool:
+        return self.no_tagged or bool(self.hash_users)
+
+    @property
+    def counting_settings(self) -> dict[str, object]:
+        """Those that should be the same in runs that are merged."""
+        return {"match": self.match, "analyzer": self.analyzer, "extensions": list(self.selection.extensions)}
+
+
+@dataclass(frozen=True)
+class Execution:
+    workers: int
+    spills: bool = False  # whether partial counts go by disk
+    progress_file: str | None = None

@@ -1,0 +1,1 @@
+"""The engines: their defaults, their checks before launch, and their deployment files."""

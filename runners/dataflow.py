@@ -1,0 +1,63 @@
+"""Dataflow: a job, or the staging of one for a template."""
+
+import os
+from collections.abc import Callable, Sequence
+from urllib.parse import urlsplit
+
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, SetupOptions, WorkerOptions
+
+from runners.engine import Build, FlagError, LaunchError
+from runners.submitting import shipping_our_code, submit
+
+# Dataflow adds workers as it sees work waiting, so the work is cut finer than the first few could use.
+_ASSUMED_WORKERS = 64
+_CORES_PER_MACHINE = 2
+
+
+class DataflowEngine:
+    def __init__(self, options: PipelineOptions, local_paths: Sequence[str]) -> None:
+        try:
+            import google.cloud.storage  # noqa: F401
+        except ImportError:
+            raise LaunchError("DataflowRunner needs the gcp extra: install beam-pipeline[gcp].") from None
+        self._options = options
+        cloud = options.view_as(GoogleCloudOptions)
+        cloud.temp_location = cloud.temp_location or cloud.staging_location
+        cloud.staging_location = cloud.staging_location or cloud.temp_location
+        # Without these, merely building a pipeline asks gcloud, or tries to create a bucket.
+        if missing := [f"--{flag}" for flag in ("project", "region", "temp_location") if not getattr(cloud, flag)]:
+            raise FlagError(f"DataflowRunner needs {' and '.join(missing)}.")
+        self._template = cloud.template_location
+        self._only_builds = options.get_all_options().get("dry_run")
+        if self._template and not cloud.staging_location.startswith("gs://"):
+            self._stage_locally(cloud)
+        elif local_paths and not (self._template or self._only_builds or _is_local(cloud.dataflow_endpoint)):
+            raise FlagError(f"Dataflow's workers cannot open {local_paths[0]}. Put it on gs://, and give that path.")
+        machines = options.view_as(WorkerOptions)
+        stated = machines.max_num_workers or machines.num_workers
+        self.workers: int = stated * _CORES_PER_MACHINE if stated else _ASSUMED_WORKERS
+        options.view_as(SetupOptions).save_main_session = False
+
+    def _stage_locally(self, cloud: GoogleCloudOptions) -> None:
+        """Nothing is sent anywhere. Beam allows local paths only if the endpoint is called localhost."""
+        if not _is_local(cloud.dataflow_endpoint):
+            cloud.dataflow_endpoint = "http://localhost:0"
+        cloud.no_auth = True
+        cloud.staging_location, cloud.temp_location = map(
+            os.path.abspath, (cloud.staging_location, cloud.temp_location)
+        )
+        for folder in (cloud.staging_location, os.path.dirname(self._template)):
+            if "://" not in folder:
+                os.makedirs(folder or ".", exist_ok=True)
+
+    def run(self, build: Build, tick: Callable[[], None]) -> str | None:
+        # For a template, Beam's wait_until_finish() says DONE although nothing has run.
+        with shipping_our_code(self._options):
+            outcome = submit(self._options, build, waits=not (self._template or self._only_builds))
+        if self._template:
+            return f"Staged the job at {self._template}. Nothing has run yet."
+        return "Built the job. Nothing has run." if self._only_builds else outcome
+
+
+def _is_local(endpoint: str) -> bool:
+    return urlsplit(endpoint).hostname == "localhost"

@@ -1,0 +1,158 @@
+"""A Flink cluster on this machine, with no Docker: a JobManager, TaskManagers and a worker pool, all on loopback."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from runners.engine import LaunchError
+
+FLINK_VERSION = "2.2.1"
+REST_PORT, POOL_PORT = 8081, 50000
+_START_SECONDS = 120
+_PROCESS_LIST = "processes.json"
+
+
+def cluster_overview(master: str) -> dict[str, Any]:
+    url = master if "://" in master else f"http://{master}"
+    try:
+        with urllib.request.urlopen(f"{url.rstrip('/')}/v1/overview", timeout=5) as response:
+            overview = json.load(response)
+        return {name: overview[name] for name in ("flink-version", "slots-total", "taskmanagers")}
+    except Exception as error:
+        raise LaunchError(
+            f"No Flink cluster answers at {master} ({error}). --flink_master is the JobManager's REST address."
+        ) from None
+
+
+def install_flink(folder: Path, version: str) -> Path:
+    """From the Flink project's packages on PyPI. They are only unpacked: installing them would downgrade Beam."""
+    home = folder / f"flink-{version}"
+    if home.exists():
+        return home
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        packages = [f"apache-flink-libraries=={version}", f"apache-flink=={version}"]
+        command = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", scratch, *packages]
+        if subprocess.run(command, check=False).returncode:
+            raise LaunchError(f"pip cannot fetch Flink {version}. Give --flink_home, the folder of a Flink you have.")
+        for path in Path(scratch).glob("*.whl"):
+            with zipfile.ZipFile(path) as wheel:
+                wanted = tuple(f"pyflink/{part}/" for part in ("lib", "bin", "conf"))
+                wheel.extractall(scratch, [name for name in wheel.namelist() if name.startswith(wanted)])
+        for script in Path(scratch, "pyflink/bin").iterdir():
+            script.chmod(0o755)
+        Path(scratch, "pyflink").rename(home)
+    return home
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _configuration(folder: Path, port: int) -> dict[str, object]:
+    hosts = ["jobmanager.rpc.address", "jobmanager.bind-host", "taskmanager.host", "taskmanager.bind-host"]
+    return dict.fromkeys([*hosts, "rest.address", "rest.bind-address"], "127.0.0.1") | {
+        "rest.port": port,
+        "jobmanager.rpc.port": _free_port(),
+        "jobmanager.memory.process.size": "1600m",
+        "taskmanager.memory.process.size": "1728m",
+        "taskmanager.numberOfTaskSlots": 1,
+        "io.tmp.dirs": str(folder),
+        # So that a job outlives a TaskManager, and soon notices that one has gone.
+        "restart-strategy.type": "fixed-delay",
+        "restart-strategy.fixed-delay.attempts": 3,
+        "heartbeat.interval": "2 s",
+        "heartbeat.timeout": "20 s",
+    }
+
+
+def start_cluster(folder: Path, home: Path, port: int, pool_port: int, task_managers: int) -> None:
+    if not shutil.which("java") and not os.environ.get("JAVA_HOME"):
+        raise LaunchError("Flink needs Java 11 or later, and there is no java on PATH or in JAVA_HOME.")
+    if _running(folder):
+        raise LaunchError(f"A cluster is already running from {folder}. Stop it first.")
+    for wanted in (port, pool_port):
+        if _answers(wanted):
+            raise LaunchError(f"Port {wanted} is in use. Choose another with --port or --pool_port.")
+    conf, logs = folder / "conf", folder / "logs"
+    shutil.copytree(home / "conf", conf, dirs_exist_ok=True)
+    logs.mkdir(exist_ok=True)
+    stock = (conf / "config.yaml").read_text().splitlines()
+    java_options = [line.split(": ", 1)[1] for line in stock if line.strip().startswith("all: --add")]
+    settings = _configuration(folder, port) | {"env.java.opts.all": " ".join(java_options)}
+    (conf / "config.yaml").write_text("".join(f"{name}: {json.dumps(value)}\n" for name, value in settings.items()))
+    environment = os.environ | {"FLINK_CONF_DIR": str(conf), "FLINK_LOG_DIR": str(logs)}
+
+    commands = {"jobmanager": [str(home / "bin/jobmanager.sh"), "start-foreground"]}
+    for number in range(1, task_managers + 1):
+        commands[f"taskmanager-{number}"] = [str(home / "bin/taskmanager.sh"), "start-foreground"]
+    commands["worker-pool"] = [sys.executable, "-m", "runners.worker_pool", str(pool_port)]
+    processes = {}
+    try:
+        for name, command in commands.items():
+            with (logs / f"{name}.out").open("wb") as log:
+                processes[name] = subprocess.Popen(
+                    command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment, start_new_session=True
+                )
+            started = {name: [process.pid, _start_time(process.pid)] for name, process in processes.items()}
+            (folder / _PROCESS_LIST).write_text(json.dumps(started))
+        deadline = time.monotonic() + _START_SECONDS
+        while not (_answers(pool_port) and _slots(port) == task_managers):
+            if time.monotonic() > deadline or any(process.poll() is not None for process in processes.values()):
+                raise LaunchError(f"The cluster did not start. Its logs are in {logs}.")
+            time.sleep(0.3)
+    except BaseException:
+        stop_cluster(folder)
+        raise
+
+
+def stop_cluster(folder: Path) -> int:
+    """Gives the number of processes that it ended."""
+    count = len(_running(folder))
+    for ending in (signal.SIGTERM, signal.SIGKILL):
+        for pid in _running(folder):
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(pid, ending)
+        deadline = time.monotonic() + 10
+        while _running(folder) and time.monotonic() < deadline:
+            time.sleep(0.2)
+    (folder / _PROCESS_LIST).unlink(missing_ok=True)
+    return count
+
+
+def _running(folder: Path) -> list[int]:
+    """An id alone may have passed to another process since, so the start time must match too."""
+    listed = json.loads((folder / _PROCESS_LIST).read_text()) if (folder / _PROCESS_LIST).exists() else {}
+    return [pid for pid, started in listed.values() if started and _start_time(pid) == started]
+
+
+def _start_time(pid: int) -> str:
+    command = ["ps", "-o", "stat=,lstart=", "-p", str(pid)]
+    fixed = os.environ | {"LC_ALL": "C", "TZ": "UTC"}
+    state, _, started = subprocess.run(command, capture_output=True, text=True, env=fixed).stdout.strip().partition(" ")
+    return "" if state.startswith("Z") else started.strip()
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _slots(port: int) -> int:
+    try:
+        return int(cluster_overview(f"127.0.0.1:{port}")["slots-total"])
+    except LaunchError:
+        return 0

@@ -1,0 +1,47 @@
+"""A worker process and its machine: cores, memory, and when to end."""
+
+import contextlib
+import ctypes
+import math
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def usable_cores() -> int:
+    """os.cpu_count() knows neither the process's affinity nor a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split())
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse a batch's arrays for the next batch.
+
+    By default it returns them to the kernel, and the page faults that follow cost more than a third of the matching
+    time. They also contend between processes, which is what keeps a second worker from paying off.
+    """
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+        mallopt(_M_ARENA_MAX, 1)
+
+
+def end_with_parent() -> None:
+    """Leave no orphan, even if the parent gets SIGKILL."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,88 @@
+"""Beam's own flags: checking them, and choosing the engine that they name."""
+
+import difflib
+import sys
+from collections.abc import Collection, Sequence
+
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options import pipeline_options
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+
+from runners.engine import Engine, FlagError
+
+_DIRECT = ("direct", "fnapi", "switchingdirect")
+_SECRET_FLAGS = {
+    "s3_secret_access_key": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+    "s3_session_token": "AWS_SESSION_TOKEN",
+    "azure_connection_string": "a managed identity",
+}
+
+
+def beam_flag_names() -> set[str]:
+    parser = pipeline_options._BeamArgumentParser(allow_abbrev=False)
+    for options in {cls.__name__: cls for cls in PipelineOptions.__subclasses__()}.values():
+        options._add_argparse_args(parser)
+    return {name[2:] for name in parser._option_string_actions if name.startswith("--")}
+
+
+def parse_options(arguments: Sequence[str], own_flags: Collection[str]) -> PipelineOptions:
+    """Beam only warns of a flag that it does not know, and goes on without it."""
+    known = beam_flag_names()
+    unknown = []
+    for previous, argument in zip(["", *arguments], arguments, strict=False):
+        if not argument.startswith("-"):
+            if not previous.startswith("--") or "=" in previous:
+                raise FlagError(f"{argument!r} belongs to no flag. Quote a glob, or give --input once for each path.")
+        elif (name := argument.partition("=")[0].lstrip("-")) not in known or not argument.startswith("--"):
+            if not name[:1].isdigit() and not previous.startswith("--job_server_jvm"):
+                unknown.append(name)
+    for name in unknown:
+        spelt = name.lower().replace("-", "_")
+        near = difflib.get_close_matches(spelt, own_flags, 1, 0.75) or difflib.get_close_matches(spelt, known, 1, 0.85)
+        if near := near or [flag for flag in own_flags if flag.startswith(spelt)]:
+            raise FlagError(f"--{name} is not a flag. Did you mean --{near[0]}?")
+    options = PipelineOptions(list(arguments))
+    for name in unknown:
+        if is_direct(options):
+            raise FlagError(f"--{name} is not a flag of this command, or of Beam's. See --help.")
+        print(f"--{name} is not known here, and is passed on to the runner.", file=sys.stderr)
+    if not is_direct(options):
+        _refuse_secrets(options)
+    FileSystems.set_options(options)
+    return options
+
+
+def runner_name(options: PipelineOptions) -> str:
+    return str(options.view_as(StandardOptions).runner or "direct").rpartition(".")[2].lower().removesuffix("runner")
+
+
+def is_direct(options: PipelineOptions) -> bool:
+    return runner_name(options) in _DIRECT
+
+
+def _refuse_secrets(options: PipelineOptions) -> None:
+    for flag, instead in _SECRET_FLAGS.items():
+        if options.get_all_options().get(flag):
+            raise FlagError(
+                f"--{flag} would be stored in the job, for anyone who can see it. "
+                f"Leave it out, and set {instead} in the environment of the workers."
+            )
+
+
+def choose_engine(options: PipelineOptions, useful_workers: int, local_paths: Sequence[str]) -> Engine:
+    """`useful_workers` is as many as the input can keep busy; `local_paths` are those that the workers must open."""
+    if is_direct(options):
+        from runners.direct import DirectEngine
+
+        return DirectEngine(options, useful_workers)
+    if runner_name(options) == "flink":
+        from runners.flink import FlinkEngine
+
+        return FlinkEngine(options)
+    if runner_name(options) == "dataflow":
+        from runners.dataflow import DataflowEngine
+
+        return DataflowEngine(options, local_paths)
+    from runners.submitting import OtherEngine
+
+    return OtherEngine(options)

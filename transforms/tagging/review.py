@@ -1,0 +1,103 @@
+"""`keywords check`: the rows of a table that will not do what their author meant."""
+
+import importlib.util
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from transforms.keywords.table import Keyword, Row, is_complete
+from transforms.records.model import text_array
+from transforms.tagging.lexicon import NEEDS_TITLE_PLACE, NEVER, TWO_HAN, Shapes
+
+# Counts in jieba's dictionary, out of 60 million. Titles that it knows mostly have under 100.
+_EVERYDAY_FREQUENCY = 300
+_SHORT_LATIN_WORD = 5
+
+NEVER_MATCHES, DUPLICATE, TWO_CATEGORIES, MAY_MISFIRE = "never matches", "duplicate", "two categories", "may misfire"
+
+
+class Finding(NamedTuple):
+    kind: str
+    row: Row
+    problem: str
+    mend: str
+
+
+def review(rows: Sequence[Row], category_names: Mapping[str, str]) -> list[Finding]:
+    rows = [Row(place, k._replace(category=category_names.get(k.category, k.category))) for place, k in rows]
+    shapes = Shapes.of(text_array([row.keyword.keyword for row in rows]))
+    keys, demands = shapes.keys.to_pylist(), shapes.demands.tolist()
+    everyday = _everyday_words()
+    findings, usable = [], []
+    for row, key, demand in zip(rows, keys, demands, strict=True):
+        if problem := _why_never(row.keyword, key, demand):
+            findings.append(Finding(NEVER_MATCHES, row, *problem))
+        else:
+            usable.append((row, key))
+            if row.keyword.rule != "block" and (problem := _why_misfire(row.keyword, key, demand, everyday)):
+                findings.append(Finding(MAY_MISFIRE, row, *problem))
+    findings += _repeats(usable)
+    return sorted(
+        findings, key=lambda finding: (NEVER_MATCHES, DUPLICATE, TWO_CATEGORIES, MAY_MISFIRE).index(finding.kind)
+    )
+
+
+def _why_never(keyword: Keyword, key: str, demand: int) -> tuple[str, str] | None:
+    if not is_complete(keyword):
+        return (
+            f"It has no {'category' if keyword.keyword else 'keyword'}, so it is left out.",
+            "Fill it in, or delete the row.",
+        )
+    if not key:
+        return "It has no letter or digit, and separators are ignored.", "Use a spelling that has some."
+    if demand == NEVER:
+        return (
+            "A number of one or two digits never counts.",
+            f"Use a longer spelling, with {keyword.keyword} as its title.",
+        )
+    return None
+
+
+def _why_misfire(keyword: Keyword, key: str, demand: int, everyday: set[str]) -> tuple[str, str] | None:
+    longer = "Prefer a longer spelling with the same title"
+    if demand == NEEDS_TITLE_PLACE:
+        return (
+            "It is so short that it counts only first in a name, and there it tags any name that starts so.",
+            longer + ".",
+        )
+    if key in everyday:
+        strict = ", keep the rule names" if demand == TWO_HAN else ""
+        return "It is an everyday word.", f"{longer}{strict}, or add the phrases it misfires in with the rule block."
+    if keyword.keyword.isascii() and keyword.keyword.isalpha() and len(key) <= _SHORT_LATIN_WORD:
+        return "It is one short word, which other names will have too.", f"{longer}, or add blocking phrases."
+    return None
+
+
+def _repeats(rows: Sequence[tuple[Row, str]]) -> Iterator[Finding]:
+    spellings: dict[tuple[str, str], Row] = {}
+    homes: dict[tuple[str, str], Row] = {}
+    for row, key in rows:
+        keyword = row.keyword
+        first = spellings.setdefault((key, keyword.category), row)
+        if first is not row:
+            problem = f"It folds to the same as {first.keyword.keyword} ({first.place})."
+            yield Finding(DUPLICATE, row, problem, "Delete one: either matches both spellings.")
+        elif keyword.rule != "block":
+            firsts = [
+                homes.setdefault(name, row) for name in (("key", key), ("title", keyword.title or keyword.keyword))
+            ]
+            for other in [other for other in firsts if other.keyword.category != keyword.category][:1]:
+                problem = f"It is in {keyword.category}, and as {other.keyword.keyword} in {other.keyword.category} ({other.place})."
+                yield Finding(TWO_CATEGORIES, row, problem, "If both tags are not wanted, keep one category.")
+
+
+def _everyday_words() -> set[str]:
+    spec = importlib.util.find_spec("jieba")
+    dictionary = Path(spec.origin if spec and spec.origin else "").with_name("dict.txt")
+    entries = (line.split(" ") for line in dictionary.read_text(encoding="utf-8").splitlines())
+    # Names of people and other proper nouns are not everyday words, however frequent.
+    return {
+        word
+        for word, count, kind in entries
+        if int(count) >= _EVERYDAY_FREQUENCY and (len(word) < 3 or kind not in ("nr", "nz"))
+    }
