@@ -58,7 +58,8 @@ class FlinkEngine:
     def _jar(self) -> str:
         flink = self._flink
         artifact = f"org.apache.beam:beam-runners-flink-{flink.flink_version}-job-server:{beam.__version__}"
-        mend = f"Fetch it with `mvn dependency:copy -Dartifact={artifact} -DoutputDirectory=.`, and give --flink_job_server_jar."
+        command = f"mvn dependency:copy -Dartifact={artifact} -DoutputDirectory=."
+        mend = f"Fetch it with `{command}`, and give --flink_job_server_jar."
         jar = flink.flink_job_server_jar
         if jar and (named := _JAR_NAME.search(jar)):
             flink_matters = not self._is_embedded or self._version_was_given()

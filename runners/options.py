@@ -33,9 +33,11 @@ def parse_options(arguments: Sequence[str], own_flags: Collection[str]) -> Pipel
         if not argument.startswith("-"):
             if not previous.startswith("--") or "=" in previous:
                 raise FlagError(f"{argument!r} belongs to no flag. Quote a glob, or give --input once for each path.")
-        elif (name := argument.partition("=")[0].lstrip("-")) not in known or not argument.startswith("--"):
-            if not name[:1].isdigit() and not previous.startswith("--job_server_jvm"):
-                unknown.append(name)
+            continue
+        name = argument.partition("=")[0].lstrip("-")
+        is_value = name[:1].isdigit() or previous.startswith("--job_server_jvm")
+        if not is_value and (name not in known or not argument.startswith("--")):
+            unknown.append(name)
     for name in unknown:
         spelt = name.lower().replace("-", "_")
         near = difflib.get_close_matches(spelt, own_flags, 1, 0.75) or difflib.get_close_matches(spelt, known, 1, 0.85)

@@ -20,7 +20,8 @@ def offsets_of(lengths: Array) -> Array:
 def ranges(starts: Array, lengths: Array) -> Array:
     """Every index of every range, end to end."""
     offsets = offsets_of(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    indices: Array = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return indices
 
 
 def run_heads(values: Array) -> Array:
@@ -118,3 +119,10 @@ def lists_of(lengths: Array, values: pa.Array) -> pa.Array:
 def mask_of(booleans: pa.Array) -> Array:
     mask: Array = booleans.fill_null(False).to_numpy(zero_copy_only=False)
     return mask
+
+
+def nested(column: pa.Array, names: Sequence[str]) -> pa.Array:
+    """The field that the names lead to, through structs. A null on the way gives null."""
+    for name in names:
+        column = column.flatten()[column.type.get_field_index(name)]
+    return column

@@ -49,7 +49,7 @@ class JiebaSearch(Jieba):
     """Also gives the dictionary words of two and three characters inside each longer word."""
 
     def tokenize(self, text: str) -> list[str]:
-        tokens = []
+        tokens: list[str] = []
         for word in super().tokenize(text):
             for size in (2, 3):
                 if len(word) > size:

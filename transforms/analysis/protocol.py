@@ -29,7 +29,8 @@ def cuts_in(chinese: str, analyzer: Analyzer) -> Iterable[int]:
     """The offsets at which the analyzer's tokens start or end, in a run of Chinese characters."""
     if segment := getattr(analyzer, "segment", None):
         return accumulate(map(len, segment(chinese)))
-    cuts, start, end = [], -1, 0
+    cuts: list[int] = []
+    start, end = -1, 0
     for token in filter(None, analyzer.tokenize(chinese)):
         # Tokens follow one another, overlap (bigrams), or leave something out (stop words).
         found = end if chinese.startswith(token, end) else chinese.find(token, start + 1)

@@ -64,5 +64,5 @@ def category_names(categories: str | Mapping[object, str]) -> dict[str, str]:
         pairs = [re.split("[=＝]", entry, maxsplit=1) for entry in re.split("[,，]", categories) if entry.strip()]
         if not all(len(pair) == 2 and all(map(str.strip, pair)) for pair in pairs):
             raise PipelineError(f"--categories looks like 2=综艺,3=韩剧, not {categories!r}.")
-        categories = {number: name for number, name in pairs}
+        categories = {pair[0]: pair[1] for pair in pairs}
     return {category_text(number): category_text(name) for number, name in categories.items()}

@@ -51,14 +51,13 @@ def find_layout(
     """`sample` gives the file's first lines. It has one that is not blank."""
     usual = b"," if quoting else b"\t"
     choices = [spec.delimiter.encode()] if spec.delimiter else list(dict.fromkeys([usual, *_DELIMITERS[quoting]]))
-    readings = []
+    readings: list[_Reading] = []
     for delimiter in choices:
         if not readings or delimiter in readings[0].lines.text.data:
             readings.append(_Reading(sample, Dialect(delimiter, quoting)))
-    if not quoting and not spec.delimiter and max(reading.usual_count(1) for reading in readings) == 1:
-        # No tab at all: a spreadsheet may have saved it with another separator.
-        if len(fields) > 1 or fields[0] != 1:
-            readings += [_Reading(sample, Dialect(delimiter, True)) for delimiter in (b",", b";")]
+    has_no_tab = not quoting and not spec.delimiter and max(reading.usual_count(1) for reading in readings) == 1
+    if has_no_tab and list(fields) != [1]:  # a spreadsheet may have saved it with another separator
+        readings += [_Reading(sample, Dialect(delimiter, True)) for delimiter in (b",", b";")]
     if any(isinstance(field, str) for field in fields):
         return _by_header(readings, fields)
     return _by_counts(readings, fields, spec.header)

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.json
 
 from transforms import limits
-from transforms.arrays import Array, Spans, flat
+from transforms.arrays import Array, Spans, flat, nested
 from transforms.errors import PipelineError
 from transforms.records.model import text_array
 from transforms.records.rows import Fields, Lines
@@ -59,7 +58,7 @@ class JsonLines:
             table.validate(full=True)
         except (ValueError, KeyError, TypeError):
             return None
-        columns = [pc.struct_field(flat(table[first]), rest) for first, *rest in paths]
+        columns = [nested(flat(table[first]), rest) for first, *rest in paths]
         if (
             len(table) != len(text.starts)
             or len(text.starts) != text.data.count(b"\n")

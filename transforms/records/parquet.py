@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from transforms import limits
-from transforms.arrays import Spans
+from transforms.arrays import Spans, nested
 from transforms.errors import PipelineError
 from transforms.records.rows import Fields, Rows, to_utf8, undecodable_reason
 from transforms.records.spec import Field, InputSpec, MissingFieldError, find_name
@@ -45,7 +45,8 @@ def _route(field: Field, schema: pa.Schema, path: str) -> list[str]:
         steps = schema.names[field - 1 : field] or [str(field)]
     else:
         steps = [field] if field in schema.names else field.split(".")
-    route, kind = [], pa.struct(schema)
+    route: list[str] = []
+    kind = pa.struct(schema)
     for step in steps:
         names = [child.name for child in kind] if pa.types.is_struct(kind) else []
         if (index := find_name(step, names, path)) is None:
@@ -64,7 +65,7 @@ def _as_json(batch: pa.RecordBatch, row: int) -> bytes:
 def _fields(batch: pa.RecordBatch, routes: dict[Field, list[str]], rows: Rows, spec: InputSpec) -> Fields:
     fields, undecodable = {}, np.zeros(len(batch), bool)
     for field, (first, *rest) in routes.items():
-        column = pc.struct_field(batch[first], rest)
+        column = nested(batch[first], rest)
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
         if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):  # as Impala stores strings

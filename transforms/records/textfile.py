@@ -11,9 +11,9 @@ import numpy as np
 from transforms import limits
 from transforms.arrays import Array, Spans
 from transforms.errors import PipelineError
-from transforms.records.wrong_encoding import check_first_lines, check_later_lines, check_start
 from transforms.records.rows import Lines, is_utf8
 from transforms.records.streams import is_wide, read_chunks
+from transforms.records.wrong_encoding import check_first_lines, check_later_lines, check_start
 
 # Gives the offsets of the line breaks that end a record; is told whether the data is the last of the file.
 Breaks = Callable[[bytes, bool], Array]

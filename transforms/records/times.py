@@ -1,5 +1,6 @@
 """Reading times as logs spell them."""
 
+import contextlib
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -103,13 +104,12 @@ class Clock:
         if pc.all(pc.ascii_is_decimal(values)).as_py():
             widths = pc.unique(pc.binary_length(values.drop_null())).to_pylist()
             return pc.multiply(values.cast(pa.int64()), 10 ** (13 - widths[0])) if widths in ([10], [13]) else None
-        for rewrite in (lambda same: same, _as_iso):
+        for dashed in (values[:1], pc.replace_substring(values[:1], "/", "-")):
             for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
-                try:
-                    rewrite(values[:1]).cast(kind)  # a cast that fails is slow, so one value goes first
-                    return self._in_one_go(rewrite(values).cast(kind))
-                except pa.ArrowInvalid:
-                    continue
+                with contextlib.suppress(pa.ArrowInvalid):
+                    dashed.cast(kind)  # a cast that fails is slow, so one value goes first
+                    spelt = values if dashed.equals(values[:1]) else pc.replace_substring(values, "/", "-")
+                    return self._in_one_go(spelt.cast(kind))
         return None
 
     def _localise(self, naive: pa.Array) -> pa.Array:
@@ -121,10 +121,6 @@ class Clock:
         starts = np.clip(quarters.to_numpy() * _QUARTER_HOUR, _EARLIEST, _LATEST).astype("datetime64[ms]").tolist()
         offsets = pa.array([(zone.utcoffset(start) or timedelta()) // _MILLISECOND for start in starts], pa.int64())
         return pc.subtract(instants, offsets.take(pa.array(numbers, mask=numbers < 0)))
-
-
-def _as_iso(values: pa.Array) -> pa.Array:
-    return pc.replace_substring(values, "/", "-")
 
 
 def _read(text: str, source: str) -> datetime:

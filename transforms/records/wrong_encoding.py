@@ -22,7 +22,7 @@ def check_start(path: str, start: bytes, encoding: str) -> None:
 
 
 def check_first_lines(lines: Lines, encoding: str) -> None:
-    if len(lines.rejects) >= min(10, np.count_nonzero(lines.text.ends - lines.text.starts) + 1):
+    if len(lines.rejects) >= min(10, int(np.count_nonzero(lines.text.ends - lines.text.starts)) + 1):
         _stop_unless_outnumbered(lines, encoding)
 
 

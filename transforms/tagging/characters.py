@@ -74,7 +74,8 @@ class _SourceMap:
 
 
 def _apply(text: str, edits: list[Edit]) -> str:
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for start, end, replacement in edits:
         pieces += (text[done:start], replacement)
         done = end

@@ -11,14 +11,15 @@ from transforms.tagging.folding import Folded
 from transforms.tagging.lexicon import JUMPS_ANYWHERE, NEEDS_TITLE_PLACE, TWO_HAN, Lexicon, gap_bits
 from transforms.tagging.scan import Candidates
 
-DESCRIPTORS_BEFORE = (
+_BEFORE = (
     "韩剧 日剧 美剧 英剧 泰剧 港剧 台剧 网剧 短剧 国产剧 电视剧 连续剧 综艺 真人秀 电影 影片 动画 动画片 动漫 新番 "
     "纪录片 剧场版 高清 超清 蓝光 国语 粤语"
-).split()
-DESCRIPTORS_AFTER = (
+)
+_AFTER = (
     "全集 合集 国语 粤语 韩语 日语 英语 双语 中字 中英 字幕 高清 超清 蓝光 完整版 未删减 剧场版 电影版 电视剧 "
     "特别篇 番外 大结局 完结 花絮 预告 上集 下集 上部 下部 在线观看"
-).split()
+)
+DESCRIPTORS_BEFORE, DESCRIPTORS_AFTER = _BEFORE.split(), _AFTER.split()
 _ENDS_IN_DESCRIPTOR = re.compile(f"(?:{'|'.join(DESCRIPTORS_BEFORE)})$")
 _STARTS_WITH_DESCRIPTOR = re.compile(
     "|".join([*DESCRIPTORS_AFTER, "[第全][0-9零〇一二两三四五六七八九十百千]+[季集期部话回]"])

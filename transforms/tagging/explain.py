@@ -1,6 +1,7 @@
 """Why each keyword did or did not match one text. It asks the matcher's own conditions."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +58,7 @@ _REFUSALS = {
     "word edge": Refusal(
         3,
         "it starts or ends inside a Chinese word",
-        "If that word is a title too, add it as a keyword. " + _LONGER_FORM,
+        "If the longer text names this show, add it as a keyword with its title.",
     ),
     "title place": Refusal(
         4, "a keyword this short counts only first in a name, or first after its [group]", _LONGER_FORM
@@ -75,7 +76,7 @@ def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str) -> E
     matcher = Matcher(Lexicon(table), analyzer, match)
     folded = matcher.folder.fold(text_array([text]))
     edges = [0, *np.flatnonzero(~folded.joined[1 : len(folded)]) + 1, len(folded)]
-    words = [decode_symbols(folded.symbols[start:end]) for start, end in zip(edges, edges[1:], strict=False)]
+    words = [decode_symbols(folded.symbols[start:end]) for start, end in pairwise(edges)]
     tokens = [token for word in words for token in analyzer.tokenize(word)]
     losses = [*_lost_candidates(folded, matcher, analyzer), *_lost_numbers(text, "".join(words), table)]
     return Explanation(" ".join(words), tokens, matches_by_text(matcher, [text])[0], losses)

@@ -87,7 +87,8 @@ def _repeats(rows: Sequence[tuple[Row, str]]) -> Iterator[Finding]:
                 homes.setdefault(name, row) for name in (("key", key), ("title", keyword.title or keyword.keyword))
             ]
             for other in [other for other in firsts if other.keyword.category != keyword.category][:1]:
-                problem = f"It is in {keyword.category}, and as {other.keyword.keyword} in {other.keyword.category} ({other.place})."
+                elsewhere = f"as {other.keyword.keyword} in {other.keyword.category} ({other.place})"
+                problem = f"It is in {keyword.category}, and {elsewhere}."
                 yield Finding(TWO_CATEGORIES, row, problem, "If both tags are not wanted, keep one category.")
 
 
