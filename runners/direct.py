@@ -30,7 +30,7 @@ class DirectEngine:
         else:
             self.workers = min(usable_cores(), useful_workers)
         direct.direct_num_workers = self.workers
-        direct.direct_running_mode = None
+        direct.direct_running_mode = "in_memory"  # the one mode that leaves the choice of workers to us
 
     def run(self, build: Build, tick: Callable[[], None]) -> None:
         with LocalWorkers(self.workers, self._options) as workers, listening_on_loopback():

@@ -100,15 +100,14 @@ def statistics_of(tally: Tally, lexicon: Lexicon, suggestions: pa.Table | None, 
     unused = lexicon.rules != RULES.index("block")
     unused[list(counters["entries"])] = False
     never_hit = pa.table({"category": lexicon.category_names.take(lexicon.category_ids), "keyword": lexicon.keywords})
-    never_hit = never_hit.filter(unused)
-    first = pc.select_k_unstable(never_hit, _LISTED_KEYWORDS, [(name, "ascending") for name in never_hit.column_names])
+    never_hit = never_hit.filter(unused).sort_by([(name, "ascending") for name in never_hit.column_names])
     return {
         "format_version": VERSION,
         "users": largest_first(counters["users"]),
         "labels": largest_first(counters["labels"]),
         "days": days,
         "top_titles": top_titles,
-        "never_hit": {"count": len(never_hit), "keywords": never_hit.take(first).to_pylist() if len(never_hit) else []},
+        "never_hit": {"count": len(never_hit), "keywords": never_hit[:_LISTED_KEYWORDS].to_pylist()},
         "suggestions": None if suggestions is None else suggestions[:_LISTED_SUGGESTIONS].to_pylist(),
         "sampled_one_in": sampling_step,
     }

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
 
@@ -54,27 +55,22 @@ def decode_table(data: bytes, path: str, encoding: str) -> str:
 
 
 def _delimited_rows(text: str, path: str) -> Iterator[Row]:
-    def rows_by(delimiter: str, source: str) -> Iterator[tuple[int, Cells]]:
-        quoting = delimiter != "\t" or path.lower().endswith(".csv")
-        reader = csv.reader(
-            io.StringIO(source, newline=""),
-            delimiter=delimiter,
-            quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
-            skipinitialspace=True,
-        )
+    first_lines = text.lstrip()[: 1 << 15].splitlines()
+    delimiter = max("\t;,", key=lambda choice: sum(choice in line for line in first_lines))
+    quoting: Any = csv.QUOTE_MINIMAL if delimiter != "\t" or path.lower().endswith(".csv") else csv.QUOTE_NONE
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+
+    def numbered() -> Iterator[tuple[int, Cells]]:
+        number = 1
         try:
-            for line, cells in ((reader.line_num, cells) for cells in reader):
-                if source is text and any(cell.count("\n") > 1 and delimiter in cell for cell in cells):
-                    raise csv.Error("a quote on an earlier line is never closed")
-                yield line, [unguarded(cell) for cell in cells]
+            for cells in reader:
+                yield number, list(map(unguarded, cells))
+                number = reader.line_num + 1
         except csv.Error as error:
-            if source is text:
-                raise PipelineError(f"{path}, line {reader.line_num}: {error}.") from None
+            raise PipelineError(f"{path}, line {number}: {error}. A quote may be out of place.") from None
 
-    def lines_split_by(delimiter: str) -> int:
-        return sum(len(cells) > 1 for _, cells in rows_by(delimiter, text.lstrip()[: 1 << 15] + "\n"))
-
-    return _table_rows(rows_by(max("\t;,", key=lines_split_by), text), f"{path}, line")
+    return _table_rows(numbered(), f"{path}, line")
 
 
 def _header_of(rows: Iterable[tuple[int, Cells]]) -> tuple[int, Cells, dict[str, int]] | None:

@@ -54,16 +54,19 @@ class Lines(Rows):
         self.text = self.text.take(~mask)
 
     def drop_blank(self, fillers: bytes = b"") -> None:
-        """Drop the lines that hold only white space and `fillers`."""
+        if (blank := self.blank(fillers)).any():
+            self.drop(blank)
+
+    def blank(self, fillers: bytes = b"") -> Array:
+        """Which lines hold only white space and `fillers`."""
         blanks = b" \t\r\x1a" + fillers
         is_blank = np.zeros(256, bool)
         is_blank[list(blanks)] = True
         data = np.frombuffer(self.text.data or b" ", np.uint8)
-        blank = self.text.starts == self.text.ends
+        blank: Array = self.text.starts == self.text.ends
         doubtful = is_blank[data.take(self.text.starts, mode="clip")] & is_blank[data.take(self.text.ends - 1)] & ~blank
         blank[doubtful] = [not line.strip(blanks) for line in self.text.take(doubtful).pieces()]
-        if blank.any():
-            self.drop(blank)
+        return blank
 
 
 class Decoded(NamedTuple):

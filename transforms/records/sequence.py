@@ -43,6 +43,8 @@ def read_sequence_file(
                 _as_text(reader, chunk.keys, reader.header.key_class, chunk.positions), spec.encoding
             )
             lines.refuse(undecodable[lines.indices], "its key is " + undecodable_reason(spec.encoding))
+        if parse:  # unlike an empty line, an empty value is a record, and must be accounted for
+            lines.refuse(lines.blank(), "its value is empty")
         fields = parse(lines) if parse else {}
         if whole & set(spec.fields):
             fields |= dict.fromkeys(whole, lines.text.strings())

@@ -1,0 +1,31 @@
+import os
+
+import hypothesis
+import pytest
+
+# Before any client is imported: they would otherwise probe a metadata address.
+os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+pytest_plugins = ["tests.support.servers"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome, report.longrepr = "failed", f"Under CI a skip is a failure. {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder that has a small keyword table, k.tsv."""
+    monkeypatch.chdir(tmp_path)
+    table = "奔跑吧兄弟\t综艺\n跑男\t综艺\t奔跑吧兄弟\nRunning Man\t综艺\n太阳的后裔\t韩剧\n来自星星的你\t韩剧\n"
+    (tmp_path / "k.tsv").write_text(table, encoding="utf-8")
+    return tmp_path

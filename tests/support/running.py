@@ -1,0 +1,77 @@
+"""Running the product as a user does, and reading what it wrote."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from transforms.records.reader import check_fields, find_cuts, read_piece
+from transforms.records.spec import InputSpec
+from transforms.records.work import Pack, cut
+from transforms.storage.listing import list_files
+
+COMMAND = [sys.executable, "-m", "beam_pipeline"]
+TAG = ("--input=log.tsv", "--keywords=k.tsv", "--user_field=1", "--text_field=2", "--output=out")
+
+
+def cli(*words, status=0, env=None, **settings):
+    environment = os.environ | (env or {})
+    done = subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, env=environment, **settings)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr or "--debug" in words
+    return done
+
+
+def error_of(*words, status=1, **settings):
+    message = cli(*words, status=status, **settings).stderr
+    assert message.count("\n") == 1, message
+    return message
+
+
+def write(path, content):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def json_lines(data):
+    return [json.loads(line) for line in data.splitlines() if line]
+
+
+def rows(dataset, folder="out"):
+    return [row for part in sorted(Path(folder, dataset).glob("part-*")) for row in json_lines(part.read_bytes())]
+
+
+def summary(folder="out"):
+    totals = json.loads(Path(folder, "summary.json").read_bytes())
+    if totals["job"] == "tag":
+        assert totals["records_read"] == sum(totals[f"records_{kind}"] for kind in ("tagged", "untagged", "rejected"))
+    assert Path(folder, "_SUCCESS").exists()
+    return totals
+
+
+def result(folder):
+    """What must be the same on every runner."""
+    datasets = ("tagged", "profiles", "rejects", "tokenized-documents")
+    return summary(folder), [sorted(rows(name, folder), key=json.dumps) for name in datasets]
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def read(*paths, shares=1, **settings):
+    """The records and rejects of files, each read in that many pieces, with no pipeline."""
+    spec = InputSpec.of(map(str, paths), **settings)
+    files = list_files(spec.inputs)
+    check_fields(files, spec)
+    items = [item for file in files for item in cut(Pack([file], shares), lambda *at: find_cuts(spec, *at))]
+    batches = [batch for item in items for piece in item for batch in read_piece(piece, spec)]
+    return [row for batch in batches for row in batch.records()], [row for batch in batches for row in batch.rejects]
+
+
+def log_text(count, users=50):
+    names = ["奔跑吧兄弟.E{}.mp4", "太阳的后裔{}.mkv", "报告{}.docx", "Running.Man.{}.mp4", "来自星星的你第{}集.mp4"]
+    return "".join(f"u{n % users}\t/d{n}/{names[n * 7 // 3 % 5].format(n % 40)}\n" for n in range(count))

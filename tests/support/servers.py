@@ -1,0 +1,130 @@
+"""Real servers on loopback."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import psutil
+import pymongo
+import pytest
+
+from tests.support.tools import conda_program, java
+
+PASSWORD = "s3cr3t-Kx9"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return outcome
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextlib.contextmanager
+def serving(command, port, folder, env=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "server.log", "wb") as log:
+        environment = os.environ | (env or {})
+        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=folder, env=environment)
+    try:
+        wait_for(lambda: listens(port) or process.poll() is not None)
+        assert process.poll() is None, (folder / "server.log").read_text()[-2000:]
+        yield process
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for member in [*process.children(recursive=True), process]:
+                member.kill()
+        process.wait()
+
+
+def mongo_server(folder, port, *flags, program="mongod"):
+    storage = ["--dbpath", folder, "--wiredTigerCacheSizeGB", "0.25"] if program == "mongod" else []
+    address = ["--bind_ip", "127.0.0.1", "--port", port, "--nounixsocket"]
+    return serving([conda_program(program, "mongodb"), *address, *storage, *flags], port, folder)
+
+
+class Mongo:
+    """A fresh database, with the users `reader` and `writer`."""
+
+    def __init__(self, port):
+        self.port = port
+        self.db = pymongo.MongoClient("127.0.0.1", port, username="root", password=PASSWORD)["d" + uuid.uuid4().hex]
+        self.db.command("createUser", "reader", pwd=PASSWORD, roles=["read"])
+        self.db.command("createUser", "writer", pwd=PASSWORD, roles=["readWrite"])
+
+    def uri(self, user="reader", password=PASSWORD):
+        return f"mongodb://{user}{':' + password if password else ''}@127.0.0.1:{self.port}/{self.db.name}"
+
+
+@pytest.fixture(scope="session")
+def mongo_port(tmp_path_factory):
+    port = free_port()
+    with mongo_server(tmp_path_factory.mktemp("mongo"), port, "--auth"):
+        with pymongo.MongoClient("127.0.0.1", port) as client:
+            client.admin.command("createUser", "root", pwd=PASSWORD, roles=["root"])
+        yield port
+
+
+@pytest.fixture
+def mongo(mongo_port):
+    database = Mongo(mongo_port)
+    yield database
+    database.db.client.close()
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """Like the two below: a root URL, Beam's flags for it, and the environment that a job needs."""
+    import boto3
+
+    ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}
+    flags = [f"-{name}.port={port}" for name, port in ports.items()]
+    flags += [f"-{name}.port.grpc={free_port()}" for name in ports]
+    settings = ["-s3.port.iceberg=0", "-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=20"]
+    command = [conda_program("weed", "seaweedfs"), "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
+    keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": PASSWORD, "AWS_DEFAULT_REGION": "us-east-1"}
+    with serving([*command, *flags, *settings], ports["s3"], tmp_path_factory.mktemp("s3"), keys):
+        endpoint = f"http://127.0.0.1:{ports['s3']}"
+        login = {"aws_access_key_id": "test", "aws_secret_access_key": PASSWORD, "region_name": "us-east-1"}
+        boto3.client("s3", endpoint_url=endpoint, **login).create_bucket(Bucket="bucket")
+        yield "s3://bucket", [f"--s3_endpoint_url={endpoint}"], keys
+
+
+@pytest.fixture(scope="module")
+def gcs(tmp_path_factory):
+    port = free_port()
+    emulator = Path(sys.executable).with_name("gcp-storage-emulator")
+    command = [emulator, "start", "--host=127.0.0.1", f"--port={port}", "--in-memory", "--default-bucket=bucket"]
+    with serving(command, port, tmp_path_factory.mktemp("gcs")):
+        yield "gs://bucket", ["--no_auth", "--project=test"], {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}"}
+
+
+@pytest.fixture(scope="module")
+def hdfs(tmp_path_factory):
+    port, folder = free_port(), tmp_path_factory.mktemp("hdfs")
+    with serving(java("hadoop", "MiniHdfs", folder, port), port, folder):
+        wait_for(lambda: "ready" in (folder / "server.log").read_text().split())
+        yield "hdfs:///data", ["--hdfs_host=127.0.0.1", f"--hdfs_port={port}", "--hdfs_user=test"], {}
+
+
+def run(command, **settings):
+    done = subprocess.run(list(map(str, command)), capture_output=True, **settings)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")[-3000:]
+    return done.stdout

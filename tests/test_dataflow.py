@@ -1,0 +1,110 @@
+import json
+import os
+import re
+import sys
+import zipfile
+
+import pytest
+from google.cloud.dataflow_v1beta3 import TemplateMetadata
+
+from beam_pipeline.cli.parser import parse
+from runners.flex_template import DEPLOY
+from tests.support.graphs import run_staged, searchable
+from tests.support.running import TAG, cli, error_of, files_in, log_text, result, write
+from tests.support.servers import PASSWORD, run
+
+LAUNCHER = (
+    "--runner=DataflowRunner",
+    "--project=demo-project",
+    "--region=us-central1",
+    "--job_name=test",
+    "--staging_location=launch/stage",
+    "--temp_location=launch/tmp",
+    "--template_location=launch/job.json",
+)
+
+
+def launch(*parameters, **environment):
+    """As the Flex launcher does: the script, the template's parameters, and its own flags."""
+    return run([sys.executable, DEPLOY / "launch.py", *parameters, *LAUNCHER], env=os.environ | environment)
+
+
+def test_a_staged_tag_job_equals_a_direct_one_and_holds_no_secret(here, mongo, monkeypatch):
+    write("log.tsv", log_text(9000) + "short\n")
+    cli("keywords", "import", "k.tsv", mongo.uri("writer"))
+    monkeypatch.setenv("MONGO_PASSWORD", PASSWORD)
+    flags = [*TAG, f"--keywords={mongo.uri(password='')}", "--keywords_password=env:MONGO_PASSWORD"]
+    flags += ["--hash_users=env:MONGO_PASSWORD", "--max_num_workers=2"]
+    printed = launch("--job=tag", *flags, "--min_titles=", "--overwrite=false", "--debug")
+    assert b"Nothing has run" in printed and not (here / "out").exists()
+    run_staged("launch/job.json")
+    cli(*flags, "--output=direct")
+    assert result("out") == result("direct")
+    everything = [printed, *files_in("launch").values(), *files_in("out").values()]
+    assert any(
+        b"MONGO_PASSWORD" in searchable(data) for name, data in files_in("launch").items() if name.endswith(".pb")
+    )
+    assert not any(PASSWORD.encode() in searchable(data) for data in everything)
+    (wheel,) = here.glob("launch/stage/**/beam_pipeline-*.whl")
+    assert "transforms/tagging/matcher.py" in zipfile.ZipFile(wheel).namelist()
+
+
+def test_a_staged_tokenize_job_lists_its_input_when_it_runs(here):
+    flags = ["--job=tokenize", "--input=docs", "--input_format=files", "--output_format=jsonl"]
+    launch(*flags, "--output=out", BEAM_PIPELINE_IMAGE="example.invalid/image")
+    assert "example.invalid/image" in (here / "launch/job.json").read_text() and not list(here.glob("launch/**/*.whl"))
+    for number in range(30):
+        write(f"docs/{number}.txt", f"第{number}份文档")
+    run_staged("launch/job.json")
+    cli(*flags, "--output=direct")
+    assert result("out") == result("direct")
+
+
+@pytest.mark.parametrize(
+    ("flags", "mend"),
+    [
+        ([*LAUNCHER, f"--keywords=mongodb://u:{PASSWORD}@127.0.0.1/db"], "--keywords_password=env:NAME"),
+        ([*LAUNCHER, f"--profiles_to=mongodb://u:{PASSWORD}@127.0.0.1/db"], "--profiles_password=env:NAME"),
+        ([*LAUNCHER, f"--keywords=mongodb://127.0.0.1/db?tlsCertificateKeyFilePassword={PASSWORD}"], "secret"),
+        (["--runner=FlinkRunner", f"--s3_secret_access_key={PASSWORD}"], "AWS_SECRET_ACCESS_KEY"),
+        (["--runner=DataflowRunner", "--project=p"], "--region and --temp_location"),
+        (["--runner=DataflowRunner", "--project=p", "--region=r", "--temp_location=tmp"], "cannot open"),
+    ],
+)
+def test_what_a_remote_runner_refuses(here, flags, mend):
+    message = error_of(*TAG, *flags, status=2)
+    assert mend in message and PASSWORD not in message
+
+
+def test_the_metadata_suits_google_and_our_parser():
+    text = cli("template", "metadata").stdout
+    assert text == (DEPLOY / "metadata.json").read_text(encoding="utf-8"), "regenerate it with `template metadata`"
+    parameters = TemplateMetadata.from_json(text).parameters
+    assert len(parameters) > 30
+    for parameter in parameters:
+        assert re.fullmatch("[a-z_]+", parameter.name) and parameter.label and parameter.help_text
+        values = [
+            v
+            for v in re.findall(r"[a-z]+|1", f"{parameter.regexes}1")
+            if all(re.match(r, v) for r in parameter.regexes)
+        ]
+        for value in values:
+            assert any(accepts(job, parameter.name, value) for job in ("tag", "tokenize")), (parameter.name, value)
+        assert values
+
+
+def accepts(job, name, value):
+    try:
+        return not parse([f"--job={job}"] * (name != "job") + [f"--{name}={value}"]).beam_flags
+    except Exception:
+        return False
+
+
+def test_the_build_can_only_print_its_steps(here):
+    flags = ["--image=example.invalid/a b", "--template=gs://bucket/t.json", "--folder=context", "--dry_run"]
+    build, publish = cli("template", "build", *flags).stdout.splitlines()
+    assert build.startswith("gcloud builds submit") and "'--tag=example.invalid/a b'" in build
+    assert publish.startswith("gcloud dataflow flex-template build gs://bucket/t.json")
+    context = files_in("context")
+    assert {"Dockerfile", "launch.py", "metadata.json"} < context.keys() and json.loads(context["metadata.json"])
+    assert b"ARG IMAGE=example.invalid/a b\n" in context["Dockerfile"]

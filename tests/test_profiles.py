@@ -1,0 +1,157 @@
+import hmac
+import json
+import os
+import shutil
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beam_pipeline import CategoryProfile, Match, Profile, TaggedRecord
+from tests.support.running import TAG, cli, error_of, files_in, log_text, result, rows, summary, write
+from tests.support.servers import PASSWORD
+from transforms.profiles.counts import Counts, merge
+from transforms.profiles.profile import Thresholds, counts_of, profile_batch, profiles_in
+
+TIMED = (*TAG, "--time_field=3")
+matches = st.builds(
+    Match, st.just("k"), st.sampled_from("abcdefg"), st.sampled_from(["x", "x y", "韩剧"]), st.just(0), st.just(1)
+)
+moments = st.none() | st.integers(0, 99).map(lambda hours: datetime(2026, 10, 1, tzinfo=UTC) + timedelta(hours=hours))
+records = st.builds(
+    TaggedRecord,
+    st.just(""),
+    st.just([]),
+    st.lists(matches, max_size=3),
+    st.sampled_from([None, "u", "v", "007"]),
+    time=moments,
+)
+
+
+def slow_profile(user, theirs, thresholds):
+    categories = []
+    for category in {match.category for record in theirs for match in record.matches}:
+        hits = [record for record in theirs if any(match.category == category for match in record.matches)]
+        titles = Counter(title for hit in hits for title in {m.title for m in hit.matches if m.category == category})
+        times = [hit.time for hit in hits if hit.time] or [None]
+        top = sorted(titles, key=lambda title: (-titles[title], title))[:5]
+        categories.append(
+            CategoryProfile(category, len(hits), len(titles), len(hits) / len(theirs), top, min(times), max(times))
+        )
+    categories.sort(key=lambda one: (-one.records, one.category))
+    least, share = thresholds.min_titles, thresholds.min_share
+    labels = [one.category for one in categories if min(one.titles, one.records) >= least and one.share >= share]
+    return Profile(user, len(theirs), labels, categories)
+
+
+@given(st.lists(st.lists(records, max_size=12), min_size=1, max_size=4), st.integers(1, 3), st.floats(0, 1))
+def test_profiles_are_exact_however_the_records_are_shared_out(batches, min_titles, min_share):
+    thresholds, everything = Thresholds(min_titles, min_share), [record for batch in batches for record in batch]
+    buckets = {}
+    for batch in batches:
+        for bucket, part in counts_of(batch).by_bucket(2):
+            buckets.setdefault(bucket, []).append(Counts.from_bytes(part.to_bytes()))
+    found = [profile for parts in buckets.values() for profile in profiles_in(profile_batch(merge(parts), thresholds))]
+    users = sorted({record.user for record in everything if record.user and record.matches})
+    assert sorted(found) == [slow_profile(u, [r for r in everything if r.user == u], thresholds) for u in users]
+
+
+def test_a_user_with_half_of_all_rows_sends_only_a_few_counts():
+    hit = TaggedRecord("", [], [Match("k", "t", "c", 0, 1)], "hot")
+    assert len(counts_of([hit] * 50_000)) == 3
+
+
+def test_forty_episodes_are_one_show_and_a_stray_file_is_no_label(here):
+    episodes = [f"fan\t{name}{n}.mp4\t2026-10-{n + 1:02}" for n in range(20) for name in ("跑男", "奔跑吧兄弟")]
+    others = ["fan\t太阳的后裔.mp4\t", "fan\t来自星星的你.mp4\t", "stray\t太阳的后裔 来自星星的你.mp4\t"]
+    write("log.tsv", "\n".join(episodes + others))
+    cli(*TIMED, "--min_share=0.04")
+    fan, stray = rows("profiles")
+    assert fan["labels"] == ["韩剧"] and stray["labels"] == []
+    assert fan["categories"][0] == {
+        "category": "综艺",
+        "records": 40,
+        "titles": 1,
+        "share": 40 / 42,
+        "top_titles": ["奔跑吧兄弟"],
+        "first_seen": "2026-10-01T00:00:00Z",
+        "last_seen": "2026-10-20T00:00:00Z",
+    }
+
+
+def test_rows_outside_the_period_or_of_another_kind_are_untagged(here):
+    names = [
+        "early.mp4\t2026-09-30 23:59",
+        "in.MKV\t2026-10-01",
+        "novel.txt\t2026-10-01",
+        "late.mp4\t2026-10-02",
+        "none.mp4\t",
+    ]
+    write("log.tsv", "".join(f"u\t跑男 {name}\n" for name in names))
+    cli(*TIMED, "--since=2026-10-01", "--until=2026/10/2", "--timezone=Asia/Shanghai", "--extensions=video")
+    assert [row["text"] for row in rows("tagged")] == ["跑男 in.MKV"]
+    assert [summary()[f"records_{kind}"] for kind in ("untagged", "outside_period", "other_extension")] == [4, 3, 1]
+
+
+def test_merging_equals_one_run_over_all_and_notices_what_was_counted(here):
+    lines = [f"{line}\t{1790813100 + n}\n" for n, line in enumerate(log_text(9000, users=700).splitlines())]
+    write("day1.tsv", "".join(lines[:3000]) + "quiet\t报告\t\n")
+    write("day2.tsv", "".join(lines[3000:]) + "quiet\t跑男\t\n")
+    flags = [*TIMED[1:-2], "--time_field=3"]
+    cli(*flags, "--input=day*.tsv", "--output=both")
+    cli(*flags, "--input=day1.tsv", "--output=one", "--direct_num_workers=2")
+    os.rename("day1.tsv", "day1-rotated.tsv")
+    done = cli(*flags, "--input=day*.tsv", "--merge_with=one", "--output=two", "--direct_num_workers=3")
+    assert "already counted" in done.stderr and "day1-rotated.tsv" in done.stderr
+    assert result("two")[1][1] == result("both")[1][1] and summary("two")["records_read"] == 6001
+
+    write("k.tsv", "侣行\t综艺\n")
+    done = cli(*flags, "--input=day2.tsv", "--merge_with=two", "--output=three")
+    assert "different keyword snapshot" in done.stderr and result("three")[1][1] == result("both")[1][1]
+
+    write("day2.tsv", (here / "day2.tsv").read_bytes() + b"u\tmore\t\n")
+    assert "has grown" in error_of(*flags, "--input=day2.tsv", "--merge_with=two", "--output=x")
+    assert "holds the input" in error_of(*flags, "--input=day2.tsv", "--merge_with=two", "--output=two", "--overwrite")
+
+
+def test_state_that_cannot_be_trusted_is_refused(here):
+    write("log.tsv", log_text(10))
+    cli(*TAG)
+    manifest = json.loads((here / "out/state/manifest.json").read_bytes())
+    for change, message in (
+        ({"format_version": 2}, "version 2"),
+        ({"parts": 2}, "should have 2"),
+        ({"user_key": "x"}, "hash_users"),
+    ):
+        shutil.copytree("out", "old", dirs_exist_ok=True)
+        write("old/state/manifest.json", json.dumps(manifest | change))
+        assert message in error_of(*TAG, "--merge_with=old", "--output=new")
+
+
+def test_profiles_are_upserted_by_user(here, mongo):
+    write("log.tsv", log_text(500))
+    for _ in range(2):
+        cli(*TAG, "--overwrite", f"--profiles_to={mongo.uri('writer')}")
+    assert list(mongo.db.user_profile.find({}, {"_id": False}).sort("_id")) == rows("profiles")
+    assert "not authorized" in error_of(*TAG, "--overwrite", f"--profiles_to={mongo.uri('reader')}")
+
+
+def test_privacy(here):
+    write(
+        "log.tsv",
+        "".join(f"alice{n}\t/私密相册/跑男{n}.mp4\nalice{n}\t/私密相册/x.jpg\n" for n in range(5))
+        + "alice9 私密相册\n",
+    )
+    cli(*TAG, "--hash_users=env:KEY", env={"KEY": PASSWORD})
+    assert hmac.digest(PASSWORD.encode(), b"alice0", "sha256").hex() in [
+        profile["user"] for profile in rows("profiles")
+    ]
+    assert not any(word.encode() in data for word in ("alice", PASSWORD) for data in files_in("out").values())
+    assert list(rows("rejects")[0]) == ["source", "position", "reason"]
+
+    cli(*TAG, "--no_tagged", "--overwrite")
+    assert not any("私密".encode() in data or b".mp4" in data for data in files_in("out").values())
+    assert len(rows("profiles")) == 5 and not {"tagged", "suggestions.tsv"} & set(os.listdir("out"))
+    assert "私密" not in error_of(*TAG, "--no_tagged", "--overwrite", "--max_rejected=0")
+    assert "env:UNSET is empty or not set" in error_of(*TAG, "--hash_users=env:UNSET", "--overwrite")
