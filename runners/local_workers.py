@@ -86,6 +86,8 @@ def _work(orders: Connection, settings: dict[str, Any], silenced_level: int) -> 
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     end_with_parent()
     logging.disable(silenced_level)
+    if silenced_level:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (Beam prints each failure here, as well as reporting it)
     keep_freed_memory()
     FileSystems.set_options(PipelineOptions.from_dictionary(settings))
     address, worker_id = orders.recv()

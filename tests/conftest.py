@@ -11,6 +11,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
+pytest.register_assert_rewrite("tests.support")
 pytest_plugins = ["tests.support.servers"]
 
 

@@ -72,7 +72,7 @@ def test_aliases_rules_and_blocking_phrases():
 
 
 def test_a_keyword_in_two_categories_yields_both():
-    assert categories([("琅琊榜", "古装"), ("瑯琊榜", 2.0)], "琅琊榜01.mp4") == ["2", "古装"]
+    assert categories([("琅琊榜", "古装"), ("琅琊榜", 2.0)], "琅琊榜01.mp4") == ["2", "古装"]
 
 
 def test_bad_settings_are_named():

@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import sys
+import threading
 import traceback
 import warnings
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from typing import NoReturn
 
 from beam_pipeline.cli.parser import parse
 from runners.engine import FlagError, LaunchError
+from runners.machine import keep_freed_memory
 from transforms.errors import PipelineError
 
 DONE, FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
@@ -25,6 +27,9 @@ def run() -> NoReturn:
     # Workers are processes, one for each core; these libraries' own threads would only compete with them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Arrow's own allocator reserves a gigabyte of address space, and keeps a second pool of free memory.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    keep_freed_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -45,6 +50,7 @@ def main(words: Sequence[str]) -> int:
         else:
             logging.disable(logging.CRITICAL)
             warnings.simplefilter("ignore")
+            threading.excepthook = lambda failure: None  # gRPC's threads cry out when a worker is ended
         module, _, function = call.command.handler.partition(":")
         getattr(importlib.import_module(f"beam_pipeline.cli.{module}"), function)(call)
     except KeyboardInterrupt:

@@ -1,16 +1,21 @@
 """Beam's file systems, made to behave alike."""
 
+import functools
+import io
+import os
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO
 
 from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.filesystemio import UploaderStream
 from apache_beam.io.filesystems import FileSystems
 
 from transforms.errors import PipelineError
 from transforms.storage import File, is_hidden
 
 _EXTRAS = {"s3": ("aws", "boto3"), "gs": ("gcp", "google.cloud.storage"), "hdfs": ("hadoop", "hdfs")}
+_S3_BUFFER_BYTES = 8 << 20
 
 
 def remote_file_system(path: str) -> "ObjectStore":
@@ -23,17 +28,32 @@ def remote_file_system(path: str) -> "ObjectStore":
             raise PipelineError(f"{scheme}:// needs the {extra} extra: install beam-pipeline[{extra}].") from None
     if scheme == "hdfs":
         _check_hdfs_settings(path)
+    return _connected(scheme, os.getpid(), id(FileSystems._pipeline_options))
+
+
+@functools.cache
+def _connected(scheme: str, process: int, options: int) -> "ObjectStore":
+    """One for each process, as a forked worker must not share its parent's connections."""
+    if scheme == "gs" and (_settings().get("no_auth") or os.environ.get("STORAGE_EMULATOR_HOST")):
+        # Beam would look for credentials all the same, and retry for half a minute.
+        from apache_beam.internal.gcp.auth import _Credentials
+
+        _Credentials._credentials_init = True
     try:
-        beam = FileSystems.get_filesystem(path)
+        beam = FileSystems.get_filesystem(scheme + "://")
     except ValueError:
-        raise PipelineError(f"{path}: {scheme}:// is not a file system of Beam's. Use s3, gs or hdfs.") from None
-    return Hdfs(beam) if scheme == "hdfs" else ObjectStore(beam)
+        raise PipelineError(f"{scheme}:// is not a file system of Beam's. Use s3, gs or hdfs.") from None
+    return {"hdfs": Hdfs, "s3": S3}.get(scheme, ObjectStore)(beam)
+
+
+def _settings() -> dict[str, Any]:
+    options = FileSystems._pipeline_options or {}
+    return dict(options.get_all_options() if hasattr(options, "get_all_options") else options)
 
 
 def _check_hdfs_settings(url: str) -> None:
     """Beam would take the host for the first folder of the path, and the port in such a URL is not WebHDFS's."""
-    options = FileSystems._pipeline_options
-    settings = options.get_all_options() if hasattr(options, "get_all_options") else options or {}
+    settings = _settings()
     first, _, path = url.removeprefix("hdfs://").partition("/")
     if not settings.get("hdfs_full_urls") and (":" in first or first == settings.get("hdfs_host")):
         raise PipelineError(
@@ -91,6 +111,37 @@ class ObjectStore:
 
     def delete_folder(self, folder: str) -> None:
         self.delete([file.path for file in self.walk(folder)])
+
+
+class S3(ObjectStore):
+    """Beam's wrapper makes a new client for every call, and cannot write an empty file such as _SUCCESS."""
+
+    def __init__(self, beam: Any) -> None:
+        from apache_beam.io.aws.s3io import S3IO
+
+        super().__init__(beam)
+        self._s3 = S3IO(options=beam._options)
+
+    def open(self, path: str) -> BinaryIO:
+        stream: BinaryIO = self._s3.open(path, "rb", _S3_BUFFER_BYTES)
+        return stream
+
+    def create(self, path: str) -> BinaryIO:
+        from apache_beam.io.aws.s3io import S3Uploader
+
+        uploader = S3Uploader(self._s3.client, path)
+        finish = uploader.finish
+
+        def finish_with_a_part() -> None:
+            if not uploader.parts and not uploader.buffer:  # S3 refuses an upload that has none
+                uploader._write_to_s3(b"")
+            finish()
+
+        uploader.finish = finish_with_a_part
+        return io.BufferedWriter(UploaderStream(uploader), _S3_BUFFER_BYTES)
+
+    def size(self, path: str) -> int | None:
+        return int(self._s3.size(path)) if path.count("/") > 2 and self._s3.exists(path) else None
 
 
 class Hdfs(ObjectStore):
