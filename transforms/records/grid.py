@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.arrays import Array, Spans
+from transforms.arrays import Array, Spans, count_before
 from transforms.records.quoting import find_quoted
 from transforms.records.textfile import line_breaks
 
@@ -30,11 +30,15 @@ class Grid:
         data, mark = lines.data, dialect.delimiter[0]
         if self._width > 1:  # UTF-8 uses neither of these bytes
             data, mark = data.replace(dialect.delimiter, b"\xff".ljust(self._width, b"\xfe")), 0xFF
-        marks = np.flatnonzero(np.frombuffer(data, np.uint8) == mark)
+        is_mark = np.frombuffer(data, np.uint8) == mark
         self._quoted = find_quoted(lines.data, dialect.delimiter, True) if dialect.quoting and b'"' in data else None
-        self._marks = np.append(self._quoted.outside(marks) if self._quoted else marks, len(data))
-        self._firsts = np.searchsorted(self._marks, lines.starts)
-        self.counts: Array = np.searchsorted(self._marks, lines.ends) - self._firsts + 1
+        marks = np.flatnonzero(is_mark)
+        if self._quoted:
+            is_mark[marks] = False
+            is_mark[marks := self._quoted.outside(marks)] = True
+        self._marks = np.append(marks, len(data))
+        self._firsts, lasts = count_before(is_mark, np.stack([lines.starts, lines.ends]))
+        self.counts: Array = lasts - self._firsts + 1
 
     def keep(self, mask: Array) -> None:
         self._lines, self._firsts, self.counts = self._lines.take(mask), self._firsts[mask], self.counts[mask]

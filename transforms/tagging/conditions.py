@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from transforms.arrays import Array
+from transforms.arrays import Array, count_before
 from transforms.keywords.table import RULES
 from transforms.tagging.characters import CLOSER, DIGIT, HAN, LATIN, OPENER, SLASH, TOKEN_BREAK
 from transforms.tagging.folding import Folded
@@ -72,18 +72,20 @@ def stands_as_title(folded: Folded, candidates: Candidates, lexicon: Lexicon) ->
     if not len(doubtful):
         return passes
     starts = candidates.starts.take(doubtful)
+    marks = np.flatnonzero(folded.kinds - np.uint8(SLASH) <= CLOSER - SLASH)
+    kinds = folded.kinds.take(marks)
     slashes, openers, closers = (
-        np.concatenate([[-1], np.flatnonzero(folded.kinds == kind), [len(folded.kinds)]])
-        for kind in (SLASH, OPENER, CLOSER)
+        np.concatenate([[-1], marks[kinds == kind], [len(folded.kinds)]]) for kind in (SLASH, OPENER, CLOSER)
     )
     origins = folded.origins.take(starts)
     text_starts = folded.character_bounds.take(folded.slots_at(starts))
     name_starts = np.maximum(slashes[np.searchsorted(slashes, origins) - 1] + 1, text_starts)
-    first_letters = np.searchsorted(folded.origins, name_starts)
     opener = openers[np.searchsorted(openers, name_starts)]
     closer = closers[np.searchsorted(closers, opener)]
-    has_group = opener < folded.origins.take(first_letters)
-    passes[doubtful] = starts == np.where(has_group, np.searchsorted(folded.origins, closer), first_letters)
+    previous = np.where(starts > 0, folded.origins.take(starts - 1), -1)
+    before_name, before_opener = count_before(folded.kinds >= LATIN, np.stack([name_starts, opener]))
+    after_group = (previous < closer) & (closer < origins)
+    passes[doubtful] = np.where(before_name == before_opener, after_group, previous < name_starts)
     return passes
 
 

@@ -84,7 +84,7 @@ def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str) -> E
 
 def _lost_candidates(folded: Folded, matcher: Matcher, analyzer: Analyzer) -> Iterator[Loss]:
     lexicon = matcher.lexicon
-    found = scan(folded, np.arange(len(folded)), lexicon, everywhere=True)
+    found = scan(folded, np.arange(len(folded)), lexicon)
     found = found.where(are_exact(folded, found, lexicon))
     inside = inside_latin_run(folded)
     verdicts: dict[str, Array] = {name: condition(found) for name, condition in matcher.conditions(folded).items()}

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.arrays import Array, bytes_and_offsets, distinct, offsets_of
+from transforms.arrays import Array, bytes_and_offsets, count_before, distinct, offsets_of
 from transforms.tagging.characters import ESCAPE, IRREGULAR, LATIN, SEPARATOR, UNSEEN, Characters, Rewritten
 
 # Blank symbols after the last letter, so that a rule may look ahead without a bounds check.
@@ -98,13 +98,15 @@ class Folder:
             bounds = offsets_of(np.append(lengths, [len(change.text) for change in rewritten.values()]))
             rows = np.append(rows, list(rewritten))
 
-        origins = np.flatnonzero(kinds >= LATIN)
+        is_letter = kinds >= LATIN
+        origins = np.flatnonzero(is_letter)
         count = len(origins)
-        letters = np.zeros(count + PADDING, np.uint32)
+        letters, joined = np.empty(count + PADDING, np.uint32), np.zeros(count + PADDING, bool)
         symbols.take(origins, out=letters[:count], mode="clip")
-        joined = np.zeros(count + PADDING, bool)
-        np.equal(origins[1:] - origins[:-1], 1, out=joined[1 : max(count, 1)])
-        letter_bounds = np.searchsorted(origins, bounds)
+        letters[count:] = 0
+        steps = origins.astype(np.uint32)
+        np.equal(steps[1:] - steps[:-1], 1, out=joined[1 : max(count, 1)])
+        letter_bounds = count_before(is_letter, bounds)
         joined[letter_bounds] = False
         by_slot = dict(enumerate(rewritten.values(), len(texts)))
         return Folded(letters, letters.astype(np.uint8), joined, origins, kinds, letter_bounds, bounds, rows, by_slot)

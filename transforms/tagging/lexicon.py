@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from transforms.arrays import Array, distinct, encode, flat, mask_of, offsets_of, ranges, run_heads
 from transforms.keywords.table import RULES, KeywordTable
-from transforms.tagging.bloom import BloomFilter, extend
+from transforms.tagging.bloom import BloomFilter, OpeningFilter, extend
 from transforms.tagging.characters import DIGIT, HAN, LATIN
 from transforms.tagging.folding import Folded, Folder, decode_symbols
 
@@ -87,6 +87,7 @@ class Lexicon:
             shapes.folded.symbols, shapes.starts[rows[usable]], shapes.lengths[rows[usable]]
         )
         self.bloom = BloomFilter(prefixes, hashes)
+        self.openings = OpeningFilter(shapes.folded.symbols, shapes.starts[rows[usable]], shapes.lengths[rows[usable]])
         category_ids, self.category_names = _sorted_ids(categories.take(rows[usable]))
         order = np.lexsort((category_ids, hashes))
         usable = usable[order]
@@ -105,7 +106,7 @@ class Lexicon:
         self.titles = pc.if_else(pc.equal(titles, ""), self.keywords, titles)
         self.show_ids, self.shows = encode(pc.binary_join_element_wise(categories.take(rows), self.titles, SHOW_JOINER))
         self.longest = int(self.lengths.max(initial=0))
-        self.has_single_letters = bool((self.lengths == 1).any())
+        self.single_letters = distinct(self.symbols[self.offsets[:-1][self.lengths == 1]])
         self.words = _dictionary_words(shapes, rows)
         self._index_hashes()
 

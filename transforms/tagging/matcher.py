@@ -14,7 +14,7 @@ from transforms.keywords.table import RULES
 from transforms.tagging import conditions
 from transforms.tagging.folding import Folded, Folder
 from transforms.tagging.lexicon import Lexicon
-from transforms.tagging.scan import Candidates, TooManyCandidatesError, are_exact, leftmost_longest, scan
+from transforms.tagging.scan import Candidates, TooManyCandidatesError, are_exact, leftmost_longest, possible_starts, scan
 from transforms.tagging.word_edges import WordEdges
 
 MATCH_MODES = ("names", "prose")
@@ -76,7 +76,7 @@ class Matcher:
             edges = WordEdges(folded, self.analyzer)
         found = [Candidates(*np.empty((3, 0), np.int64))]
         resume = 0
-        for candidates in self._scan_in_windows(folded, np.flatnonzero(~inside[: len(folded)])):
+        for candidates in self._scan_in_windows(folded, possible_starts(folded, inside, self.lexicon)):
             candidates = candidates.where(~inside.take(candidates.ends) & (candidates.starts >= resume))
             for condition in cheap:
                 candidates = candidates.where(condition(candidates))

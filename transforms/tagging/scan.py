@@ -31,20 +31,26 @@ class Candidates(NamedTuple):
         return self.take(mask.nonzero()[0])
 
 
-def scan(folded: Folded, starts: Array, lexicon: Lexicon, everywhere: bool = False) -> Candidates:
-    """Extend all `starts` a letter at a time, for as long as they may be the prefix of a keyword.
+def possible_starts(folded: Folded, inside: Array, lexicon: Lexicon) -> Array:
+    """The positions that are worth a scan. No match starts where `inside` is true."""
+    possible = lexicon.openings.may_start(folded.symbols)
+    if len(lexicon.single_letters):
+        # One letter counts only at the start of a name or of a token, and so after a separator.
+        firsts = np.flatnonzero(~folded.joined[: len(folded)])
+        is_keyword = np.zeros(1 << 16, bool)
+        is_keyword[(lexicon.single_letters >> 8).astype(np.uint16)] = True
+        possible[firsts[is_keyword.take((folded.symbols.take(firsts) >> 8).astype(np.uint16))]] = True
+    return np.flatnonzero((possible & ~inside)[: len(folded)])
 
-    `everywhere` also finds the single letters that cannot match, for `explain`.
-    """
+
+def scan(folded: Folded, starts: Array, lexicon: Lexicon) -> Candidates:
+    """Extend all `starts` a letter at a time, for as long as they may be the prefix of a keyword."""
     found_starts, found_hashes = [starts[:0]], [np.empty(0, np.uint64)]
     hashes = extend(np.zeros(len(starts), np.uint64), folded.symbols.take(starts))
-    if lexicon.has_single_letters:
-        # One letter counts only at the start of a name or of a token, and so after a separator.
-        alone = np.arange(len(starts)) if everywhere else (~folded.joined.take(starts)).nonzero()[0]
-        prefixes, wholes = lexicon.bloom.probe(hashes.take(alone))
-        hits = alone.take(prefixes.take(wholes))
-        found_starts.append(starts.take(hits))
-        found_hashes.append(hashes.take(hits))
+    if len(lexicon.single_letters):
+        prefixes, wholes = lexicon.bloom.probe(hashes)
+        found_starts.append(starts.take(prefixes.take(wholes)))
+        found_hashes.append(hashes.take(prefixes.take(wholes)))
     total = 0
     for index in range(1, min(lexicon.longest, len(folded))):
         if not len(starts):
