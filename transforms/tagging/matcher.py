@@ -14,7 +14,14 @@ from transforms.keywords.table import RULES
 from transforms.tagging import conditions
 from transforms.tagging.folding import Folded, Folder
 from transforms.tagging.lexicon import Lexicon
-from transforms.tagging.scan import Candidates, TooManyCandidatesError, are_exact, leftmost_longest, possible_starts, scan
+from transforms.tagging.scan import (
+    Candidates,
+    TooManyCandidatesError,
+    are_exact,
+    leftmost_longest,
+    possible_starts,
+    scan,
+)
 from transforms.tagging.word_edges import WordEdges
 
 MATCH_MODES = ("names", "prose")

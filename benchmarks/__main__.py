@@ -1,0 +1,33 @@
+import argparse
+import os
+from pathlib import Path
+
+from benchmarks import growth, tag, tokens
+from benchmarks.bench import Bench
+from runners.machine import usable_cores
+
+SUITES = ("tag", "tokenize", "growth")
+
+parser = argparse.ArgumentParser(
+    "python -m benchmarks", epilog="Other flags, such as --flink_master, add a run on Flink."
+)
+parser.add_argument("--material", type=Path, default=Path("../shared"), help="folder with data/ and tools/make_log.py")
+parser.add_argument(
+    "--cache", type=Path, default=Path(".cache/benchmarks"), help="for the inputs and peers: about 8 GB"
+)
+parser.add_argument("--rows", type=int, default=10_000_000)
+parser.add_argument("--repeats", type=int, default=3)
+parser.add_argument("--only", nargs="+", choices=SUITES, default=SUITES)
+flags, flink_flags = parser.parse_known_args()
+if not (flags.material / "tools/make_log.py").exists():
+    parser.error(f"{flags.material} has no tools/make_log.py. docs/benchmarks.md lists the material.")
+
+os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
+flags.cache.mkdir(parents=True, exist_ok=True)
+bench = Bench(flags.material.resolve(), flags.cache.resolve(), flags.rows, flags.repeats, usable_cores())
+if "tag" in flags.only:
+    tag.compare(bench)
+if "tokenize" in flags.only:
+    tokens.compare(bench)
+if "growth" in flags.only:
+    growth.compare(bench, flink_flags)
