@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test test-flink lint benchmark
+
+demo: .venv/.product
+	$(BIN)/beam-pipeline --output out/sample --overwrite
+
+test: .venv/.tools
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
+
+test-flink: .venv/.tools
+	$(BIN)/pytest -q -m flink
+
+lint: .venv/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/.tools
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/.tools: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev]' pip
+	@touch $@ .venv/.product
