@@ -37,6 +37,16 @@ def distinct(values: Array) -> Array:
     return ordered.take(run_heads(ordered))
 
 
+def stable_order(keys: Array) -> Array:
+    """A stable argsort of keys that are not negative. Where the index fits beside the key, a plain sort is faster."""
+    index_bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + index_bits > 63:
+        return np.argsort(keys, kind="stable")
+    packed: Array = keys.astype(np.int64) << index_bits | np.arange(len(keys))
+    packed.sort()
+    return np.bitwise_and(packed, (1 << index_bits) - 1, out=packed)
+
+
 def count_before(mask: Array, positions: Array) -> Array:
     """How many of the mask's values are true before each position. Several times faster than a binary search."""
     words = np.zeros(len(mask) // 64 + 1, "<u8")

@@ -6,4 +6,6 @@ from pyarrow import csv, string
 
 names = ["time", "user", "text", "bytes"]
 wanted = csv.ConvertOptions(include_columns=["user", "text"], column_types=dict.fromkeys(names, string()))
-csv.read_csv(sys.argv[1], csv.ReadOptions(column_names=names), csv.ParseOptions("\t", quote_char=False), wanted)
+csv.read_csv(
+    sys.argv[1], csv.ReadOptions(column_names=names), csv.ParseOptions(delimiter="\t", quote_char=False), wanted
+)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.arrays import Array, distinct, encode, flat, run_heads
+from transforms.arrays import Array, distinct, encode, flat, run_heads, stable_order
 from transforms.records.model import TIME_TYPE
 from transforms.tagging.lexicon import SHOW_JOINER
 
@@ -70,7 +70,7 @@ class Counts:
     def folded(self) -> "Counts":
         """One row for each user and show, in the order of their ids."""
         keys = self.user_ids.astype(np.int64) * len(self.shows) + self.show_ids
-        order = np.argsort(keys)
+        order = stable_order(keys)
         heads = run_heads(keys.take(order))
         firsts = order.take(heads)
         return Counts(

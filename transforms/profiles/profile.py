@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.arrays import Array, encode, lists_of, mask_of, ranges, run_heads
+from transforms.arrays import Array, encode, lists_of, mask_of, ranges, run_heads, stable_order
 from transforms.errors import PipelineError
 from transforms.profiles.counts import Counts, as_times, split_shows
 from transforms.records.model import TIME_TYPE, text_array
@@ -86,7 +86,7 @@ def profile_batch(counts: Counts, thresholds: Thresholds) -> pa.RecordBatch:
 
 def _largest_first(groups: Array, records: Array) -> Array:
     most = int(records.max(initial=0))
-    return np.argsort(groups.astype(np.int64) * (most + 1) + (most - records), kind="stable")
+    return stable_order(groups.astype(np.int64) * (most + 1) + (most - records))
 
 
 def counts_of(records: Sequence[TaggedRecord]) -> Counts:

@@ -112,7 +112,7 @@ class TextFile:
         bytes_ = np.frombuffer(data, np.uint8)
         starts = np.concatenate([[0], ends[:-1] + 1])
         positions, data = starts + position, data[: ends[-1] + 1]
-        for _ in range(2):  # CRLF, and the CRCRLF that Python's csv module leaves on Windows
+        for _ in range(2 if b"\r" in data else 0):  # CRLF, and the CRCRLF that Python's csv module leaves on Windows
             ends = ends - ((bytes_.take(ends - 1) == ord("\r")) & (ends > starts))
         if self._encoding == "utf-8":
             marked = np.flatnonzero(bytes_.take(starts) == codecs.BOM_UTF8[0])  # files joined with cat

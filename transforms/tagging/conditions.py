@@ -75,7 +75,7 @@ def stands_as_title(folded: Folded, candidates: Candidates, lexicon: Lexicon) ->
     marks = np.flatnonzero(folded.kinds - np.uint8(SLASH) <= CLOSER - SLASH)
     kinds = folded.kinds.take(marks)
     slashes, openers, closers = (
-        np.concatenate([[-1], marks[kinds == kind], [len(folded.kinds)]]) for kind in (SLASH, OPENER, CLOSER)
+        np.concatenate([[-1], marks.compress(kinds == kind), [len(folded.kinds)]]) for kind in (SLASH, OPENER, CLOSER)
     )
     origins = folded.origins.take(starts)
     text_starts = folded.character_bounds.take(folded.slots_at(starts))

@@ -154,8 +154,8 @@ def _hash_prefixes(symbols: Array, starts: Array, lengths: Array) -> tuple[Array
     for length in range(1, lengths.max(initial=0) + 1):
         growing = growing[lengths[growing] >= length]
         hashes[growing] = extend(hashes[growing], symbols[starts[growing] + length - 1])
-        # The scan starts from two letters; it asks about one only to find a keyword of one.
-        prefixes.append(distinct(hashes[growing if length > 1 else lengths == 1]))
+        if length > 1:  # the scan first asks about two letters
+            prefixes.append(distinct(hashes[growing]))
     return np.concatenate(prefixes), hashes
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from transforms.arrays import Array, leftmost_disjoint, offsets_of, ranges, run_heads
+from transforms.arrays import Array, leftmost_disjoint, offsets_of, ranges, run_heads, stable_order
 from transforms.tagging.bloom import extend
 from transforms.tagging.folding import Folded
 from transforms.tagging.lexicon import Lexicon
@@ -37,10 +37,14 @@ def possible_starts(folded: Folded, inside: Array, lexicon: Lexicon) -> Array:
     if len(lexicon.single_letters):
         # One letter counts only at the start of a name or of a token, and so after a separator.
         firsts = np.flatnonzero(~folded.joined[: len(folded)])
-        is_keyword = np.zeros(1 << 16, bool)
-        is_keyword[(lexicon.single_letters >> 8).astype(np.uint16)] = True
-        possible[firsts[is_keyword.take((folded.symbols.take(firsts) >> 8).astype(np.uint16))]] = True
+        possible[firsts.take(_may_be_single(folded, firsts, lexicon))] = True
     return np.flatnonzero((possible & ~inside)[: len(folded)])
+
+
+def _may_be_single(folded: Folded, positions: Array, lexicon: Lexicon) -> Array:
+    is_keyword = np.zeros(1 << 16, bool)
+    is_keyword[(lexicon.single_letters >> 8).astype(np.uint16)] = True
+    return np.flatnonzero(is_keyword.take((folded.symbols.take(positions) >> 8).astype(np.uint16)))
 
 
 def scan(folded: Folded, starts: Array, lexicon: Lexicon) -> Candidates:
@@ -48,9 +52,9 @@ def scan(folded: Folded, starts: Array, lexicon: Lexicon) -> Candidates:
     found_starts, found_hashes = [starts[:0]], [np.empty(0, np.uint64)]
     hashes = extend(np.zeros(len(starts), np.uint64), folded.symbols.take(starts))
     if len(lexicon.single_letters):
-        prefixes, wholes = lexicon.bloom.probe(hashes)
-        found_starts.append(starts.take(prefixes.take(wholes)))
-        found_hashes.append(hashes.take(prefixes.take(wholes)))
+        singles = _may_be_single(folded, starts, lexicon)
+        found_starts.append(starts.take(singles))
+        found_hashes.append(hashes.take(singles))
     total = 0
     for index in range(1, min(lexicon.longest, len(folded))):
         if not len(starts):
@@ -65,7 +69,7 @@ def scan(folded: Folded, starts: Array, lexicon: Lexicon) -> Candidates:
     # Longest first, so that a stable sort by start gives the order that Candidates promises.
     asked, entries = lexicon.find(np.concatenate(found_hashes[::-1]))
     starts = np.concatenate(found_starts[::-1]).take(asked)
-    order = np.sort(starts << 32 | np.arange(len(starts))) & 0xFFFFFFFF
+    order = stable_order(starts)
     starts, entries = starts.take(order), entries.take(order)
     candidates = Candidates(starts, starts + lexicon.lengths.take(entries), entries)
     return candidates.where(candidates.ends <= folded.bounds.take(folded.slots_at(starts) + 1))
