@@ -42,6 +42,7 @@ FORMS = {
     "commas.tsv": CSV,
     "sep line.csv": "sep=;\n" + CLEAN.replace("\t", ";"),
     "quoted.csv": "\ufeff" + "".join('"' + line.replace("\t", '","') + '"\r\n' for line in CLEAN.splitlines()),
+    "quoted.tsv": "".join('"' + line.replace("\t", '"\t"') + '"\n' for line in CLEAN.splitlines()),
     "UPPER.CSV": CSV,
     "rotated.csv.1": CSV,
     "日志 [十月] (1)/a [x].tsv": CLEAN,

@@ -25,6 +25,7 @@ FORMS = {
     "order.tsv": "rule\t类别\tnote\t关键词\ttitle\n\t2\tx\t#1, 侣行\nprose\t综艺\t\t跑男\t奔跑吧兄弟\n",
     "a.CSV": CSV,
     "semicolons.csv": PLAIN.replace("\t", ";"),
+    "quoted.tsv": '"#1, 侣行"\t"2"\n"跑男"\t"综艺"\t"奔跑吧兄弟"\t"prose"\n',
     "tabs.csv": PLAIN,
     "a.jsonl": '{"n": "#1, 侣行", "c": {"$numberDouble": "2.0"}}\n\n'
     '{"Keyword": "跑男", "category": ["综艺"], "title": "奔跑吧兄弟", "rule": "prose"}',

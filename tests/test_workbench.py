@@ -91,6 +91,14 @@ def test_suggestions_need_three_users_and_can_be_imported(here, mongo):
     assert list(mongo.db.file_keyword.find({}, {"_id": False})) == [{"n": "黑暗荣耀", "c": "韩剧"}]
 
 
+def test_a_tagged_name_suggests_only_if_its_keyword_is_part_of_a_longer_title(here):
+    names = ["[组] 奔跑吧兄弟 / Keep Running - 01.mkv", "[组] The Running Man Returns / 过关斩将 - 01.mkv"]
+    write("log.tsv", "".join(f"{user}\t{name}\n" for user in "abc" for name in names))
+    cli(*TAG)
+    lines = (here / "out/suggestions.tsv").read_text(encoding="utf-8").splitlines()
+    assert [line.split("\t")[0] for line in lines[1:]] == ["过关斩将"]
+
+
 def in_chromium(page, *flags):
     quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     quiet += " --disable-component-update --disable-sync" + " --no-sandbox" * (os.geteuid() == 0)

@@ -34,7 +34,7 @@ class ItemTagger:
         self._reader = ItemReader(job, execution, plan, number, job.is_private)
         self._writer = PartWriter(plan.claim.staging, Dataset("tagged", job.format), number)
         self._gatherer = Gatherer(exchange_for(plan, execution), matcher.lexicon.shows)
-        self._sampler = Sampler(sampling_step(plan.input_bytes), number)
+        self._sampler = Sampler(sampling_step(plan.input_bytes), number, matcher)
         self._counter = HitCounter(matcher.lexicon, job.input.clock, keeps_examples=not job.no_tagged)
         self.tally: Tally = self._reader.tally
 
@@ -67,8 +67,7 @@ class ItemTagger:
         )
         if not job.no_tagged:
             self._write(columns, hits, tagged)
-            eligible[tagged] = False
-            self._sampler.add(columns["text"], columns.get("user"), np.flatnonzero(eligible))
+            self._sampler.add(columns["text"], columns.get("user"), np.flatnonzero(eligible), tagged)
         if job.has_users:
             show_ids = self._matcher.lexicon.show_ids.take(hits.entries)
             yield from self._gatherer.add(columns["user"], columns.get("time"), hits.rows, show_ids)

@@ -15,7 +15,7 @@ from transforms import limits, storage
 from transforms.errors import PipelineError
 from transforms.keywords.fields import document_rows, find_fields, row_of
 from transforms.keywords.table import Keyword, KeywordTable, Row
-from transforms.spreadsheet import guarded, tsv_bytes, unguarded
+from transforms.spreadsheet import guarded, is_quoted_throughout, tsv_bytes, unguarded
 
 _WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json")
@@ -57,15 +57,20 @@ def decode_table(data: bytes, path: str, encoding: str) -> str:
 def _delimited_rows(text: str, path: str) -> Iterator[Row]:
     first_lines = text.lstrip()[: 1 << 15].splitlines()
     delimiter = max("\t;,", key=lambda choice: sum(choice in line for line in first_lines))
-    quoting: Any = csv.QUOTE_MINIMAL if delimiter != "\t" or path.lower().endswith(".csv") else csv.QUOTE_NONE
+    is_quoted = (
+        delimiter != "\t" or path.lower().endswith(".csv") or is_quoted_throughout(first_lines[:-1] or first_lines)
+    )
+    quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+
+    has_guards = "'" in text
 
     def numbered() -> Iterator[tuple[int, Cells]]:
         number = 1
         try:
             for cells in reader:
-                yield number, list(map(unguarded, cells))
+                yield number, list(map(unguarded, cells)) if has_guards else cells
                 number = reader.line_num + 1
         except csv.Error as error:
             raise PipelineError(f"{path}, line {number}: {error}. A quote may be out of place.") from None
@@ -82,7 +87,7 @@ def _header_of(rows: Iterable[tuple[int, Cells]]) -> tuple[int, Cells, dict[str,
 
 
 def _table_rows(rows: Iterable[tuple[int, Cells]], where: str) -> Iterator[Row]:
-    filled = ((number, cells) for number, cells in rows if any(str(cell).strip() for cell in cells))
+    filled = ((number, cells) for number, cells in rows if any(map(str.strip, map(str, cells))))
     first = list(islice(filled, _HEADER_SEARCH_ROWS))
     start, header, fields = _header_of(first) or (
         0,

@@ -116,7 +116,8 @@ class Source:
             return _nothing_but_blanks(spec), line_breaks
         if self.format == "lines":
             return WholeLines(self._path, spec.fields).parse, line_breaks
-        layout = find_layout(file.sample, spec, spec.fields, quoting=self.format == "csv")
+        quoting = self.format == "csv" or (not spec.delimiter and file.is_quoted_throughout)
+        layout = find_layout(file.sample, spec, spec.fields, quoting)
         return layout.parse, layout.dialect.breaks if layout.dialect.quoting else line_breaks
 
     def _document(self) -> tuple[Rows, Fields]:

@@ -1,6 +1,7 @@
 """A text file as blocks of whole lines."""
 
 import codecs
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -14,6 +15,7 @@ from transforms.errors import PipelineError
 from transforms.records.rows import Lines, is_utf8
 from transforms.records.streams import is_wide, read_chunks
 from transforms.records.wrong_encoding import check_first_lines, check_later_lines, check_start
+from transforms.spreadsheet import is_quoted_throughout
 
 # Gives the offsets of the line breaks that end a record; is told whether the data is the last of the file.
 Breaks = Callable[[bytes, bool], Array]
@@ -46,6 +48,11 @@ class TextFile:
     @property
     def is_blank(self) -> bool:
         return not self._sample_bytes().strip(b" \t\r\n,;\x1a")
+
+    @property
+    def is_quoted_throughout(self) -> bool:
+        sample = self._sample_bytes()
+        return b'"' in sample and is_quoted_throughout(re.split("\r?\n", sample.decode("latin-1")))
 
     def sample(self, breaks: Breaks = line_breaks) -> Lines:
         """The first few hundred lines."""

@@ -16,7 +16,7 @@ _LATIN_MARKS = (
     r"s\d{1,2}(?: ?e\d+)?|ep? ?\d+|vol ?\d+|(?:season|part|episode|disc|cd) ?\d+|\d+(?:st|nd|rd|th) season|v\d"
     r"|(?:[hb]d)?\d{3,4}[pi]|\d{3,4}x\d{3,4}|[248]k|[xh] ?26[456]|hevc|avc|av1|xvid|divx|\d+ ?bits?|hdr|\d+fps"
     r"|aac\w*|flac\w*|ac3|dts|ddp?\d|opus|mp[34]|mkv|rmvb|avi|ass\w?\d?|srt\w?\d?|pgs"
-    r"|web ?-?(?:dl|rip)|(?:bd|dvd|hd|tv|br) ?-?rip|blu ?-?ray|hdtv|remux|bd|dvd|uhd|hd|ova|oad|ncop|nced"
+    r"|web ?-?(?:dl|rip)|(?:bd|dvd|hd|tv|br) ?-?rip|blu ?-?ray|hdtv|remux|bd|dvd|uhd|hd|ova\d*|oad|ncop|nced"
     r"|ch[st]|jp[st]c|big5|gb|baha|b-global|bili(?:bili)?|abema|viutv|amzn|nf|cr"
 )
 _CHINESE_MARKS = (
@@ -33,9 +33,10 @@ _LEADING_GROUP = r"^\s*[\[【][^\]】]*[\]】]"
 _LEADING_NOISE = "^(?:(?:高清|超清|蓝光|[国粤]语|[韩日美英泰港台]剧|电视剧|综艺|电影)[ :：-]+)+"
 _EDGES = r"^[^\pL\pN]+|(?:[ \-~]+\d{1,4}(?:[-~]\d{1,4})?)*[^\pL\pN!?！？]*$"
 _GLUED_EPISODE = r"(\p{Han})\d{1,3}$"
+_TRANSLATION_FOLLOWS = r"(\p{Han}{2}[!?！？]?) ([A-Za-z]{2,}[,:!]? [A-Za-z]{2})"
 _HAS_WORD = r"[A-Za-z]{3}|[^\x00-\x{2fff}]{2}"
 _NOT_A_TITLE = (
-    r"(?i)字幕|新番|招募|汉化|漢化|检索|檢索|\bwww\b|https?:|^[0-9a-f-]{8,}$|^[\d -]+(?:fin|end|sp)$"
+    r"(?i)字幕|新番|招募|汉化|漢化|检索|檢索|[仅僅]限|\bwww\b|https?:|^[0-9a-f-]{8,}$|^[\d -]+(?:fin|end|sp)$"
     r"|^(?:\w+[- ])?(?:raws|subs?|fansub)$"
     "|^(?:home|users?|data|mnt|media|tmp|var|apps?|share|public|files?|docs?|documents|downloads?|desktop|backup"
     "|videos?|movies?|music|photos?|pictures|images?|img|dsc|dcim|anime|end|fin|web|new folder|untitled"
@@ -73,6 +74,7 @@ def _phrases_in_names(names: pa.Array) -> tuple[Array, pa.Array]:
 
 def _pieces(stems: pa.Array) -> tuple[Array, pa.Array]:
     spaced = _replace(_replace(stems, r"[._\pZ\pC]+", " "), _LEADING_NOISE, "")
+    spaced = _replace(spaced, _TRANSLATION_FOLLOWS, r"\1|\2")
     lists = pc.split_pattern(_replace(spaced, f"{_FROM_A_MARK}|[{_BRACKETS}]| [-–] ", "|"), "|")
     ids, pieces = encode(lists.flatten())
     pieces = _replace(_replace(pieces, _EDGES, ""), _GLUED_EPISODE, r"\1")

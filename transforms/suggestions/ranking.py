@@ -1,4 +1,4 @@
-"""Sampling untagged records, and ranking the phrases in the sample."""
+"""Sampling records, and ranking the phrases in the sample."""
 
 import math
 from collections.abc import Sequence
@@ -11,12 +11,14 @@ from transforms import limits
 from transforms.arrays import Array, distinct, encode, flat, mask_of, run_heads
 from transforms.suggestions.phrases import phrases_in
 from transforms.tagging.folding import Folder
+from transforms.tagging.matcher import Matcher
 
 MIN_USERS = 3
 MOST_SUGGESTIONS = 1000
 _WHOLE_INPUT_BYTES = 32 * limits.MIB
 _SAMPLE_BYTES = (12 * limits.MIB, 64 * limits.MIB)
 _LONGEST_NAME_BYTES = 2048
+_KNOWN_TITLE_COVERAGE = 0.75
 COLUMNS = ("keyword", "category", "title", "rule", "users", "records", "example")
 
 
@@ -30,28 +32,49 @@ def sampling_step(input_bytes: int) -> int:
 class Sampler:
     """For one work item."""
 
-    def __init__(self, step: int, seed: int) -> None:
+    def __init__(self, step: int, seed: int, matcher: Matcher) -> None:
         self._step = step
         self._random = np.random.default_rng(seed)
+        self._matcher = matcher
         self._held: list[pa.RecordBatch] = []
         self._room = 2 * _WHOLE_INPUT_BYTES  # an archive can hold far more than its size suggests
 
-    def add(self, texts: pa.Array, users: pa.Array | None, untagged: Array) -> None:
-        """`untagged` lists the rows to choose from."""
+    def add(self, texts: pa.Array, users: pa.Array | None, eligible: Array, tagged: Array) -> None:
+        """`eligible` lists the rows to choose from, and `tagged` those that have a tag."""
         if self._step > 1:
-            count = self._random.binomial(len(untagged), 1 / self._step)
-            untagged = self._random.choice(untagged, count, replace=False, shuffle=False)
-        if self._room > 0 and len(untagged):
-            chosen = pa.record_batch({"text": texts} | ({} if users is None else {"user": users})).take(untagged)
+            count = self._random.binomial(len(eligible), 1 / self._step)
+            eligible = self._random.choice(eligible, count, replace=False, shuffle=False)
+        if self._room > 0 and len(eligible):
+            chosen = pa.record_batch({"text": texts} | ({} if users is None else {"user": users})).take(eligible)
+            chosen = chosen.append_column("tagged", pa.array(np.isin(eligible, tagged)))
             self._held.append(chosen.filter(pc.less_equal(pc.binary_length(chosen["text"]), _LONGEST_NAME_BYTES)))
             self._room -= self._held[-1].nbytes
 
+    def _unexplained(self, rows: Array, phrases: pa.Array, tagged: Array) -> Array:
+        """Which phrases nothing accounts for.
+
+        Beside a known title, they are its translations and notes. But where a keyword is only a part of a longer
+        phrase, the name may be a sequel's or another show's, and its other phrases count.
+        """
+        doubtful = np.flatnonzero(tagged[rows])
+        ids, distinct_phrases = encode(phrases.take(doubtful))
+        hits = self._matcher.find(distinct_phrases)
+        covered = np.bincount(hits.rows, hits.ends - hits.starts, len(distinct_phrases))
+        coverage = np.zeros(len(rows))
+        coverage[doubtful] = (covered / pc.utf8_length(distinct_phrases).to_numpy())[ids]
+        best = np.zeros(len(tagged))
+        np.maximum.at(best, rows, coverage)
+        is_open = ~tagged | ((best > 0) & (best < _KNOWN_TITLE_COVERAGE))
+        return np.flatnonzero(is_open[rows] & (coverage == 0))
+
     def sightings(self) -> list[pa.Table]:
-        """A row for each phrase of each sampled record."""
+        """A row for each unexplained phrase of each sampled record."""
         if not self._held:
             return []
         sample = pa.Table.from_batches(self._held)
         rows, phrases = phrases_in(flat(sample["text"]))
+        kept = self._unexplained(rows, phrases, mask_of(flat(sample["tagged"])))
+        rows, phrases = rows[kept], phrases.take(kept)
         ids, _ = encode(phrases)
         is_first = np.diff(np.maximum.accumulate(ids), prepend=-1) > 0
         examples = pc.utf8_slice_codeunits(sample["text"].take(pa.array(rows, mask=~is_first)), 0, 200)
