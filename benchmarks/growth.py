@@ -44,7 +44,8 @@ def compare(bench: Bench, flink_flags: list[str]) -> None:
         [
             "1,000,000 keywords against 1,000",
             f"{working['many'] / working['few']:.1f}x the time for each row; a worker is ready in "
-            f"{results['worker start'].printed:.1f} s; a run with almost no rows takes {time['many keywords, no rows']:.1f} s",
+            f"{results['worker start'].printed:.1f} s; "
+            f"a run with almost no rows takes {time['many keywords, no rows']:.1f} s",
         ],
         ["2,000,000 users", f"{time['many users']:.1f} s, {memory['many users']:,.0f} MB"],
         *([name, f"{time[name] / time['base']:.2f}x the base's time"] for name in like_base),

@@ -53,6 +53,7 @@ def test_small_commands_do_not_import_beam(words):
         (["--overwrite=perhaps"], "true or false"),
         (["--runner=Nope"], "unknown"),
         ([*TAG, "--since=2026-10-01"], "needs --time_field"),
+        ([*TAG, "--extensions=videos"], "or video,"),
         ([*TAG, "--hash_users=the-key-itself"], "not the secret itself"),
     ],
 )
@@ -92,7 +93,8 @@ def test_parquet_loads_in_duckdb_and_equals_json_lines_whatever_the_files_and_wo
     assert result("packed") == result("out") and len(os.listdir("packed/tagged")) < 20
     for dataset, expected in zip(("tagged", "profiles"), result("out")[1], strict=False):
         assert sorted(pq.read_table(f"parquet/{dataset}").to_pylist(), key=json.dumps) == expected
-    query = "SELECT c.category, sum(c.records) FROM (SELECT unnest(categories) c FROM 'parquet/profiles/*.parquet') GROUP BY 1"
+    unnested = "SELECT unnest(categories) c FROM 'parquet/profiles/*.parquet'"
+    query = f"SELECT c.category, sum(c.records) FROM ({unnested}) GROUP BY 1"
     assert dict(duckdb.sql(query).fetchall()) == summary()["categories"]
 
 

@@ -52,6 +52,11 @@ def test_a_json_document_is_refused_by_name(here, indent):
         read(write("a.json", json.dumps([{"text": "a"}, {"text": "b"}], indent=indent)))
 
 
+def test_a_json_array_with_an_object_on_each_line_is_refused_too(here):
+    with pytest.raises(PipelineError, match="one JSON document"):
+        read(write("a.json", '[{"text": "a"},\n{"text": "b"}\n]\n'))
+
+
 def test_an_nginx_access_log(here):
     line = '192.0.2.1 - {} [01/Oct/2026:08:05:00 +0800] "GET /v/%E8%B7%91%E7%94%B7.mp4?t=1 HTTP/1.1" 200 5\n'
     write("access.log", line.format("u1") + line.format("-") + "junk\n")
@@ -103,6 +108,18 @@ def test_an_ambiguous_day_and_month_asks_for_the_format(here):
     with pytest.raises(PipelineError, match=r"ambiguous.*--time_format"):
         read(path, text_field=1, time_field=2)
     assert read(path, text_field=1, time_field=2, time_format="%d/%m/%Y %H:%M")[0][0].time == MOMENT
+
+
+def test_a_time_that_could_be_misread_is_not_guessed(here):
+    with pytest.raises(PipelineError, match="%Y%m%d%H"):
+        read(write("a.tsv", "a\t2026100108\n"), text_field=1, time_field=2)
+    with pytest.raises(PipelineError, match="the year"):
+        read("a.tsv", text_field=1, time_field=2, time_format="%b %d %T")
+    write("a.tsv", "a\t2026-10-01 08:05:00 CST\nb\t2026-10-01 08:05:00 +0800 CST\n")
+    assert read("a.tsv", text_field=1, time_field=2)[0] == [Record("b", time=MOMENT)]
+    assert read("a.tsv", text_field=1, time_field=2, time_format="%F %T CST", timezone="+8")[0] == [
+        Record("a", time=MOMENT)
+    ]
 
 
 def test_parquet_in_pieces_with_any_column_types(here):

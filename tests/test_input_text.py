@@ -65,6 +65,29 @@ def test_numbered_fields_with_a_header(here, name):
     assert read(write(name, FORMS[name]), user_field=1, text_field=2, header=True) == EXPECTED
 
 
+@pytest.mark.parametrize("content", [",text\n0,a\n1,b\n", "user,text\n0,a,\n1,b,\n", "标题,\nuser,text\n0,a\n1,b\n"])
+def test_no_row_is_taken_for_the_header(here, content):
+    assert read(write("a.csv", content), text_field=2, header=True) == ([Record("a"), Record("b")], [])
+
+
+def test_rows_above_the_header_are_rejects_and_a_reordered_header_stops_the_job(here):
+    records, rejects = read(write("a.tsv", "标题\nu1\ta\nuser\ttext\nu2\tb\n"))
+    assert records == [Record("b")] and [reject.data for reject in rejects] == [b"u1\ta"]
+    with pytest.raises(PipelineError, match="second header"):
+        read(write("a.tsv", "user\ttext\nu1\ta\ntext\tuser\nb\tu2\n"))
+
+
+def test_a_character_in_the_text_is_not_taken_for_the_separator(here):
+    records, rejects = read(write("a.csv", "u,a.mp4,hd|zh\n" * 50 + "u,Hello, World.mp4,hd|zh\n"), text_field=2)
+    assert records == [Record("a.mp4")] * 50 and len(rejects) == 1
+    assert read(write("a.csv", "a|1\nb|2\n"), text_field=1) == ([Record("a|1"), Record("b|2")], [])
+
+
+def test_a_gbk_log_that_is_mostly_ascii_stops_the_job(here):
+    with pytest.raises(PipelineError, match="--encoding"):
+        read(write("a.txt", ("plain\n" * 9000 + "太阳的后裔\n").encode("gbk") * 3))
+
+
 def test_each_file_has_its_own_header(here):
     write("logs/a.csv", "user,file name\n007,太陽的後裔.mp4\n")
     write("logs/b.csv", "FILE NAME;x;User\nRunning Man.mkv;0;u2\n")

@@ -26,6 +26,7 @@ FORMS = {
     "a.CSV": CSV,
     "semicolons.csv": PLAIN.replace("\t", ";"),
     "quoted.tsv": '"#1, 侣行"\t"2"\n"跑男"\t"综艺"\t"奔跑吧兄弟"\t"prose"\n',
+    "joined.tsv": "c\tn\n2\t#1, 侣行\nn\tc\ttitle\trule\n跑男\t综艺\t奔跑吧兄弟\tprose\n",
     "tabs.csv": PLAIN,
     "a.jsonl": '{"n": "#1, 侣行", "c": {"$numberDouble": "2.0"}}\n\n'
     '{"Keyword": "跑男", "category": ["综艺"], "title": "奔跑吧兄弟", "rule": "prose"}',
@@ -46,6 +47,11 @@ def test_an_encoding_must_be_named(here, encoding):
     assert table(write("a.csv", CSV.encode(encoding)), encoding=encoding) == EXPECTED
     with pytest.raises(PipelineError, match=r"a\.csv.*--encoding"):
         table("a.csv")
+
+
+def test_a_semicolon_in_a_keyword_and_a_category_that_is_nan(here):
+    assert table(write("a.csv", "Steins;Gate,2\n")) == [Keyword("Steins;Gate", "2")]
+    assert table(write("a.jsonl", '{"n": "a", "c": NaN}\n{"n": "b", "c": 2}')) == [Keyword("b", "2")]
 
 
 def test_a_workbook(here):
@@ -77,6 +83,9 @@ def test_an_export_reads_back_the_same_and_runs_no_formula(here, name):
         ("", "is empty"),
         ("侣行\n鸿观\n", "no keyword or no category"),
         ("keyword,genre\n侣行,2\n", "'genre'"),
+        ("序号,关键词,所属\n1,侣行,2\n", "'所属'"),
+        ("侣行,2\nkeyword,category\n鸿观,2\n", "line 1 looks like a keyword"),
+        ("keyword,category\nHello, World,2\n", "line 2 has more cells"),
         ("侣行,2,,strict\n", "line 1: the rule 'strict'"),
         ('"侣行,2\n鸿观,2\n跑男,2\n', "quote"),
     ],

@@ -55,6 +55,22 @@ def test_plain_elements_in_and_typed_elements_out():
         assert tagged.element_type is TaggedRecord
 
 
+def test_records_keep_their_timestamps_and_windows():
+    with pipeline() as p:
+        timed = p | beam.Create([0, 100]) | beam.Map(lambda time: beam.window.TimestampedValue("奔跑吧兄弟", time))
+        tagged = timed | beam.WindowInto(beam.window.SlidingWindows(60, 30)) | TagRecords([RUNNING])
+        places = tagged | beam.Map(
+            lambda _, t=beam.DoFn.TimestampParam, w=beam.DoFn.WindowParam: (int(t), int(w.start))
+        )
+        assert_that(places, equal_to([(0, -30), (0, 0), (100, 60), (100, 90)]))
+
+
+@pytest.mark.parametrize("keywords", ["k.tsv", ["奔跑"], [{"n": "侣行", "c": 2}]])
+def test_keywords_of_another_shape_are_refused(keywords):
+    with pytest.raises(PipelineError, match="Expected"):
+        _ = pipeline() | beam.Create(["a"]) | TagRecords(keywords)
+
+
 def test_profiles_from_created_records():
     day = datetime(2026, 10, 1, tzinfo=UTC)
     records = [Record("奔跑吧兄弟01", "u1", time=day), Record("x", "u1"), Record("奔跑吧兄弟02"), Record("y", "u2")]

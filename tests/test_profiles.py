@@ -1,3 +1,4 @@
+import gzip
 import hmac
 import json
 import os
@@ -5,14 +6,18 @@ import shutil
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_pipeline import CategoryProfile, Match, Profile, TaggedRecord
 from tests.support.running import TAG, cli, error_of, files_in, log_text, result, rows, summary, write
 from tests.support.servers import PASSWORD
+from tests.support.tools import DATA
 from transforms.profiles.counts import Counts, merge
+from transforms.profiles.known_files import Counted, KnownFiles
 from transforms.profiles.profile import Thresholds, counts_of, profile_batch, profiles_in
+from transforms.storage import File
 
 TIMED = (*TAG, "--time_field=3")
 matches = st.builds(
@@ -113,6 +118,32 @@ def test_merging_equals_one_run_over_all_and_notices_what_was_counted(here):
     write("day2.tsv", (here / "day2.tsv").read_bytes() + b"u\tmore\t\n")
     assert "has grown" in error_of(*flags, "--input=day2.tsv", "--merge_with=two", "--output=x")
     assert "holds the input" in error_of(*flags, "--input=day2.tsv", "--merge_with=two", "--output=two", "--overwrite")
+
+
+@pytest.mark.parametrize("rows_counted", [3, 70_000])
+def test_a_counted_log_is_known_after_logrotate(here, rows_counted):
+    data = log_text(rows_counted).encode()
+    known = KnownFiles([counted := Counted.of(File(str(write("app.log", data)), len(data)))])
+    for name, content, expected in [
+        ("app.log.1", data, (counted, False)),
+        ("app.log.1", data + b"u\tmore\n", (counted, True)),
+        ("app.log.2.gz", gzip.compress(data, 1), (counted, False)),
+        ("app.log.2.gz", gzip.compress(data + b"u\tmore\n", 1), (counted, True)),
+        ("app.log", data[:-2] + b"x\n", (None, False)),
+        ("app.log.2.gz", gzip.compress(data[:-9], 1), (None, False)),
+    ]:
+        assert known.find(File(str(write(name, content)), len(content))) == expected
+
+
+def test_a_result_of_format_version_1_still_merges_and_reports(here):
+    shutil.copytree(DATA / "result-v1", "old")
+    write("log.tsv", "u1\t来自星星的你.mp4\t2026-10-02\n")
+    cli(*TIMED, "--keywords=old/keywords.tsv", "--merge_with=old")
+    (profile,) = rows("profiles")
+    assert (profile["records"], profile["labels"]) == (3, ["韩剧"])
+    assert profile["categories"][0]["first_seen"] == "2026-10-01T00:00:00Z"
+    cli("report", "old")
+    assert "太阳的后裔" in (here / "old/report.html").read_text(encoding="utf-8")
 
 
 def test_state_that_cannot_be_trusted_is_refused(here):

@@ -131,6 +131,11 @@ def encode(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
     return encoded.indices.fill_null(-1).to_numpy().astype(np.int64), encoded.dictionary
 
 
+def first_appearances(numbers: Array) -> Array:
+    """Where each of encode()'s numbers first stands."""
+    return run_heads(np.maximum.accumulate(numbers))
+
+
 def lists_of(lengths: Array, values: pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(offsets_of(lengths).astype(np.int32), values)
 

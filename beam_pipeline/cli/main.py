@@ -30,6 +30,7 @@ def run() -> NoReturn:
     # Arrow's own allocator reserves a gigabyte of address space, and keeps a second pool of free memory.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     keep_freed_memory()
+    sys.path.append(os.getcwd())  # so that the script finds --analyzer=module:Class as `python -m` does
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -60,7 +61,7 @@ def main(words: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:
         message = str(error)
-        if not isinstance(error, PipelineError | LaunchError):
+        if not isinstance(error, PipelineError | LaunchError | OSError):
             message = f"{type(error).__name__}: {error} (--debug shows the traceback)"
         print(_PASSWORD.sub(r"\1***@", traceback.format_exc() * debug + f"Error: {message}"), file=sys.stderr)
         return WRONG_CALL if isinstance(error, FlagError) else FAILED

@@ -57,6 +57,8 @@ def print_result(folder: str, seconds: float) -> None:
     if rejected := summary["records_rejected"]:
         reason = next(iter(summary["reject_reasons"]))
         print(f"{rejected:,} record(s) were rejected, and are in rejects/. The commonest reason: {printable(reason)}.")
+    if anonymous := summary.get("records_without_user"):
+        print(f"{anonymous:,} record(s) have no user, and are in no profile.")
     print(f"Done in {seconds:.1f} s. The result is in {folder}", flush=True)
     for note in summary["notes"]:
         print(f"Note: {printable(note)}", file=sys.stderr)

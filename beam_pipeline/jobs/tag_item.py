@@ -13,8 +13,8 @@ from transforms.arrays import Array, run_heads
 from transforms.outputs.parts import Dataset, PartWriter
 from transforms.outputs.tally import Tally
 from transforms.profiles.exchange import Exchange, Gatherer, Parcel, bucket_count
+from transforms.profiles.known_files import Counted
 from transforms.profiles.privacy import UserHasher
-from transforms.profiles.state import fingerprint
 from transforms.records.model import Batch
 from transforms.records.work import WorkItem
 from transforms.suggestions.ranking import Sampler, sampling_step
@@ -47,8 +47,11 @@ class ItemTagger:
         self.tally.parts += self._writer.close()
         self.tally.lists["sightings"] += self._sampler.sightings()
         if self._job.has_users:
-            firsts = (piece.file for piece in item if piece.start == 0 and piece.file.size)
-            self.tally.lists["inputs"] += [(*file, fingerprint(file)) for file in firsts]
+            # A file that is only a header would pass for the start of every later log.
+            firsts = (
+                file for file, start, end in item if start == 0 and (self.tally.accepted[file.path] or end < file.size)
+            )
+            self.tally.lists["inputs"] += map(Counted.of, firsts)
 
     def _tag(self, batch: Batch) -> Iterator[tuple[int, Parcel]]:
         job, columns = self._job, batch.columns

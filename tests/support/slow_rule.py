@@ -3,7 +3,7 @@
 import html
 import re
 import unicodedata
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -43,7 +43,7 @@ def script(character):
 
 def gaps(text, places):
     """After which of these letters a separator stands between two of one script."""
-    pairs = enumerate(zip(places, places[1:], strict=False))
+    pairs = enumerate(pairwise(places))
     return {index for index, (left, right) in pairs if right > left + 1 and script(text[left]) == script(text[right])}
 
 

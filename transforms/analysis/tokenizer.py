@@ -54,7 +54,7 @@ class TokenizerSettings:
 def _lines(words: WordList, encoding: str) -> tuple[str, ...]:
     if isinstance(words, str | os.PathLike):
         if not storage.exists(path := storage.absolute(words)):
-            raise PipelineError(f"The word list {path} does not exist.")
+            raise PipelineError(f"There is no word list at {path}.")
         words = decode_table(storage.read_bytes(path), path, encoding).splitlines()
     return tuple(filter(None, map(str.strip, words)))
 

@@ -15,6 +15,8 @@ _NAMES = {
     "title": "title 标题 剧名 片名",
     "rule": "rule 规则",
 }
+# Not a keyword or a category in anybody's table, so a row with one of these is meant as a header.
+UNMISTAKABLE_NAMES = frozenset({"keyword", "keywords", "category", "categories", "关键词", "关键字", "类别", "分类"})
 
 
 @lru_cache(maxsize=64)

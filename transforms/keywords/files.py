@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from transforms import limits, storage
 from transforms.errors import PipelineError
-from transforms.keywords.fields import document_rows, find_fields, row_of
+from transforms.keywords.fields import UNMISTAKABLE_NAMES, document_rows, find_fields, row_of
 from transforms.keywords.table import Keyword, KeywordTable, Row
 from transforms.spreadsheet import guarded, is_quoted_throughout, tsv_bytes, unguarded
 
@@ -27,9 +27,7 @@ Cells = Sequence[object]
 def read_keyword_file(path: str, encoding: str = "utf-8") -> Iterator[Row]:
     size = storage.file_system(path).size(path)
     if size is None:
-        raise PipelineError(
-            f"The keyword file {path} does not exist. --keywords takes a file or mongodb://host/database."
-        )
+        raise PipelineError(f"There is no keyword file at {path}. --keywords takes a file or mongodb://host/database.")
     if size > limits.KEYWORD_FILE_BYTES:
         raise PipelineError(
             f"{path} is larger than the limit of {limits.KEYWORD_FILE_BYTES >> 20} MiB for a keyword file."
@@ -50,13 +48,13 @@ def decode_table(data: bytes, path: str, encoding: str) -> str:
         except UnicodeError:
             continue
     raise PipelineError(
-        f"{path} is not {encoding.upper()} text. Save it as UTF-8, or name its encoding with --encoding."
+        f"{path} is not plain {encoding.upper()} text. Unpack it, save it as UTF-8, or give --encoding."
     )
 
 
 def _delimited_rows(text: str, path: str) -> Iterator[Row]:
     first_lines = text.lstrip()[: 1 << 15].splitlines()
-    delimiter = max("\t;,", key=lambda choice: sum(choice in line for line in first_lines))
+    delimiter = max("\t,;", key=lambda choice: sum(choice in line for line in first_lines))
     is_quoted = (
         delimiter != "\t" or path.lower().endswith(".csv") or is_quoted_throughout(first_lines[:-1] or first_lines)
     )
@@ -89,17 +87,26 @@ def _header_of(rows: Iterable[tuple[int, Cells]]) -> tuple[int, Cells, dict[str,
 def _table_rows(rows: Iterable[tuple[int, Cells]], where: str) -> Iterator[Row]:
     filled = ((number, cells) for number, cells in rows if any(map(str.strip, map(str, cells))))
     first = list(islice(filled, _HEADER_SEARCH_ROWS))
-    start, header, fields = _header_of(first) or (
-        0,
-        None,
-        {field: index for index, field in enumerate(Keyword._fields)},
-    )
-    for number, cells in first[:1] if header is None else ():
-        if {"keyword", "category"} & {str(cell).strip().lower() for cell in cells}:
+    in_order = {field: index for index, field in enumerate(Keyword._fields)}
+    start, header, fields = _header_of(first) or (0, (), in_order)
+    for number, cells in first:
+        if not header and UNMISTAKABLE_NAMES & {str(cell).strip().lower() for cell in cells}:
             names = ", ".join(map(repr, cells))
             raise PipelineError(f"{where} {number}: a header needs 'keyword' and 'category', and this one has {names}.")
+        if number < start and all(
+            str([*cells, *[""] * len(header)][fields[name]]).strip() for name in Keyword._fields[:2]
+        ):
+            raise PipelineError(f"{where} {number} looks like a keyword, above the header. Move it down, or delete it.")
     for number, cells in chain(first, filled):
-        if number > start and cells != header:
+        if number <= start:
+            continue
+        if cells[0] in header and (again := _header_of([(number, cells)])):  # tables joined with cat
+            _, header, fields = again
+        elif header and any(map(str.strip, map(str, cells[len(header) :]))):
+            raise PipelineError(
+                f"{where} {number} has more cells than the header. Quote a cell that holds the separator."
+            )
+        else:
             yield row_of(f"{where} {number}", cells, fields)
 
 
@@ -127,7 +134,8 @@ def _json_rows(text: str, path: str) -> Iterator[Row]:
             parsed = None
         for document in parsed if isinstance(parsed, list) else [parsed]:
             if not isinstance(document, dict):
-                raise PipelineError(f'{path}, line {number} is not a JSON object such as {{"n": "侣行", "c": 2}}.')
+                where = f"An element of {path}" if line is text and "\n" in text.strip() else f"{path}, line {number}"
+                raise PipelineError(f'{where} is not a JSON object such as {{"n": "侣行", "c": 2}}.')
             yield from document_rows(f"{path}, line {number}", document)
 
 

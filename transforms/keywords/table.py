@@ -39,7 +39,7 @@ class Row(NamedTuple):
 def cell_text(value: object) -> str:
     """A cell or field as text. Shells and spreadsheets store 2 as 2.0."""
     if not isinstance(value, str):
-        if value is None:
+        if value is None or value != value:  # pandas writes NaN for an empty cell
             return ""
         value = str(value)
         if whole := _WHOLE_NUMBER.fullmatch(value):
@@ -79,7 +79,14 @@ class KeywordTable:
 
     @classmethod
     def of(cls, keywords: Iterable[Keyword]) -> "KeywordTable":
-        return cls.from_rows(Row("A keyword", parse_keyword("A keyword", *keyword)) for keyword in keywords)
+        def row(keyword: object) -> Row:
+            if not isinstance(keyword, tuple | list) or not 2 <= len(keyword) <= len(Keyword._fields):
+                raise PipelineError(f"Expected a Keyword(keyword, category), and got {keyword!r}.")
+            return Row("A keyword", parse_keyword("A keyword", *keyword))
+
+        if isinstance(keywords, str):
+            raise PipelineError("Expected Keywords, and got a text. ReadKeywords reads them from a file or MongoDB.")
+        return cls.from_rows(map(row, keywords))
 
     @classmethod
     def from_rows(cls, rows: Iterable[Row], category_names: Mapping[str, str] | None = None) -> "KeywordTable":

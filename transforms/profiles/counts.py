@@ -162,6 +162,9 @@ def _renumber(parts: Sequence[tuple[Array, pa.Array]]) -> tuple[Array, pa.Array]
 
 
 def _compact(ids: Array, names: pa.Array) -> tuple[Array, pa.Array]:
+    if 16 * len(ids) < len(names):  # with thousands of buckets, a pass over all names for each would cost the most
+        few = distinct(ids)
+        return np.searchsorted(few, ids).astype(np.int32), names.take(few)
     used = np.zeros(len(names), bool)
     used[ids] = True
     return np.cumsum(used, dtype=np.int32).take(ids) - 1, names.filter(used)

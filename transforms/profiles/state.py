@@ -3,7 +3,6 @@
 Version 1: Parquet parts with the columns of Counts.to_batch, and manifest.json with the fields of Manifest.
 """
 
-import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,22 +12,11 @@ import pyarrow as pa
 from transforms import storage
 from transforms.errors import PipelineError
 from transforms.profiles.counts import Counts
+from transforms.profiles.known_files import Counted, KnownFiles
 from transforms.storage import File
 
 VERSION = 1
 MANIFEST = "state/manifest.json"
-_FINGERPRINT_BYTES = 1 << 17
-
-
-def fingerprint(file: File) -> str:
-    """Of the size, the start and the end: enough to know a log again without reading it."""
-    digest = hashlib.sha256(str(file.size).encode())
-    with storage.open_file(file.path) as stream:
-        digest.update(stream.read(min(file.size, _FINGERPRINT_BYTES)))
-        if file.size > _FINGERPRINT_BYTES:
-            start = stream.seek(max(file.size - _FINGERPRINT_BYTES, _FINGERPRINT_BYTES))
-            digest.update(stream.read(file.size - start))
-    return digest.hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -36,7 +24,7 @@ class Manifest:
     keywords_fingerprint: str
     user_key: str | None  # the hash of a fixed word under --hash_users, which tells keys apart
     settings: dict[str, object]  # those that change what is counted
-    inputs: list[tuple[str, int, str]]  # path, size and fingerprint of every file counted so far
+    inputs: list[Counted]  # every file counted so far
     parts: int
 
     def to_bytes(self) -> bytes:
@@ -58,7 +46,9 @@ class EarlierRun:
         try:
             fields = json.loads(storage.read_bytes(f"{folder}/{MANIFEST}"))
             version = fields.pop("format_version")
-            manifest = Manifest(**fields) if version == VERSION else None
+            manifest = None
+            if version == VERSION:
+                manifest = Manifest(**fields | {"inputs": [Counted(*entry) for entry in fields["inputs"]]})
         except (ValueError, KeyError, TypeError):
             raise PipelineError(f"--merge_with: {folder}/{MANIFEST} is damaged.") from None
         if not manifest:
@@ -73,19 +63,17 @@ class EarlierRun:
 
     def new_files(self, files: Sequence[File]) -> tuple[list[File], list[str]]:
         """The files that it has not counted, under any name, and a note on the others."""
-        counted = {(size, mark) for _, size, mark in self.manifest.inputs}
-        sizes = {size for size, _ in counted}
-        by_path = {path: (size, mark) for path, size, mark in self.manifest.inputs}
+        known = KnownFiles(self.manifest.inputs)
         new, old = [], []
         for file in files:
-            size, mark = by_path.get(file.path, (0, ""))
-            if file.size in sizes and (file.size, fingerprint(file)) in counted:
-                old.append(file.path)
-            elif 0 < size < file.size and fingerprint(File(file.path, size)) == mark:
+            earlier, has_grown = known.find(file)
+            if earlier and has_grown:
                 raise PipelineError(
-                    f"{file.path} has grown since {self.folder} counted it, and its first rows would count twice. "
-                    "Merge with a result from before it, or give only the new rows."
+                    f"{file.path} has grown since {self.folder} counted it as {earlier.path}, and its first rows would "
+                    "count twice. Merge with a result from before it, or give only the new rows."
                 )
+            if earlier:
+                old.append(file.path)
             else:
                 new.append(file)
         notes = [

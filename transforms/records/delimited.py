@@ -1,7 +1,5 @@
-"""TSV, CSV and the like: working out a file's layout from its first lines, and reading the rest by it."""
+"""Reading TSV, CSV and the like, once their layout is known."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +7,7 @@ import numpy as np
 from transforms.errors import PipelineError
 from transforms.records.grid import Dialect, Grid
 from transforms.records.rows import Fields, Lines
-from transforms.records.spec import Field, InputSpec, MissingFieldError, find_name
-from transforms.records.textfile import Breaks
-
-_DELIMITERS = {False: (b"\t", b"\x01"), True: (b"\t", b",", b";", b"|")}
-_HEADER_SEARCH_LINES = 20
+from transforms.records.spec import Field
 
 
 @dataclass(frozen=True)
@@ -28,10 +22,7 @@ class Delimited:
     def parse(self, lines: Lines) -> Fields:
         lines.drop_blank(self.dialect.delimiter + (b'"' if self.dialect.quoting else b""))
         if self.header:
-            # Files joined with cat repeat their header.
-            is_header = lines.text.ends - lines.text.starts == len(self.header)
-            is_header[is_header] = [line == self.header for line in lines.text.take(is_header).pieces()]
-            lines.drop(is_header | (lines.positions < self.header_position))
+            self._drop_headers(lines)
         grid = Grid(lines.text, self.dialect)
         unclosed = grid.has_open_quote()
         wrong = unclosed | (grid.counts < self.fewest) | grid.has_content_beyond(self.most)
@@ -44,100 +35,28 @@ class Delimited:
             grid.keep(~wrong)
         return {field: grid.column(index) for field, index in self.columns.items()}
 
+    def _drop_headers(self, lines: Lines) -> None:
+        """The title and the header, and the header again where files were joined with cat."""
+        if (above := lines.positions < self.header_position).any():
+            grid = Grid(lines.text.take(above), self.dialect)
+            is_row = np.zeros(len(lines), bool)
+            is_row[above] = [
+                all((grid.cells(row) + [""] * self.most)[i] for i in self._row_columns)
+                for row in range(len(grid.counts))
+            ]
+            lines.refuse(is_row, "stands above the header")
+            lines.drop(lines.positions < self.header_position)
+        is_header = lines.text.ends - lines.text.starts == len(self.header)
+        alike = list(lines.text.take(is_header).pieces())
+        names = sorted(self.header.split(self.dialect.delimiter))
+        if any(line != self.header and sorted(line.split(self.dialect.delimiter)) == names for line in alike):
+            raise PipelineError(
+                f"{lines.source} has a second header, in another order. Give its parts as separate files."
+            )
+        is_header[is_header] = [line == self.header for line in alike]
+        lines.drop(is_header)
 
-def find_layout(
-    sample: Callable[[Breaks], Lines], spec: InputSpec, fields: Sequence[Field], quoting: bool
-) -> Delimited:
-    """`sample` gives the file's first lines. It has one that is not blank."""
-    usual = b"," if quoting else b"\t"
-    choices = [spec.delimiter.encode()] if spec.delimiter else list(dict.fromkeys([usual, *_DELIMITERS[quoting]]))
-    readings: list[_Reading] = []
-    for delimiter in choices:
-        if not readings or delimiter in readings[0].lines.text.data:
-            readings.append(_Reading(sample, Dialect(delimiter, quoting)))
-    has_no_tab = not quoting and not spec.delimiter and max(reading.usual_count(1) for reading in readings) == 1
-    if has_no_tab and list(fields) != [1]:  # a spreadsheet may have saved it with another separator
-        readings += [_Reading(sample, Dialect(delimiter, True)) for delimiter in (b",", b";")]
-    if any(isinstance(field, str) for field in fields):
-        return _by_header(readings, fields)
-    return _by_counts(readings, fields, spec.header)
-
-
-class _Reading:
-    """The first lines of a file, as they look under one delimiter."""
-
-    def __init__(self, sample: Callable[[Breaks], Lines], dialect: Dialect) -> None:
-        self.dialect = dialect
-        self.lines = sample(dialect.breaks)
-        self.lines.drop_blank(dialect.delimiter)
-        self.grid = Grid(self.lines.text, dialect)
-
-    def usual_count(self, least: int) -> int:
-        """The commonest number of columns among the lines that have enough; 0 if none has."""
-        counts = Counter(self.grid.counts[self.grid.counts >= least].tolist())
-        return max(counts, key=counts.__getitem__, default=0)
-
-    def agreement(self, least: int) -> float:
-        return np.count_nonzero(self.grid.counts == self.usual_count(least)) / max(len(self.lines), 1)
-
-    def first_full_row(self, least: int) -> int:
-        """A title that a spreadsheet saved has as many columns as the rest, but only one with text."""
-        rows = np.flatnonzero(self.grid.counts == self.usual_count(least)).tolist()
-        full = (row for row in rows[:_HEADER_SEARCH_LINES] if sum(map(bool, self.grid.cells(row))) > 1)
-        return int(next(full, rows[0]))
-
-    def with_header(self, row: int, columns: dict[Field, int]) -> Delimited:
-        names = self.grid.cells(row)
-        named = max([index for index, name in enumerate(names) if name] + list(columns.values())) + 1
-        header = self.lines.text.piece(row)
-        return Delimited(self.dialect, columns, named, max(named, len(names)), header, int(self.lines.positions[row]))
-
-
-def _by_header(readings: list[_Reading], fields: Sequence[Field]) -> Delimited:
-    path = readings[0].lines.source
-    missing: tuple[int, Field, list[str]] = (len(fields), fields[0], [])
-    for row in range(_HEADER_SEARCH_LINES):
-        for reading in readings:
-            if row < len(reading.lines):
-                names = reading.grid.cells(row)
-                found = {field: _column_of(field, names, path) for field in fields}
-                columns = {field: index for field, index in found.items() if index is not None}
-                if len(columns) == len(fields):
-                    return reading.with_header(row, columns)
-                if any(isinstance(field, str) for field in columns) and len(fields) - len(columns) < missing[0]:
-                    missing = (len(fields) - len(columns), next(f for f in fields if f not in columns), names)
-    if missing[2]:
-        raise MissingFieldError(path, *missing[1:])
-    widest = max(readings, key=lambda reading: reading.agreement(2))
-    names = widest.grid.cells(widest.first_full_row(1)) if len(widest.lines) else []
-    field = next(field for field in fields if isinstance(field, str))
-    raise MissingFieldError(path, field, names, "If it has no header, give column numbers, such as --text_field=2.")
-
-
-def _column_of(field: Field, names: list[str], path: str) -> int | None:
-    if isinstance(field, int):
-        return field - 1 if field <= len(names) else None
-    return find_name(field, names, path)
-
-
-def _by_counts(readings: list[_Reading], fields: Sequence[Field], has_header: bool) -> Delimited:
-    columns = {field: int(field) - 1 for field in fields}
-    needed = max(columns.values()) + 1
-    reading = max(readings, key=lambda other: other.agreement(max(needed, 2)))  # the first, in a tie
-    if reading.agreement(max(needed, 2)) < 0.5 and readings[0].usual_count(needed):
-        reading = readings[0]
-    path = reading.lines.source
-    rivals = [other for other in readings if other.agreement(max(needed, 2)) == 1]
-    if tabbed := [other for other in rivals if other.dialect.delimiter == b"\t"]:
-        reading = tabbed[0]
-    elif len(rivals) > 1:
-        first, second = (other.dialect.delimiter.decode() for other in rivals[:2])
-        raise PipelineError(f"{path}: both {first!r} and {second!r} could be its separator. Give --delimiter.")
-    if not (count := reading.usual_count(needed)):
-        if len(reading.lines) < 3:  # too few to blame the flags: these rows become rejects
-            return Delimited(readings[0].dialect, columns, needed, needed)
-        numbers = map(str, range(1, max(other.usual_count(1) for other in readings) + 1))
-        raise MissingFieldError(path, needed, numbers, "Check the column number, and --delimiter.")
-    if has_header:
-        return reading.with_header(reading.first_full_row(needed), columns)
-    return Delimited(reading.dialect, columns, count, count)
+    @property
+    def _row_columns(self) -> set[int]:
+        """A line above the header that has text in all of these is a row, and not a title."""
+        return {*self.columns.values(), max(self.fewest - 1, 1)}

@@ -32,7 +32,10 @@ class JsonLines:
         """Refuse a field that none of the lines has."""
         lines.drop_blank()
         lines.drop(_too_deep(lines.text))
-        if len(lines) and re.match(rb"\s*(\[\s*(\{|$)|\{\s*$)", lines.text.piece(0)) and not any(_objects(lines)):
+        first = lines.text.piece(0) if len(lines) else b""
+        if re.match(rb"\s*(\[\s*(\{|$)|\{\s*$)", first) and not (
+            _loads(first) is not _MISSING and any(_objects(lines))
+        ):
             raise PipelineError(f"{lines.source} is one JSON document. JSON Lines has an object on each line.")
         for field in fields:
             if any(_objects(lines)) and all(_look_up(row, str(field)) is _MISSING for row in _objects(lines)):

@@ -39,6 +39,8 @@ def as_record(element: Any) -> Record:
         raise PipelineError(
             f"Expected a Record, a text or an (id, text) pair, and got a {type(text).__name__} as text."
         )
+    if not isinstance(time, datetime | None):
+        raise PipelineError(f"A record's time must be a datetime, not {time!r}.")
     return Record(text or "", None if user is None else str(user), identifier, time)
 
 

@@ -71,7 +71,7 @@ def _fields(batch: pa.RecordBatch, routes: dict[Field, list[str]], rows: Rows, s
         if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):  # as Impala stores strings
             text, bad = to_utf8(Spans.of(column.fill_null(b"").to_pylist()), spec.encoding)
             column, undecodable = text.strings(), undecodable | bad
-        elif not (field == spec.time_field and pa.types.is_temporal(column.type)):
+        elif not (field == spec.time_field and (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))):
             column = _as_text(column)
             if (pc.max(pc.binary_length(column)).as_py() or 0) > limits.RECORD_BYTES:
                 raise PipelineError(

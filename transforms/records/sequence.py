@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from transforms.arrays import Array, Spans, bytes_and_offsets
-from transforms.records.delimited import find_layout
 from transforms.records.jsonl import JsonLines
+from transforms.records.layout import find_layout
 from transforms.records.plain import Pattern
 from transforms.records.rows import Fields, Lines, Rows, to_utf8, undecodable_reason
 from transforms.records.spec import Field, InputSpec, MissingFieldError

@@ -11,8 +11,8 @@ import pyarrow as pa
 from transforms import limits
 from transforms.arrays import Spans
 from transforms.errors import PipelineError
-from transforms.records.delimited import find_layout
 from transforms.records.jsonl import JsonLines
+from transforms.records.layout import find_layout
 from transforms.records.plain import Pattern, WholeLines
 from transforms.records.rows import Fields, Lines, Rows
 from transforms.records.sequence import read_sequence_file

@@ -21,7 +21,7 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
 _CLOCK = (
     r"(?:[t:_,\s]*(?P<early_half>上午|下午)?\s*(?P<hour>\d{1,2})[:时時点](?P<minute>\d{1,2})"
     r"(?:[:分](?:(?P<second>\d{1,2})(?:[.,](?P<fraction>\d+))?秒?)?)?\s*(?P<half>am|pm)?)?"
-    r"\s*(?P<zone>z|utc|gmt|(?:utc|gmt)?[+-]\d{1,2}(?::?\d\d)?)?(?:\s+(?:cst|utc))?"
+    r"\s*(?P<zone>z|utc|gmt|(?:utc|gmt)?[+-]\d{1,2}(?::?\d\d)?)?(?:(?<=\d{4})\s+(?:cst|utc))?"
 )
 _DATES = [
     re.compile(date + _CLOCK)
@@ -34,6 +34,7 @@ _DATES = [
     )
 ]
 _COMPACT = re.compile(r"((?:19|20)\d{6})[t _-]?(\d\d)(\d\d)(\d\d)?(z|[+-][\d:]+)?")
+_DATE_AND_HOUR = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d")
 _EPOCH = re.compile(r"(\d{9,10})(?:(\d{3})(?:\d{3}|\d{6})?(?:\.\d+)?|\.(\d+))?")
 _ORIGIN = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -54,6 +55,15 @@ def time_zone(name: str) -> tzinfo:
         raise PipelineError(f"The time zone {name!r} is unknown. Write it like Asia/Shanghai or +08:00.") from None
 
 
+def _strptime_format(typed: str) -> str | None:
+    spelt = typed.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")  # as date(1) has them
+    if typed == "%s":
+        return None
+    if not re.search("%[YyGcx]", spelt) or re.search("%[^aAbBcdfGHIjmMpSuUVwWxXyYzZ%]", spelt):
+        raise PipelineError("--time_format takes strptime codes, the year among them, such as '%d/%m/%Y %H:%M'.")
+    return spelt
+
+
 @dataclass(frozen=True)
 class Clock:
     """`timezone` applies to times that state none. `time_format` is as for strptime."""
@@ -63,8 +73,8 @@ class Clock:
 
     def __post_init__(self) -> None:
         time_zone(self.timezone)
-        if self.time_format and "%" not in self.time_format:
-            raise PipelineError("--time_format takes strptime codes, such as '%d/%m/%Y %H:%M'.")
+        if self.time_format:
+            object.__setattr__(self, "time_format", _strptime_format(self.time_format))
 
     def instant(self, text: str, source: str) -> int | None:
         """Milliseconds since 1970, or None if the text is no time."""
@@ -102,6 +112,8 @@ class Clock:
                 return values.cast(TIME_TYPE, safe=False)
             return self._localise(values.cast(pa.timestamp("ms"), safe=False))
         if pc.all(pc.ascii_is_decimal(values)).as_py():
+            if pc.any(pc.starts_with(values, "20")).as_py():  # perhaps a date and an hour
+                return None
             widths = pc.unique(pc.binary_length(values.drop_null())).to_pylist()
             return pc.multiply(values.cast(pa.int64()), 10 ** (13 - widths[0])) if widths in ([10], [13]) else None
         for dashed in (values[:1], pc.replace_substring(values[:1], "/", "-")):
@@ -125,6 +137,10 @@ class Clock:
 
 def _read(text: str, source: str) -> datetime:
     spelt = unicodedata.normalize("NFKC", text).lower().strip("[] ")
+    if _DATE_AND_HOUR.fullmatch(spelt):
+        raise PipelineError(
+            f"{source}: {text} is a date and an hour, or a time after 2033. Give --time_format=%Y%m%d%H."
+        )
     if compact := _COMPACT.fullmatch(spelt):
         spelt = f"{compact[1]} {compact[2]}:{compact[3]}:{compact[4] or 0}{compact[5] or ''}"
     elif epoch := _EPOCH.fullmatch(spelt):

@@ -24,11 +24,19 @@ def check_start(path: str, start: bytes, encoding: str) -> None:
 def check_first_lines(lines: Lines, encoding: str) -> None:
     if len(lines.rejects) >= min(10, int(np.count_nonzero(lines.text.ends - lines.text.starts)) + 1):
         _stop_unless_outnumbered(lines, encoding)
+    check_later_lines(lines, encoding)
 
 
 def check_later_lines(lines: Lines, encoding: str) -> None:
-    if len(lines.rejects) >= 1000:
+    if len(lines.rejects) >= 1000 or (len(lines.rejects) > 1 and _only_the_rejects_are_chinese(lines)):
         _stop_unless_outnumbered(lines, encoding)
+
+
+def _only_the_rejects_are_chinese(lines: Lines) -> bool:
+    """As in a GBK log that is mostly ASCII. Random damage does not decode, as a rule."""
+    return all(map(bytes.isascii, lines.text.pieces())) and all(
+        "\ufffd" not in reject.data.decode("gbk", "replace") for reject in lines.rejects
+    )
 
 
 def _stop_unless_outnumbered(lines: Lines, encoding: str) -> None:

@@ -4,6 +4,7 @@ import functools
 import io
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO
 
@@ -16,6 +17,7 @@ from transforms.storage import File, is_hidden
 
 _EXTRAS = {"s3": ("aws", "boto3"), "gs": ("gcp", "google.cloud.storage"), "hdfs": ("hadoop", "hdfs")}
 _S3_BUFFER_BYTES = 8 << 20
+_MOVING_THREADS, _MOVES_PER_CALL = 32, 100
 
 
 def remote_file_system(path: str) -> "ObjectStore":
@@ -102,8 +104,13 @@ class ObjectStore:
         return ("/".join([folder, *names]) for names in dict.fromkeys(found) if names)
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
-        if sources:
-            self._beam.rename(list(sources), list(targets))
+        def move_some(start: int) -> None:
+            some = slice(start, start + _MOVES_PER_CALL)
+            self._beam.rename(list(sources[some]), list(targets[some]))
+
+        # A run over terabytes has a hundred thousand parts, and each move is a copy.
+        with ThreadPoolExecutor(_MOVING_THREADS) as pool:
+            list(pool.map(move_some, range(0, len(sources), _MOVES_PER_CALL)))
 
     def delete(self, paths: Sequence[str]) -> None:
         if paths:

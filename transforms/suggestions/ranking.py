@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transforms import limits
-from transforms.arrays import Array, distinct, encode, flat, mask_of, run_heads
+from transforms.arrays import Array, distinct, encode, first_appearances, flat, mask_of, run_heads
 from transforms.suggestions.phrases import phrases_in
 from transforms.tagging.folding import Folder
 from transforms.tagging.matcher import Matcher
@@ -75,8 +75,8 @@ class Sampler:
         rows, phrases = phrases_in(flat(sample["text"]))
         kept = self._unexplained(rows, phrases, mask_of(flat(sample["tagged"])))
         rows, phrases = rows[kept], phrases.take(kept)
-        ids, _ = encode(phrases)
-        is_first = np.diff(np.maximum.accumulate(ids), prepend=-1) > 0
+        is_first = np.zeros(len(rows), bool)
+        is_first[first_appearances(encode(phrases)[0])] = True
         examples = pc.utf8_slice_codeunits(sample["text"].take(pa.array(rows, mask=~is_first)), 0, 200)
         users = {"user": sample["user"].take(rows)} if "user" in sample.column_names else {}
         return [pa.table({"phrase": phrases, "example": examples} | users)]
@@ -95,7 +95,7 @@ def rank(sightings: Sequence[pa.Table], keywords: pa.Array) -> pa.Table:
     if "user" in seen.column_names:
         users = np.bincount(distinct(key_ids << 32 | (encode(seen["user"])[0] + 1)) >> 32)
     common = np.flatnonzero(users[key_of_spelling] >= MIN_USERS)
-    examples = seen["example"].take(np.unique(spelling_ids, return_index=True)[1][common])
+    examples = seen["example"].take(first_appearances(spelling_ids)[common])
     candidates = pa.table(
         {
             "users": users[key_of_spelling[common]],

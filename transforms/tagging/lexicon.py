@@ -1,12 +1,13 @@
 """The keyword table in the form that the scan needs: flat arrays, quick to build and to send to workers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.arrays import Array, distinct, encode, flat, mask_of, offsets_of, ranges, run_heads
+from transforms.arrays import Array, distinct, encode, first_appearances, flat, mask_of, offsets_of, ranges, run_heads
 from transforms.keywords.table import RULES, KeywordTable
 from transforms.tagging.bloom import BloomFilter, OpeningFilter, extend
 from transforms.tagging.characters import DIGIT, HAN, LATIN
@@ -76,7 +77,7 @@ class Lexicon:
 
         # The table is sorted, so the first row of a group has the spelling that sorts first.
         groups, _ = encode(pc.binary_join_element_wise(shapes.keys, categories, SHOW_JOINER))
-        rows = np.unique(groups, return_index=True)[1]
+        rows = first_appearances(groups)
         gaps = np.zeros(len(rows), np.uint8)
         np.bitwise_or.at(gaps, groups, shapes.gaps)
         titled = _first_where(mask_of(pc.not_equal(table.column("title"), "")), groups, rows)
@@ -103,8 +104,10 @@ class Lexicon:
         self.rules = rules[ruled[usable]].astype(np.uint8)
         self.keywords = table.column("keyword").take(rows)
         titles = table.column("title").take(titled[usable])
-        self.titles = pc.if_else(pc.equal(titles, ""), self.keywords, titles)
-        self.show_ids, self.shows = encode(pc.binary_join_element_wise(categories.take(rows), self.titles, SHOW_JOINER))
+        is_untitled = pc.equal(titles, "")
+        # The same array twice is pickled once.
+        self.titles = pc.if_else(is_untitled, self.keywords, titles) if is_untitled.false_count else self.keywords
+        self.show_ids = encode(self._shows_of(np.arange(len(rows))))[0].astype(np.int32)
         self.longest = int(self.lengths.max(initial=0))
         self.single_letters = distinct(self.symbols[self.offsets[:-1][self.lengths == 1]])
         self.words = _dictionary_words(shapes, rows)
@@ -112,6 +115,15 @@ class Lexicon:
 
     def __len__(self) -> int:
         return len(self.hashes)
+
+    def _shows_of(self, entries: Array) -> pa.Array:
+        categories = self.category_names.take(self.category_ids.take(entries))
+        return pc.binary_join_element_wise(categories, self.titles.take(entries), SHOW_JOINER)
+
+    @cached_property
+    def shows(self) -> pa.Array:
+        """Each category and title, joined, by show id."""
+        return self._shows_of(first_appearances(self.show_ids))
 
     def _index_hashes(self) -> None:
         bits = len(self).bit_length() + 2
@@ -143,7 +155,7 @@ def _first_where(wanted: Array, groups: Array, default: Array) -> Array:
 
 def _sorted_ids(values: pa.Array) -> tuple[Array, pa.Array]:
     names = pc.unique(values).sort()
-    return pc.index_in(values, names).to_numpy().astype(np.int64), names
+    return pc.index_in(values, names).to_numpy(), names
 
 
 def _hash_prefixes(symbols: Array, starts: Array, lengths: Array) -> tuple[Array, Array]:

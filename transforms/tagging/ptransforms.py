@@ -1,10 +1,11 @@
 """TagRecords and TagTokens."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.utils.windowed_value import WindowedValue
 
 from transforms.analysis.registry import build_analyzer, resolve_analyzer
 from transforms.errors import PipelineError
@@ -43,15 +44,28 @@ class MatchingFn(beam.DoFn):
         return self._matcher
 
 
+class _RememberPlaceFn(beam.DoFn):
+    """BatchElements gives a batch one timestamp, so each record takes its own along."""
+
+    def __init__(self, convert: Callable[[Any], Record]) -> None:
+        self._convert = convert
+
+    def process(
+        self, element: Any, time: Any = beam.DoFn.TimestampParam, window: Any = beam.DoFn.WindowParam
+    ) -> Iterator[Any]:
+        yield self._convert(element), time, window
+
+
 class _TagFn(MatchingFn):
-    def process(self, records: list[Record], lexicon: Lexicon, keep_untagged: bool) -> Iterator[TaggedRecord]:
-        found = matches_by_text(self.matcher(lexicon), [record.text for record in records])
+    def process(self, placed: list[Any], lexicon: Lexicon, keep_untagged: bool) -> Iterator[Any]:
+        found = matches_by_text(self.matcher(lexicon), [record.text for record, _, _ in placed])
         tags = [sorted({match.category for match in matches}) for matches in found]
         count_tagged(sum(map(bool, tags)), Counter(tag for row in tags for tag in row))
-        for record, row_tags, matches in zip(records, tags, found, strict=True):
+        for (record, time, window), row_tags, matches in zip(placed, tags, found, strict=True):
             if matches or keep_untagged:
                 text = record.text if self._analyzer else record.text.replace(TOKEN_JOINER, " ")
-                yield TaggedRecord(text, row_tags, matches, record.user, record.id, record.time)
+                tagged = TaggedRecord(text, row_tags, matches, record.user, record.id, record.time)
+                yield WindowedValue(tagged, time, (window,))
 
 
 class _Tag(beam.PTransform):
@@ -65,9 +79,13 @@ class _Tag(beam.PTransform):
         lexicon = as_table(self._keywords, elements.pipeline) | "Build lexicon" >> beam.Map(Lexicon)
         return (
             elements
-            | "As records" >> beam.Map(as_record if isinstance(self, TagRecords) else _joined_tokens)
+            | "As records"
+            >> beam.ParDo(_RememberPlaceFn(as_record if isinstance(self, TagRecords) else _joined_tokens))
             | beam.BatchElements(_BATCH_CHARACTERS, _BATCH_CHARACTERS, element_size_fn=_size)
-            | "Match" >> beam.ParDo(self._fn, beam.pvalue.AsSingleton(lexicon), self._keep_untagged)
+            | "Match"
+            >> beam.ParDo(self._fn, beam.pvalue.AsSingleton(lexicon), self._keep_untagged).with_output_types(
+                TaggedRecord
+            )
         )
 
 
@@ -109,5 +127,5 @@ def _joined_tokens(document: tuple[Any, Any]) -> Record:
     return Record(TOKEN_JOINER.join(text.replace(TOKEN_JOINER, " ") for text in texts), id=identifier)
 
 
-def _size(record: Record) -> int:
-    return len(record.text) + 20
+def _size(placed: tuple[Record, Any, Any]) -> int:
+    return len(placed[0].text) + 20

@@ -76,12 +76,19 @@ def _why_misfire(keyword: Keyword, key: str, demand: int, everyday: set[str]) ->
 def _repeats(rows: Sequence[tuple[Row, str]]) -> Iterator[Finding]:
     spellings: dict[tuple[str, str], Row] = {}
     homes: dict[tuple[str, str], Row] = {}
+    tagging = {key for row, key in rows if row.keyword.rule != "block"}
     for row, key in rows:
         keyword = row.keyword
         first = spellings.setdefault((key, keyword.category), row)
         if first is not row:
             problem = f"It folds to the same as {first.keyword.keyword} ({first.place})."
-            yield Finding(DUPLICATE, row, problem, "Delete one: either matches both spellings.")
+            has_two_titles = len({first.keyword.title, keyword.title} - {""}) > 1
+            mend = (
+                "Keep the one whose title is right." if has_two_titles else "Delete one: either matches both spellings."
+            )
+            yield Finding(DUPLICATE, row, problem, mend)
+        elif keyword.rule == "block" and key in tagging:
+            yield Finding(DUPLICATE, row, "It is a keyword too, which it cannot block.", "Delete one of the two.")
         elif keyword.rule != "block":
             firsts = [
                 homes.setdefault(name, row) for name in (("key", key), ("title", keyword.title or keyword.keyword))

@@ -1,5 +1,6 @@
 """Which records may be tagged at all. The others are untagged, not lost."""
 
+import difflib
 import re
 from dataclasses import dataclass
 
@@ -35,7 +36,9 @@ class Selection:
         if start is not None and end is not None and start >= end:
             raise PipelineError("--since must be before --until, which is itself left out of the period.")
         names = [name.lstrip("*.") for name in re.split(r"[,，;\s]+", (extensions or "").lower()) if name]
-        if not all(re.fullmatch(r"[a-z0-9.]{1,7}", name) or name in EXTENSION_GROUPS for name in names):
+        if not all(re.fullmatch(r"[a-z0-9.]{1,7}", name) or name in EXTENSION_GROUPS for name in names) or any(
+            name not in EXTENSION_GROUPS and difflib.get_close_matches(name, EXTENSION_GROUPS, 1, 0.8) for name in names
+        ):
             raise PipelineError(f"--extensions takes a list such as mp4,mkv, or {', '.join(EXTENSION_GROUPS)}.")
         return cls(
             start, end, tuple(sorted({one for name in names for one in EXTENSION_GROUPS.get(name, name).split()}))
