@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from transforms.arrays import Array, count_before
+from transforms.arrays import Array, count_before, offsets_of, ranges
 from transforms.keywords.table import RULES
 from transforms.tagging.characters import CLOSER, DIGIT, HAN, LATIN, OPENER, SLASH, TOKEN_BREAK
 from transforms.tagging.folding import Folded
@@ -72,20 +72,24 @@ def stands_as_title(folded: Folded, candidates: Candidates, lexicon: Lexicon) ->
     if not len(doubtful):
         return passes
     starts = candidates.starts.take(doubtful)
-    marks = np.flatnonzero(folded.kinds - np.uint8(SLASH) <= CLOSER - SLASH)
-    kinds = folded.kinds.take(marks)
+    slots, owners = np.unique(folded.slots_at(starts), return_inverse=True)
+    # From here on, an index is into the characters of those few texts, end to end.
+    firsts = folded.character_bounds.take(slots)
+    lengths = folded.character_bounds.take(slots + 1) - firsts
+    kinds = folded.kinds.take(ranges(firsts, lengths))
+    text_starts = offsets_of(lengths).take(owners)
+    origins = text_starts + folded.origins.take(starts) - firsts.take(owners)
     slashes, openers, closers = (
-        np.concatenate([[-1], marks.compress(kinds == kind), [len(folded.kinds)]]) for kind in (SLASH, OPENER, CLOSER)
+        np.concatenate([[-1], np.flatnonzero(kinds == kind), [len(kinds)]]) for kind in (SLASH, OPENER, CLOSER)
     )
-    origins = folded.origins.take(starts)
-    text_starts = folded.character_bounds.take(folded.slots_at(starts))
     name_starts = np.maximum(slashes[np.searchsorted(slashes, origins) - 1] + 1, text_starts)
     opener = openers[np.searchsorted(openers, name_starts)]
     closer = closers[np.searchsorted(closers, opener)]
-    previous = np.where(starts > 0, folded.origins.take(starts - 1), -1)
-    before_name, before_opener = count_before(folded.kinds >= LATIN, np.stack([name_starts, opener]))
-    after_group = (previous < closer) & (closer < origins)
-    passes[doubtful] = np.where(before_name == before_opener, after_group, previous < name_starts)
+    before_name, before_opener, before_closer, before_match = count_before(
+        kinds >= LATIN, np.stack([name_starts, opener, closer, origins])
+    )
+    after_group = (before_closer == before_match) & (closer < origins)
+    passes[doubtful] = np.where(before_name == before_opener, after_group, before_name == before_match)
     return passes
 
 

@@ -6,13 +6,14 @@ from itertools import groupby, pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from transforms.arrays import Array, bytes_and_offsets, count_before, distinct, offsets_of
 from transforms.tagging.characters import ESCAPE, IRREGULAR, LATIN, SEPARATOR, UNSEEN, Characters, Rewritten
 
 # Blank symbols after the last letter, so that a rule may look ahead without a bounds check.
 PADDING = 16
+# As signed numbers, the bytes that continue a character in UTF-8 are those below this.
+_LEAST_FIRST_BYTE = -64
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,9 @@ class Folder:
 
     def fold(self, texts: pa.Array) -> Folded:
         """`texts` is a string array without nulls."""
-        whole = str(bytes_and_offsets(texts)[0].data, "utf-8")
-        lengths = pc.utf8_length(texts).to_numpy()
-        bounds = offsets_of(lengths)
+        data, offsets = bytes_and_offsets(texts)
+        whole = str(data.data, "utf-8")
+        bounds = count_before(data.view(np.int8) >= _LEAST_FIRST_BYTE, offsets)
         points = _code_points(whole)
         symbols, kinds = self._look_up(points)
         rewritten = self._rewrite_odd_rows(whole, points, kinds, bounds)
@@ -95,7 +96,7 @@ class Folder:
             extra = self._settled_symbols("".join(change.text for change in rewritten.values()))
             symbols = np.concatenate([symbols, extra])
             kinds = np.concatenate([kinds, extra.astype(np.uint8)])
-            bounds = offsets_of(np.append(lengths, [len(change.text) for change in rewritten.values()]))
+            bounds = offsets_of(np.append(np.diff(bounds), [len(change.text) for change in rewritten.values()]))
             rows = np.append(rows, list(rewritten))
 
         is_letter = kinds >= LATIN
@@ -104,8 +105,7 @@ class Folder:
         letters, joined = np.empty(count + PADDING, np.uint32), np.zeros(count + PADDING, bool)
         symbols.take(origins, out=letters[:count], mode="clip")
         letters[count:] = 0
-        steps = origins.astype(np.uint32)
-        np.equal(steps[1:] - steps[:-1], 1, out=joined[1 : max(count, 1)])
+        np.append(False, is_letter).take(origins, out=joined[:count], mode="clip")
         letter_bounds = count_before(is_letter, bounds)
         joined[letter_bounds] = False
         by_slot = dict(enumerate(rewritten.values(), len(texts)))
