@@ -186,3 +186,12 @@ def test_privacy(here):
     assert len(rows("profiles")) == 5 and not {"tagged", "suggestions.tsv"} & set(os.listdir("out"))
     assert "私密" not in error_of(*TAG, "--no_tagged", "--overwrite", "--max_rejected=0")
     assert "env:UNSET is empty or not set" in error_of(*TAG, "--hash_users=env:UNSET", "--overwrite")
+
+
+@pytest.mark.parametrize("flag", ["--no_tagged", "--hash_users=env:KEY"])
+def test_a_private_run_does_not_take_a_row_for_the_names_of_the_fields(here, monkeypatch, flag):
+    monkeypatch.setenv("KEY", PASSWORD)
+    write("log.tsv", "alice\t/私密相册/跑男.mp4\n")
+    error = error_of(*TAG, "--text_field=path", flag)
+    assert "has no field 'path'. Its fields are: '1', '2'." in error
+    assert "alice" not in error and "私密" not in error

@@ -66,9 +66,10 @@ def keyword_source(flags: argparse.Namespace, place: str, stays_local: bool = Tr
         )
 
 
-def _shared(flags: argparse.Namespace, compression: str = "none") -> dict[str, Any]:
+def _shared(flags: argparse.Namespace, compression: str = "none", private: bool = False) -> dict[str, Any]:
+    reading = {name: getattr(flags, name) for name in _INPUT_SETTINGS.split()}
     return {
-        "input": InputSpec.of(flags.input, **{name: getattr(flags, name) for name in _INPUT_SETTINGS.split()}),
+        "input": InputSpec.of(flags.input, private=private, **reading),
         "output": storage.absolute(flags.output),
         "format": OutputFormat(flags.output_format, Compression.parse(compression)),
         "overwrite": flags.overwrite,
@@ -86,7 +87,7 @@ def tag_job(flags: argparse.Namespace, stays_local: bool) -> TagJob:
         resolve_analyzer(flags.analyzer)
         keywords = keyword_source(flags, flags.keywords, stays_local)
         return TagJob(
-            **_shared(flags),
+            **_shared(flags, private=flags.no_tagged or flags.hash_users is not None),
             keywords=keywords,
             match=flags.match,
             analyzer=flags.analyzer,

@@ -15,11 +15,11 @@ from transforms.records.work import WorkItem, unpacked_size
 
 
 class ItemReader:
-    def __init__(self, job: Job, execution: Execution, plan: Plan, number: int, private: bool = False) -> None:
+    def __init__(self, job: Job, execution: Execution, plan: Plan, number: int) -> None:
         self.tally = Tally()
         self._job = job
         self._execution = execution
-        self._private = private
+        self._private = job.input.private
         self._rejects = PartWriter(plan.claim.staging, REJECTS, number)
 
     def batches(self, item: WorkItem, columns: Sequence[str], always_ids: bool = False) -> Iterator[Batch]:

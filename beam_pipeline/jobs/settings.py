@@ -54,10 +54,6 @@ class TagJob(Job):
         return self.input.user_field is not None
 
     @property
-    def is_private(self) -> bool:
-        return self.no_tagged or bool(self.hash_users)
-
-    @property
     def counting_settings(self) -> dict[str, object]:
         """Those that should be the same in runs that are merged."""
         return {"match": self.match, "analyzer": self.analyzer, "extensions": list(self.selection.extensions)}

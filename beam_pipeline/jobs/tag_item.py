@@ -31,7 +31,7 @@ class ItemTagger:
         self, job: TagJob, execution: Execution, plan: Plan, matcher: Matcher, hasher: UserHasher | None, number: int
     ) -> None:
         self._job, self._plan, self._matcher, self._hasher = job, plan, matcher, hasher
-        self._reader = ItemReader(job, execution, plan, number, job.is_private)
+        self._reader = ItemReader(job, execution, plan, number)
         self._writer = PartWriter(plan.claim.staging, Dataset("tagged", job.format), number)
         self._gatherer = Gatherer(exchange_for(plan, execution), matcher.lexicon.shows)
         self._sampler = Sampler(sampling_step(plan.input_bytes), number, matcher)

@@ -30,7 +30,7 @@ def find_layout(
     if has_no_tab and list(fields) != [1]:  # a spreadsheet may have saved it with another separator
         readings += [_Reading(sample, Dialect(delimiter, True)) for delimiter in (b",", b";")]
     if any(isinstance(field, str) for field in fields):
-        return _by_header(readings, fields)
+        return _by_header(readings, fields, spec.private)
     return _by_counts(readings, fields, spec.header)
 
 
@@ -64,7 +64,7 @@ class _Reading:
         return Delimited(self.dialect, columns, named, max(named, len(names)), header, int(self.lines.positions[row]))
 
 
-def _by_header(readings: list[_Reading], fields: Sequence[Field]) -> Delimited:
+def _by_header(readings: list[_Reading], fields: Sequence[Field], private: bool) -> Delimited:
     path = readings[0].lines.source
     missing: tuple[int, Field, list[str]] = (len(fields), fields[0], [])
     for row in range(_HEADER_SEARCH_LINES):
@@ -82,7 +82,11 @@ def _by_header(readings: list[_Reading], fields: Sequence[Field]) -> Delimited:
     widest = max(readings, key=lambda reading: reading.agreement(2))
     names = widest.grid.cells(widest.first_full_row(1)) if len(widest.lines) else []
     field = next(field for field in fields if isinstance(field, str))
-    raise MissingFieldError(path, field, names, "If it has no header, give column numbers, such as --text_field=2.")
+    mend = "If it has no header, give column numbers, such as --text_field=2."
+    if private:
+        names = [str(number + 1) for number in range(len(names))]
+        mend = f"Its first line is not shown, since it may be a user's row. {mend}"
+    raise MissingFieldError(path, field, names, mend)
 
 
 def _column_of(field: Field, names: list[str], path: str) -> int | None:

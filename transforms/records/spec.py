@@ -34,6 +34,7 @@ class InputSpec:
     encoding: str = "utf-8"
     header: bool = False
     clock: Clock = Clock()  # noqa: RUF009 (it is frozen)
+    private: bool = False  # whether rejects and errors must not quote a row
 
     @classmethod
     def of(
@@ -51,6 +52,7 @@ class InputSpec:
         header: bool = False,
         timezone: str = "UTC",
         time_format: str | None = None,
+        private: bool = False,
     ) -> "InputSpec":
         """Checks the settings as a user types them."""
         if input_format not in FORMATS:
@@ -71,6 +73,7 @@ class InputSpec:
             encoding_name(encoding),
             header,
             Clock(timezone, time_format or None),
+            private,
         )
         if pattern:
             spec._check_pattern(pattern)
