@@ -186,10 +186,11 @@ def utf8_at(data: Array, at: int) -> tuple[int, int]:
     first = whole(data[at])
     if first < 0x80:
         return first, 1
-    second = whole(data[at + 1]) & 0x3F
+    # The bytes' marks of their place in the sequence are the same for all characters, so one subtraction drops them.
+    # The masks keep even damaged data inside a table of 21 bits.
+    if 0xE0 <= first < 0xF0:
+        return (first << 12) + (whole(data[at + 1]) << 6) + whole(data[at + 2]) - 0xE2080 & 0xFFFF, 3
+    two = (first << 6) + whole(data[at + 1])
     if first < 0xE0:
-        return (first & 0x1F) << 6 | second, 2
-    third = whole(data[at + 2]) & 0x3F
-    if first < 0xF0:
-        return (first & 0x0F) << 12 | second << 6 | third, 3
-    return (first & 0x07) << 18 | second << 12 | third << 6 | whole(data[at + 3]) & 0x3F, 4
+        return two - 0x3080 & 0x7FF, 2
+    return (two << 12) + (whole(data[at + 2]) << 6) + whole(data[at + 3]) - 0x3C82080 & 0x1FFFFF, 4

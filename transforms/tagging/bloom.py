@@ -1,4 +1,4 @@
-"""Two Bloom filters on `bitarray`. They only prune the search: each may wrongly say yes, and never no."""
+"""Bloom filters on `bitarray`. They only prune the search: each may wrongly say yes, and never no."""
 
 from typing import Any, NamedTuple
 
@@ -7,10 +7,11 @@ from bitarray import bitarray
 
 from beam_pipeline.transforms.arrays import Array
 from beam_pipeline.transforms.compiling import inlined_step, kernel, pointers, unsigned, whole
-from beam_pipeline.transforms.tagging.folding import Folded
+from beam_pipeline.transforms.tagging.folding import LOOK_AHEAD, Folded
+from beam_pipeline.transforms.tagging.openings import Openings, add_opening
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_BITS_PER_PREFIX, _BITS_PER_OPENING = 16, 128
+_BITS_PER_PREFIX, _BITS_PER_PAIR, _BITS_PER_HEAD = 16, 16, 32
 _MOST_OPENING_BITS = 1 << 27
 EMPTY_HASH = np.uint64(0)
 PREFIX, WHOLE_KEYWORD = 0, 18  # each sets bits of its own in a word, chosen by the hash from this bit up
@@ -19,27 +20,30 @@ PREFIX, WHOLE_KEYWORD = 0, 18  # each sets bits of its own in a word, chosen by 
 class Filters(NamedTuple):
     """The filters' bits, as compiled code sees them."""
 
-    openings: Array  # two letters choose a byte, and the third a bit in it
+    openings: Openings
     prefixes: Array  # a hash chooses a word of 64 bits, and three bits in it
-    last_byte: int
     last_word: int
 
 
 class BloomFilters:
     def __init__(self, keywords: Folded) -> None:
         count = len(keywords.offsets) - 1
-        self.openings = bitarray(min(_power_of_two(count * _BITS_PER_OPENING), _MOST_OPENING_BITS))
+        self.singles = bitarray(32)
+        self.pairs, self.heads = (
+            bitarray(min(_power_of_two(count * bits), _MOST_OPENING_BITS)) for bits in (_BITS_PER_PAIR, _BITS_PER_HEAD)
+        )
         self.prefixes = bitarray(_power_of_two(len(keywords.letters) * _BITS_PER_PREFIX // 2))
 
     def arrays(self) -> Filters:
-        openings = np.frombuffer(memoryview(self.openings), np.uint8)
-        prefixes = np.frombuffer(memoryview(self.prefixes), np.uint64)
-        return Filters(openings, prefixes, len(openings) - 1, len(prefixes) - 1)
+        singles, pairs = (np.frombuffer(memoryview(bits), np.uint32) for bits in (self.singles, self.pairs))
+        heads, prefixes = (np.frombuffer(memoryview(bits), np.uint64) for bits in (self.heads, self.prefixes))
+        openings = Openings(singles, pairs, heads, 33 - len(self.pairs).bit_length(), 65 - len(heads).bit_length())
+        return Filters(openings, prefixes, len(prefixes) - 1)
 
     def add(self, keywords: Folded) -> Array:
         """Gives the hash of each."""
         hashes = np.zeros(len(keywords.offsets) - 1, np.uint64)
-        _add(keywords, self.arrays(), hashes)
+        _add(keywords._replace(letters=np.pad(keywords.letters, (0, LOOK_AHEAD))), self.arrays(), hashes)
         return hashes
 
 
@@ -51,18 +55,6 @@ def _power_of_two(least: int) -> int:
 def extended(hashed: Any, letter: int) -> Any:
     mixed = (hashed ^ unsigned(letter)) * _MULTIPLIER
     return mixed ^ (mixed >> unsigned(29))
-
-
-@inlined_step
-def _opening_byte(first: int, second: int, filters: Filters) -> Any:
-    mixed = unsigned(first << 13 ^ second) * _MULTIPLIER
-    return mixed >> unsigned(38) & unsigned(filters.last_byte)
-
-
-@inlined_step
-def may_open(first: int, second: int, third: int, filters: Filters) -> bool:
-    """Whether a keyword may start with these letters. A keyword of one letter is held with 0 as its second."""
-    return bool(whole(filters.openings[_opening_byte(first, second, filters)]) >> (third >> 8 & 7) & 1)
 
 
 @inlined_step
@@ -86,8 +78,7 @@ def _add(keywords: Folded, filters: Filters, hashes: Array) -> None:
     letters, filters = pointers((keywords.letters, filters))
     for keyword in range(len(hashes)):
         start, end = keywords.offsets[keyword], keywords.offsets[keyword + 1]
-        byte = _opening_byte(whole(letters[start]), whole(letters[start + 1]) if end > start + 1 else 0, filters)
-        filters.openings[byte] |= 1 << (whole(letters[start + 2]) >> 8 & 7) if end > start + 2 else 0xFF
+        add_opening(letters, start, end - start, filters.openings)
         hashed = EMPTY_HASH
         for index in range(start, end):
             hashed = extended(hashed, whole(letters[index]))

@@ -1,6 +1,6 @@
 """What each character folds to. The table fills as characters turn up.
 
-A symbol is `value << 8 | kind`. A letter's value is its folded code point, and a separator's is its gap flags.
+A symbol is `gap flags << 32 | folded code point << 8 | kind`. A folded text keeps the low half of each letter's symbol.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from beam_pipeline.transforms.arrays import Array
 
 # The kinds below SEPARATOR need more than a look-up. Those above it are the scripts of letters and digits.
 UNSEEN, ESCAPE, INVISIBLE, MARK, JAMO, SEVERAL, SEPARATOR, LATIN, DIGIT, HAN, KANA, HANGUL, OTHER = range(13)
-KIND = 0x0F
+KIND, FLAGS_SHIFT = 0xFF, 32
 
 # Gap flags say what stands between a letter and the one before it.
 EDGE = 1 << 0  # the two do not touch
@@ -24,8 +24,7 @@ SEPARATED = 1 << 1  # a real separator is there, and not only the edge of a char
 SLASH = 1 << 2
 OPENER, CLOSER = 1 << 3, 1 << 4  # of a [group]
 TITLE_OPENER, TITLE_CLOSER = 1 << 5, 1 << 15
-# These two are about the letter itself, and have the same place in its symbol. A variant had an accent, or was a
-# Japanese or regional form.
+# These two are about the letter itself. A variant had an accent, or was a Japanese or regional form.
 VARIANT, CAPITAL = 1 << 6, 1 << 7
 LINK = 1 << 8  # & or ×
 BLANK, DASH, WALL = 1 << 9, 1 << 10, 1 << 11
@@ -62,7 +61,7 @@ class Characters(NamedTuple):
 
 
 # There is room for all that four bytes can spell, so that even text that is not valid stays inside the table.
-CHARACTERS = Characters(np.zeros(1 << 21, np.uint32), np.zeros(0x20000 * EXPANSION_ROOM, np.uint32))
+CHARACTERS = Characters(np.zeros(1 << 21, np.int64), np.zeros(0x20000 * EXPANSION_ROOM, np.int64))
 
 
 def learn(point: int) -> None:
@@ -85,22 +84,25 @@ def symbols_of(character: str) -> list[int]:
         return [ord(normal[0]) << 8 | JAMO]
     if not any(map(str.isalnum, normal)) or (category, style) == ("So", "<super>"):  # ™ is not the letters tm
         slash = SLASH if character in "/\\" else 0
-        return [_separator(normal[0], ESCAPE if character in "%&\\" else SEPARATOR) | slash << 8]
+        return [_separator(normal[0], ESCAPE if character in "%&\\" else SEPARATOR) | slash << FLAGS_SHIFT]
     plain = "".join(_plain(one) for one in normal if not unicodedata.category(one).startswith("M"))
     if sum(map(str.isalnum, plain)) > MOST_LETTERS or len(plain) > MOST_LETTERS + 1:
         return [ord(character) << 8 | OTHER]
     symbols = [ord(one) << 8 | _script(one) if one.isalnum() else _separator(one, SEPARATOR) for one in plain]
     if character.isupper() and symbols[0] & KIND == LATIN:
-        symbols[0] |= CAPITAL
-    if plain != (_converter("t2s")(_converter("t2s")(normal)) if symbols[0] & KIND == HAN else normal):
-        symbols[0] |= VARIANT
+        symbols[0] |= CAPITAL << FLAGS_SHIFT
+    usual = _converter("t2s")(_converter("t2s")(normal)) if symbols[0] & KIND == HAN else normal
+    if plain != usual and symbols[0] & KIND > SEPARATOR:
+        symbols[0] |= VARIANT << FLAGS_SHIFT
     # ①, ² and Ⅱ are read as numbers, but not as more of the number or the word beside them.
     stands_alone = category in ("No", "Nl") and symbols[0] & KIND != HAN
-    return [EDGE << 8 | SEPARATOR, *symbols, EDGE << 8 | SEPARATOR] if stands_alone else symbols
+    edge = EDGE << FLAGS_SHIFT | SEPARATOR
+    return [edge, *symbols, edge] if stands_alone else symbols
 
 
 def _separator(character: str, kind: int) -> int:
-    return (EDGE | SEPARATED | next((flag for some, flag in _FLAGS.items() if character in some), 0)) << 8 | kind
+    own = next((flag for some, flag in _FLAGS.items() if character in some), 0)
+    return (EDGE | SEPARATED | own) << FLAGS_SHIFT | kind
 
 
 def _script(letter: str) -> int:

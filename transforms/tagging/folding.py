@@ -19,11 +19,11 @@ from beam_pipeline.transforms.compiling import (
     whole,
 )
 from beam_pipeline.transforms.tagging.characters import (
-    CAPITAL,
     CHARACTERS,
     EDGE,
     ESCAPE,
     EXPANSION_ROOM,
+    FLAGS_SHIFT,
     HANGUL,
     JAMO,
     KANA,
@@ -43,9 +43,12 @@ from beam_pipeline.transforms.tagging.escapes import unescaped_at
 # The questions that compiled code puts to Python.
 LEARN_CHARACTER, SEGMENT_CHINESE, IS_INITIAL = range(3)
 # Zeros follow the last letter, so that a step may look ahead without knowing where the text ends.
-_PADDING = 3
+PADDING = 3
+LOOK_AHEAD = 8  # the filters read this many positions, whatever is in them
+# Short texts are searched together, as many as fit in this many positions. A long one is searched a block at a time.
+BLOCK = 4096
 _PERCENT = ord("%")
-_TRAITS = CAPITAL | VARIANT
+_NEXT_SPAN = 1 << 32 | 1  # from the span of one character to that of the next
 
 _FIRST_KANA, _VOICING_MARK = 0x3040, 0x3099
 _VOICED = np.array(
@@ -70,16 +73,22 @@ class Text(NamedTuple):
 
     @classmethod
     def with_room_for(cls, size: int) -> "Text":
-        """For a text of this many bytes. The characters that fold to the most letters have three."""
-        room = size * MOST_LETTERS // 3 + _PADDING + 1
+        """For a text of this many bytes."""
+        room = most_positions(size) + LOOK_AHEAD
         # A step may also look at the place before the first letter.
         return cls(*(np.zeros(1 + room, kind)[1:] for kind in (np.uint32, np.uint16, np.int64)))
 
 
+@inlined_step
+def most_positions(size: int) -> int:
+    """That a text of this many bytes can take up. The characters that fold to the most letters have three."""
+    return size * MOST_LETTERS // 3 + PADDING + 1
+
+
 @step
-def fold(data: Array, at: int, end: int, characters: Characters, text: Text, helper: int) -> int:
-    """Folds `data[at:end]` into `text`, and gives the number of its letters."""
-    count, place, gap = 0, 0, TEXT_EDGE
+def fold(data: Array, at: int, end: int, characters: Characters, text: Text, count: int, helper: int) -> int:
+    """Folds `data[at:end]` into `text`, which has `count` positions filled. Gives the position after its letters."""
+    place, gap = 0, TEXT_EDGE
     while at < end:
         if data[at] != _PERCENT:  # one escape is usually followed by another
             at, place, count, gap = _fold_regular(data, at, end, characters.symbols, text, place, count, gap)
@@ -93,11 +102,11 @@ def fold(data: Array, at: int, end: int, characters: Characters, text: Text, hel
                 point, size, width = escaped, escape_size, escape_size
                 symbol = _symbol_of(point, characters, helper)
         if symbol & KIND >= SEPARATOR or symbol & KIND == ESCAPE:
-            count, gap = _put(symbol, text, count, gap, place, place + width)
+            count, gap = _put(symbol, text, count, gap, place << 32 | place + width)
         else:
             count, gap = _put_irregular(symbol, point, characters, text, count, gap, place, place + width)
         at, place = at + size, place + width
-    for index in range(count, count + _PADDING):
+    for index in range(count, count + PADDING):
         text.letters[index], text.gaps[index] = 0, gap | TEXT_EDGE
     return count
 
@@ -107,14 +116,15 @@ def _fold_regular(
     data: Array, at: int, end: int, symbols: Array, text: Text, place: int, count: int, gap: int
 ) -> tuple[int, int, int, int]:
     """Up to the first character that needs more than a look-up. Nearly all of a text passes through here."""
+    span = place << 32 | place + 1
     while at < end:
         point, size = utf8_at(data, at)
         symbol = whole(symbols[point])
         if symbol & KIND < SEPARATOR:
             break
-        count, gap = _put(symbol, text, count, gap, place, place + 1)
-        at, place = at + size, place + 1
-    return at, place, count, gap
+        count, gap = _put(symbol, text, count, gap, span)
+        at, span = at + size, span + _NEXT_SPAN
+    return at, span >> 32, count, gap
 
 
 @inlined_step
@@ -125,12 +135,12 @@ def _symbol_of(point: int, characters: Characters, helper: int) -> int:
 
 
 @inlined_step
-def _put(symbol: int, text: Text, count: int, gap: int, start: int, end: int) -> tuple[int, int]:
+def _put(symbol: int, text: Text, count: int, gap: int, span: int) -> tuple[int, int]:
     """A separator is written too, and the next letter overwrites it. That is quicker than a branch."""
-    text.letters[count], text.gaps[count] = symbol & ~_TRAITS, gap | symbol & _TRAITS
-    text.spans[count] = start << 32 | end
+    gap |= symbol >> FLAGS_SHIFT
+    text.letters[count], text.gaps[count], text.spans[count] = symbol, gap, span
     is_letter = whole(symbol & KIND > SEPARATOR)
-    return count + is_letter, (gap | symbol >> 8) & is_letter - 1
+    return count + is_letter, gap & is_letter - 1
 
 
 @step
@@ -142,12 +152,12 @@ def _put_irregular(
     if kind == SEVERAL:
         index = point * EXPANSION_ROOM
         while characters.expansions[index]:
-            count, gap = _put(whole(characters.expansions[index]), text, count, gap, start, end)
+            count, gap = _put(whole(characters.expansions[index]), text, count, gap, start << 32 | end)
             index += 1
     elif kind in (MARK, JAMO):
         composed = 0 if gap & EDGE else _composed(whole(text.letters[count - 1]) >> 8, symbol >> 8)
         if kind == JAMO and not composed:
-            return _put(symbol & ~KIND | HANGUL, text, count, gap, start, end)
+            return _put(symbol & ~KIND | HANGUL, text, count, gap, start << 32 | end)
         if composed:
             text.letters[count - 1] = composed
         if not gap & EDGE:
@@ -174,7 +184,7 @@ def _composed(first: int, second: int) -> int:
 def _fold_all(data: Array, offsets: Array, characters: Characters, text: Text, helper: int, folded: "Folded") -> None:
     (data, characters, text), done = pointers((data, characters, text)), 0
     for row in range(len(offsets) - 1):
-        for index in range(fold(data, whole(offsets[row]), whole(offsets[row + 1]), characters, text, helper)):
+        for index in range(fold(data, whole(offsets[row]), whole(offsets[row + 1]), characters, text, 0, helper)):
             folded.letters[done], folded.gaps[done] = text.letters[index], text.gaps[index]
             done += 1
         folded.offsets[row + 1] = done

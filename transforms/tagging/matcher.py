@@ -1,6 +1,5 @@
 """The whole rule, on Arrow batches. It runs the compiled search, and answers that search's questions."""
 
-import functools
 import threading
 from typing import NamedTuple
 
@@ -18,11 +17,11 @@ from beam_pipeline.transforms.tagging.folding import IS_INITIAL, LEARN_CHARACTER
 from beam_pipeline.transforms.tagging.lexicon import Lexicon
 from beam_pipeline.transforms.tagging.pinyin import initials_of
 from beam_pipeline.transforms.tagging.rule import TOKENS, Settings
-from beam_pipeline.transforms.tagging.scan import END, ENTRY, ROW, START, VERDICT, room_for_prefixes, search
+from beam_pipeline.transforms.tagging.scan import END, ENTRY, ROW, START, VERDICT, Scratch, Tables, search
+from beam_pipeline.transforms.tagging.word_edges import room_for_answers
 
 MATCH_MODES = ("names", "prose", "titles")
 _USUAL_TEXT_BYTES, _USUAL_FINDINGS = 1 << 16, 1 << 16
-_RUNS_REMEMBERED, _LONGEST_REMEMBERED = 1 << 13, 32
 
 
 class Hits(NamedTuple):
@@ -51,13 +50,6 @@ class _Answers:
     def __init__(self, analyzer: Analyzer | None) -> None:
         self._analyzer = analyzer
         self.text = Text.with_room_for(0)
-        # A title comes again in each of its episodes, and for each user.
-        self._remembered_cuts = functools.lru_cache(_RUNS_REMEMBERED)(self._cuts)
-
-    def _cuts(self, letters: bytes) -> list[int]:
-        chinese = spelt(np.frombuffer(letters, np.uint32))
-        cuts = () if self._analyzer is None else cuts_in(chinese, self._analyzer)
-        return [cut for cut in cuts if 0 < cut < len(chinese)]
 
     def __call__(self, question: int, first: int, second: int) -> int:
         if question == IS_INITIAL:
@@ -65,11 +57,11 @@ class _Answers:
         if question == LEARN_CHARACTER:
             learn(first)
             return 0
-        gaps, letters = self.text.gaps.data[first:second], self.text.letters.data[first:second]
-        for cut in (self._remembered_cuts if len(letters) <= _LONGEST_REMEMBERED else self._cuts)(bytes(letters)):
-            if not gaps[cut] & ASKED:
+        gaps, chinese = self.text.gaps.data[first:second], spelt(self.text.letters[first:second])
+        for cut in () if self._analyzer is None else cuts_in(chinese, self._analyzer):
+            if 0 < cut < len(chinese) and not gaps[cut] & ASKED:
                 gaps[cut] |= CUT
-        return 0
+        return 1
 
 
 class Matcher:
@@ -84,8 +76,9 @@ class Matcher:
         spellings = type(lexicon.spellings)(
             *(np.require(array, requirements=["A", "W"]) for array in lexicon.spellings)
         )
-        self._tables = CHARACTERS, lexicon.filters.arrays(), spellings, load_descriptors()
-        self._usual_text, self._prefixes = Text.with_room_for(_USUAL_TEXT_BYTES), room_for_prefixes(spellings)
+        self._tables = Tables(CHARACTERS, lexicon.filters.arrays(), spellings, load_descriptors())
+        self._usual_text, self._scratch = Text.with_room_for(_USUAL_TEXT_BYTES), Scratch.for_search_of(spellings)
+        self._remembered = room_for_answers()
         self._findings = np.empty((_USUAL_FINDINGS, VERDICT + 1), np.int32)
         self.blocks = lexicon.rules == RULES.index("block")
         if analyzer is not None:
@@ -93,13 +86,13 @@ class Matcher:
 
     def findings(self, data: Array, offsets: Array, longest: int, explaining: bool = False) -> Array:
         """A row for each match, blocking phrases included. When `explaining`, also for each keyword that lost."""
-        settings = Settings(self._mode, self._helper.address, explaining)
+        settings = Settings(self._mode, self._helper.address, self._remembered, explaining)
         with self._lock:
             text = self._answers.text = (
                 self._usual_text if longest <= _USUAL_TEXT_BYTES else Text.with_room_for(longest)
             )
             findings = self._findings
-            while (count := search(data, offsets, *self._tables, settings, text, self._prefixes, findings)) > len(
+            while (count := search(data, offsets, self._tables, settings, text, self._scratch, findings)) > len(
                 findings
             ):
                 findings = np.empty((count, VERDICT + 1), np.int32)

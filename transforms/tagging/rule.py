@@ -5,6 +5,7 @@ Each step gives a verdict: PASSES, or the bit of its reason. `explain` prints th
 
 from typing import NamedTuple
 
+from beam_pipeline.transforms.arrays import Array
 from beam_pipeline.transforms.compiling import ask, inlined_step, step, whole
 from beam_pipeline.transforms.keywords.table import RULES
 from beam_pipeline.transforms.tagging.characters import (
@@ -39,8 +40,9 @@ from beam_pipeline.transforms.tagging.descriptors import (
     is_inside_run,
     past_descriptor,
 )
-from beam_pipeline.transforms.tagging.folding import IS_INITIAL, SEGMENT_CHINESE, Text
+from beam_pipeline.transforms.tagging.folding import IS_INITIAL, Text
 from beam_pipeline.transforms.tagging.lexicon import NUMBER, SMALL_NUMBER, TINY, TWO_HAN, Spellings
+from beam_pipeline.transforms.tagging.word_edges import is_between_chinese, mark_cuts_around
 
 PASSES = 0
 (
@@ -65,12 +67,12 @@ TOKENS = len(RULES)  # the mode for a text that is made of tokens
 _S, _E = (ord(letter) << 8 | LATIN for letter in "se")
 # No step looks further than this from a match, so that time is linear in the length of the text.
 _REACH = 200
-_BLOCK = 4096
 
 
 class Settings(NamedTuple):
     mode: int  # for the keywords that have no rule of their own
     helper: int
+    answers: Array  # those of the analyzer that are remembered
     explaining: bool  # whether to find every reason against every keyword
 
 
@@ -95,18 +97,13 @@ def judge(
     elif rule == NAMES and shape == TWO_HAN:
         verdict |= _stands_apart(text, start, end, descriptors)
     if verdict == PASSES or settings.explaining:  # the analyzer is slow, so it is asked last
-        verdict |= _chinese_edge(text, start, settings.helper) or _chinese_edge(text, end, settings.helper)
+        verdict |= _chinese_edge(text, start, settings) or _chinese_edge(text, end, settings)
     return verdict
 
 
 @inlined_step
 def _script(text: Text, at: int) -> int:
     return whole(text.letters[at] & KIND)
-
-
-@inlined_step
-def _is_between_chinese(text: Text, at: int) -> bool:
-    return not text.gaps[at] & EDGE and _script(text, at) == HAN and _script(text, at - 1) == HAN
 
 
 @step
@@ -160,30 +157,13 @@ def _is_glued_episode(text: Text, at: int, descriptors: Descriptors) -> bool:
 
 
 @inlined_step
-def _chinese_edge(text: Text, at: int, helper: int) -> int:
+def _chinese_edge(text: Text, at: int, settings: Settings) -> int:
     """Step 3."""
-    if not _is_between_chinese(text, at):
+    if not is_between_chinese(text, at):
         return PASSES
     if not text.gaps[at] & ASKED:
-        _ask_analyzer(text, at, helper)
+        mark_cuts_around(text, at, settings.helper, settings.answers)
     return PASSES if text.gaps[at] & CUT else INSIDE_WORD
-
-
-@step
-def _ask_analyzer(text: Text, at: int, helper: int) -> None:
-    """About the run of Chinese around this position. Of a very long run, it sees one block and a margin at a time."""
-    block = at - at % _BLOCK
-    start, end = at, at
-    while start > block - _REACH and _is_between_chinese(text, start):
-        start -= 1
-    while end < block + _BLOCK + _REACH and _is_between_chinese(text, end):
-        end += 1
-    ask(helper, SEGMENT_CHINESE, start, end)
-    for index in range(start + 1, end):
-        if block <= index < block + _BLOCK:
-            text.gaps[index] |= ASKED
-        elif not text.gaps[index] & ASKED:
-            text.gaps[index] &= ~CUT
 
 
 @inlined_step
@@ -260,9 +240,9 @@ def _date(text: Text, end: int, descriptors: Descriptors) -> int:
 @inlined_step
 def _stands_apart(text: Text, start: int, end: int, descriptors: Descriptors) -> int:
     """Step 4, for two Chinese characters under the rule `names`."""
-    if _is_between_chinese(text, end) and past_descriptor(text, end, AFTER, descriptors) == end:
+    if is_between_chinese(text, end) and past_descriptor(text, end, AFTER, descriptors) == end:
         return TOUCHES_CHINESE
-    if _is_between_chinese(text, start) and past_descriptor(text, start, BEFORE, descriptors) == start:
+    if is_between_chinese(text, start) and past_descriptor(text, start, BEFORE, descriptors) == start:
         return TOUCHES_CHINESE
     return PASSES
 

@@ -1,6 +1,6 @@
 """The search: the Bloom filters prune, an exact comparison decides, the rule judges, and step 5 chooses."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,92 +13,124 @@ from beam_pipeline.transforms.tagging.bloom import (
     Filters,
     extended,
     may_be,
-    may_open,
 )
-from beam_pipeline.transforms.tagging.characters import CLOSER, SLASH, TITLE_OPENER, TOKEN_BREAK, VARIANT, Characters
-from beam_pipeline.transforms.tagging.descriptors import Descriptors, is_inside_run
-from beam_pipeline.transforms.tagging.folding import Text, fold
+from beam_pipeline.transforms.tagging.characters import VARIANT, Characters
+from beam_pipeline.transforms.tagging.descriptors import Descriptors
+from beam_pipeline.transforms.tagging.folding import BLOCK, PADDING, Text, fold, most_positions
 from beam_pipeline.transforms.tagging.lexicon import Spellings
+from beam_pipeline.transforms.tagging.openings import find_openings
 from beam_pipeline.transforms.tagging.rule import OVERLAPPED, PASSES, Settings, judge
 
 # The columns of a finding. Its span is in characters of the original text.
 ROW, ENTRY, START, END, VERDICT = range(5)
-# A keyword of one letter passes the rule only after one of these.
-_BEFORE_SINGLE = SLASH | CLOSER | TITLE_OPENER | TOKEN_BREAK
 
 
-def room_for_prefixes(spellings: Spellings) -> Array:
-    return np.zeros(np.diff(spellings.offsets).max(initial=0) + 1, np.uint64)
+class Scratch(NamedTuple):
+    """Room for the search's notes."""
+
+    text_ends: Array  # the position after each folded text
+    openings: Array
+    prefixes: Array  # the hash of each run of letters from an opening
+
+    @classmethod
+    def for_search_of(cls, spellings: Spellings) -> "Scratch":
+        longest = np.diff(spellings.offsets).max(initial=0)
+        return cls(np.zeros(BLOCK, np.int64), np.zeros(BLOCK, np.uint32), np.zeros(longest + 1, np.uint64))
+
+
+class _Place(NamedTuple):
+    row: int
+    start: int
+    end: int
+    is_overlapped: bool  # by a match that starts first, or is longer
+
+
+class Tables(NamedTuple):
+    """What the search looks up."""
+
+    characters: Characters
+    filters: Filters
+    spellings: Spellings
+    descriptors: Descriptors
 
 
 @kernel
 def search(
-    data: Array,
-    offsets: Array,
-    characters: Characters,
-    filters: Filters,
-    spellings: Spellings,
-    descriptors: Descriptors,
-    settings: Settings,
-    text: Text,
-    prefixes: Array,
-    findings: Array,
+    data: Array, offsets: Array, tables: Tables, settings: Settings, text: Text, scratch: Scratch, findings: Array
 ) -> int:
     """Gives the number of findings, which are written to `findings` as far as it has room."""
-    count, longest, last_slot = 0, len(prefixes) - 1, len(spellings.slot_starts) - 2
-    data, characters, filters, spellings = pointers((data, characters, filters, spellings))
-    descriptors, text, prefixes = pointers((descriptors, text, prefixes))
-    for row in range(len(offsets) - 1):
-        length = fold(data, whole(offsets[row]), whole(offsets[row + 1]), characters, text, settings.helper)
-        start = taken_until = 0
-        while start < length:
-            start = _next_opening(text, start, length, filters, settings.explaining)
-            # Step 5: leftmost, then longest.
-            for end in range(
-                start + _hash_prefixes(text, start, min(length - start, longest), filters, prefixes), start, -1
-            ):
-                overlap = OVERLAPPED if start < taken_until else PASSES
-                if overlap and not settings.explaining:
-                    break
-                winner = noted_at = -1
-                for spelling in _spellings_near(prefixes[end - start], last_slot, filters, spellings):
-                    if not _is_spelt(text, start, end, spelling, spellings):
-                        continue
-                    verdict = judge(text, start, end, spelling, spellings, descriptors, settings) | overlap
-                    finding = (
-                        row,
-                        whole(spellings.entries[spelling]),
-                        text.spans[start] >> 32,
-                        text.spans[end - 1] & 0xFFFFFFFF,
-                        verdict,
-                    )
-                    if verdict != PASSES:
-                        _note(findings, count, finding)
-                        count += settings.explaining
-                    elif winner < 0 or spellings.categories[spelling] != spellings.categories[winner]:
-                        taken_until, winner, noted_at = end, spelling, count
-                        _note(findings, count, finding)
-                        count += 1
-                    elif _distance(text, start, spelling, spellings) < _distance(text, start, winner, spellings):
-                        winner = spelling
-                        _note(findings, noted_at, finding)
-            start = start + 1 if settings.explaining else max(start + 1, taken_until)
+    rows, longest, last_slot = len(offsets) - 1, len(scratch.prefixes) - 1, len(tables.spellings.slot_starts) - 2
+    data, offsets, tables, settings, text, scratch = pointers((data, offsets, tables, settings, text, scratch))
+    ends, count, first_row = scratch.text_ends, 0, 0
+    while first_row < rows:
+        texts = _fold_some(data, offsets, first_row, rows, tables.characters, text, ends, settings.helper)
+        nth = taken_until = 0
+        for block in range(0, ends[texts - 1], BLOCK):
+            for index in range(_openings(text, block, ends[texts - 1], tables.filters, settings, scratch.openings)):
+                start = whole(scratch.openings[index])
+                while start >= ends[nth] + PADDING:
+                    nth += 1
+                # Step 5: leftmost, then longest.
+                most = min(ends[nth] - start, longest) if start >= taken_until or settings.explaining else 0
+                for length in range(_hash_prefixes(text, start, most, tables.filters, scratch.prefixes), 0, -1):
+                    near = _spellings_near(scratch.prefixes[length], last_slot, tables.filters, tables.spellings)
+                    place = _Place(first_row + nth, start, start + length, start < taken_until)
+                    count, is_taken = _judge_each(near, place, text, tables, settings, findings, count)
+                    taken_until = place.end if is_taken else taken_until
+                    if is_taken and not settings.explaining:
+                        break
+        first_row += texts
     return count
 
 
-@step
-def _next_opening(text: Text, at: int, length: int, filters: Filters, anywhere: bool) -> int:
-    """The next position at which a keyword may start."""
-    second, third = whole(text.letters[at]), whole(text.letters[at + 1])
-    before_single = _BEFORE_SINGLE if not anywhere else -1
-    while at < length:
-        first, second, third = second, third, whole(text.letters[at + 2])
-        if may_open(first, second, third, filters) and (anywhere or not is_inside_run(text, at)):
-            break
-        if (text.gaps[at] | anywhere) & before_single and may_open(first, 0, 0, filters):
-            break
-        at += 1
-    return at
+@inlined_step
+def _judge_each(
+    near: range, place: _Place, text: Text, tables: Tables, settings: Settings, findings: Array, count: int
+) -> tuple[int, bool]:
+    """Notes the spellings that stand in this place. Gives the new count of findings, and whether any has passed."""
+    (row, start, end, is_overlapped), spellings = place, tables.spellings
+    winner = noted_at = -1
+    for spelling in near:
+        if not _is_spelt(text, start, end, spelling, spellings):
+            continue
+        verdict = judge(text, start, end, spelling, spellings, tables.descriptors, settings)
+        verdict |= OVERLAPPED if is_overlapped else PASSES
+        span = text.spans[start] >> 32, text.spans[end - 1] & 0xFFFFFFFF
+        finding = (row, whole(spellings.entries[spelling]), span[0], span[1], verdict)
+        if verdict != PASSES:
+            _note(findings, count, finding)
+            count += settings.explaining
+        elif winner < 0 or spellings.categories[spelling] != spellings.categories[winner]:
+            winner, noted_at = spelling, count
+            _note(findings, count, finding)
+            count += 1
+        elif _distance(text, start, spelling, spellings) < _distance(text, start, winner, spellings):
+            winner = spelling
+            _note(findings, noted_at, finding)
+    return count, winner >= 0
+
+
+@inlined_step
+def _fold_some(
+    data: Array, offsets: Array, row: int, rows: int, characters: Characters, text: Text, ends: Array, helper: int
+) -> int:
+    """Folds one text, and those after it that fit in the same block. Gives their number."""
+    texts = filled = 0
+    while row < rows and (not texts or filled + most_positions(offsets[row + 1] - offsets[row]) <= BLOCK):
+        ends[texts] = fold(data, whole(offsets[row]), whole(offsets[row + 1]), characters, text, filled, helper)
+        filled, texts, row = ends[texts] + PADDING, texts + 1, row + 1
+    return texts
+
+
+@inlined_step
+def _openings(text: Text, block: int, length: int, filters: Filters, settings: Settings, found: Array) -> int:
+    """To explain is to try every position, as the filters leave out those where the rule would refuse."""
+    end = min(block + BLOCK, length)
+    if not settings.explaining:
+        return find_openings(text, block, end, filters.openings, found)
+    for at in range(block, end):
+        found[at - block] = at
+    return end - block
 
 
 @inlined_step

@@ -250,8 +250,8 @@ def test_neither_a_filter_nor_a_hash_decides_a_tag():
     tagger = Tagger(Keyword(*row) for case in CASES for row in case["keywords"])
     texts = [case["text"] for case in CASES]
     before, lexicon = tagger.match_many(texts), tagger._matcher.lexicon
-    lexicon.filters.openings.setall(1)
-    lexicon.filters.prefixes.setall(1)
+    for bits in vars(lexicon.filters).values():
+        bits.setall(1)
     assert any(before) and tagger.match_many(texts) == before
 
 
@@ -262,6 +262,21 @@ def test_long_texts():
     ]
     assert len(tagger.match("我们看奔跑吧了" * 70_000)) == 70_000
     assert tagger.match("a" + "\u0301\u0316" * 80_000 + "奔跑吧")[0].start == 160_001
+
+
+def test_a_text_matches_alike_wherever_it_stands_in_a_batch():
+    tagger = Tagger(Keyword(*row) for case in CASES for row in case["keywords"])
+    texts = [case["text"] for case in CASES] * 5 + ["", "/" * 5000 + CASES[0]["text"]]
+    random.Random(1).shuffle(texts)
+    assert tagger.match_many(texts) == list(map(tagger.match, texts))
+
+
+def test_remembered_cuts_are_those_of_the_same_run():
+    chance, keywords = random.Random(1), [Keyword("奔跑吧", "x")]
+    # There are more runs than the matcher remembers, so that some take the place of others.
+    runs = ["".join(chance.choices("甲乙丙丁戊己庚辛", k=chance.randrange(1, 8))) + "奔跑吧" for _ in range(12_000)] * 2
+    found = Tagger(keywords, analyzer=Pairs()).match_many(runs)
+    assert list(map(bool, found)) == [len(run) % 2 == 1 for run in runs]
 
 
 def test_unrelated_keywords_do_not_displace_one():
