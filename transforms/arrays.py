@@ -1,8 +1,8 @@
-"""Operations on runs and spans that NumPy and Arrow lack."""
+"""Operations on runs and lists that NumPy and Arrow lack."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -53,47 +53,6 @@ def first_few(groups: Array, most: int) -> Array:
     order = stable_order(groups)
     heads = run_heads(groups[order])
     return order[ranges(heads, np.minimum(np.diff(heads, append=len(order)), most))]
-
-
-def cut_spans(data: bytes | Array, starts: Array, ends: Array) -> pa.Array:
-    """Copy ordered, disjoint spans of `data` into a binary array."""
-    if not len(starts):
-        return pa.array([], pa.binary())
-    edges = np.empty(2 * len(starts), np.int32)
-    edges[0::2], edges[1::2] = starts, ends
-    spans_and_gaps = pa.Array.from_buffers(pa.binary(), len(edges) - 1, [None, pa.py_buffer(edges), pa.py_buffer(data)])
-    return spans_and_gaps.take(np.arange(0, len(edges), 2))
-
-
-class Spans(NamedTuple):
-    """Ordered, disjoint pieces of a buffer."""
-
-    data: bytes
-    starts: Array
-    ends: Array
-
-    @classmethod
-    def of(cls, pieces: Sequence[bytes]) -> "Spans":
-        """A line break follows each piece, as in a text file."""
-        offsets = offsets_of(np.fromiter(map(len, pieces), np.int64, len(pieces)) + 1)
-        return cls(b"\n".join([*pieces, b""]), offsets[:-1], offsets[1:] - 1)
-
-    def take(self, indices: Array | slice) -> "Spans":
-        return Spans(self.data, self.starts[indices], self.ends[indices])
-
-    def piece(self, index: int) -> bytes:
-        return self.data[self.starts[index] : self.ends[index]]
-
-    def pieces(self) -> Iterator[bytes]:
-        data = self.data
-        return (data[start:end] for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True))
-
-    def binary(self) -> pa.Array:
-        return cut_spans(self.data, self.starts, self.ends)
-
-    def strings(self) -> pa.Array:
-        """For pieces that are known to be UTF-8."""
-        return self.binary().view(pa.string())
 
 
 def bytes_and_offsets(strings: pa.Array) -> tuple[Array, Array]:

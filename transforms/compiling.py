@@ -17,7 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import event
+from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 
 from beam_pipeline.transforms import notices
@@ -178,6 +178,22 @@ def _load_word(context: Any, data: Any, at: Any) -> Any:
 
 
 word_at: Callable[[Any, int], int] = intrinsic(_load_word)  # eight bytes at a pointer, the first of them lowest
+
+
+def _copy(context: Any, source: Any, start: Any, target: Any, at: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        source, start, target, at, size = arguments
+        cgutils.raw_memcpy(builder, builder.gep(target, [at]), builder.gep(source, [start]), size, 1)
+
+    return numba.void(source, numba.int64, target, numba.int64, numba.int64), generate
+
+
+copy_bytes: Callable[[Any, int, Any, int, int], None] = intrinsic(_copy)  # between two pointers
+
+
+def plain_integers(values: Array) -> Array:
+    """Always of the same type, as a kernel is compiled again for any other."""
+    return np.require(values, np.int64, ["C", "W", "A"])
 
 
 @inlined_step

@@ -17,6 +17,7 @@ from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFi
 from beam_pipeline.transforms.spreadsheet import guarded
 
 _ROW_GROUP_BYTES = 16 * limits.MIB
+_PAGE_BYTES = limits.MIB // 4  # a page this small is compressed while it is still in the processor's cache
 # Nearly every value of these is new, so a dictionary would only cost time.
 _UNREPEATED = ("text", "id", "term")
 VECTOR_SIZE = b"beam_pipeline.vector_size"  # in the metadata of a batch of vectors
@@ -100,7 +101,8 @@ class _Parquet:
             write_statistics=ordered,
             store_schema=False,
             write_page_checksum=True,
-            write_batch_size=16_384,
+            write_batch_size=4096,
+            data_page_size=_PAGE_BYTES,
         )
         self._held: list[pa.RecordBatch] = []
         self._size = 0

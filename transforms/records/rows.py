@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import Array, Spans
+from beam_pipeline.transforms.arrays import Array
+from beam_pipeline.transforms.compiling import kernel, plain_integers
 from beam_pipeline.transforms.records.model import Reject
 from beam_pipeline.transforms.records.spec import Field
+from beam_pipeline.transforms.spans import Spans
 
 Fields = dict[Field, pa.Array]
 ENCODING_ADVICE = "Name the file's encoding, such as `encoding`=gbk, gb18030, big5, latin-1 or utf-16."
@@ -28,15 +30,15 @@ class Rows:
 
     @property
     def positions(self) -> Array:
-        return self._positions[self.indices]
+        return self._positions if len(self) == len(self._positions) else self._positions[self.indices]
 
     def drop(self, mask: Array) -> None:
         self.indices = self.indices[~mask]
 
     def refuse(self, mask: Array, reason: str | list[str]) -> None:
         """A list has one reason for each refused row. No reason quotes the row: it must be safe to show anyone."""
-        refused = self.indices[mask].tolist()
-        if refused:
+        if mask.any():
+            refused = self.indices[mask].tolist()
             reasons = [reason] * len(refused) if isinstance(reason, str) else reason
             for index, why in zip(refused, reasons, strict=True):
                 self.rejects.append(Reject(self.source, int(self._positions[index]), why, self._original(index)))
@@ -67,14 +69,20 @@ class Lines(Rows):
 
     def blank(self, fillers: bytes = b"") -> Array:
         """Which lines hold only white space and `fillers`."""
-        blanks = b" \t\r\x1a" + fillers
-        is_blank = np.zeros(256, bool)
-        is_blank[list(blanks)] = True
-        data = np.frombuffer(self.text.data or b" ", np.uint8)
-        blank: Array = self.text.starts == self.text.ends
-        doubtful = is_blank[data.take(self.text.starts, mode="clip")] & is_blank[data.take(self.text.ends - 1)] & ~blank
-        blank[doubtful] = [not line.strip(blanks) for line in self.text.take(doubtful).pieces()]
+        is_filler, blank = np.zeros(256, bool), np.empty(len(self.text.starts), bool)
+        is_filler[list(b" \t\r\x1a" + fillers)] = True
+        data, starts, ends = self.text
+        _find_blank(np.frombuffer(data, np.uint8), plain_integers(starts), plain_integers(ends), is_filler, blank)
         return blank
+
+
+@kernel
+def _find_blank(data: Array, starts: Array, ends: Array, is_filler: Array, blank: Array) -> None:
+    for line in range(len(blank)):
+        at = starts[line]
+        while at < ends[line] and is_filler[data[at]]:
+            at += 1
+        blank[line] = at >= ends[line]
 
 
 class Decoded(NamedTuple):

@@ -3,8 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import Array, Spans
+from beam_pipeline.transforms.arrays import Array
 from beam_pipeline.transforms.compiling import inlined_step, kernel, pointers, whole
+from beam_pipeline.transforms.spans import Spans
 
 WRONG_SIZE = "a key or value does not have the size that it states"
 

@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_pipeline import PipelineError
-from beam_pipeline.transforms.arrays import Spans
 from beam_pipeline.transforms.sequencefile.codecs import CODEC_CLASSES
 from beam_pipeline.transforms.sequencefile.header import Header
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
@@ -26,6 +25,7 @@ from beam_pipeline.transforms.sequencefile.writables import (
     writable,
 )
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
+from beam_pipeline.transforms.spans import Spans
 from tests.support.running import cli, json_lines, write
 from tests.support.servers import run
 from tests.support.tools import DATA, java

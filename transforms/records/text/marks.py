@@ -1,5 +1,6 @@
 """Finding the line breaks and the separators of a block of text, at the speed of memory."""
 
+import codecs
 from typing import Any
 
 import numba
@@ -8,10 +9,12 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from beam_pipeline.transforms.arrays import Array
-from beam_pipeline.transforms.compiling import kernel, pointers
+from beam_pipeline.transforms.compiling import kernel, plain_integers, pointers
+from beam_pipeline.transforms.spans import Spans
 
 _LANES = 64
 _USUAL_SPACING = 12
+_RETURN, _BYTE_ORDER_MARK = ord("\r"), tuple(codecs.BOM_UTF8)
 
 
 def offsets_of_byte(data: bytes, byte: int) -> Array:
@@ -25,8 +28,15 @@ def offsets_of_byte(data: bytes, byte: int) -> Array:
 def counts_before(marks: Array, places: Array) -> Array:
     """How many of the marks are before each place. Both are in order."""
     counts = np.empty(len(places), np.int64)
-    _count(marks, np.require(places, np.int64, ["C", "W"]), counts)
+    _count(marks, plain_integers(places), counts)
     return counts
+
+
+def bare_lines(data: bytes, breaks: Array, is_utf8: bool) -> Spans:
+    """The lines that end at these breaks, without the marks that editors put around a line's text."""
+    starts, ends = np.empty(len(breaks), np.int64), np.empty(len(breaks), np.int64)
+    _trim(np.frombuffer(data, np.uint8), plain_integers(breaks), is_utf8, starts, ends)
+    return Spans(data, starts, ends)
 
 
 def _compare(context: Any, data: Any, at: Any, byte: Any) -> Any:
@@ -71,3 +81,14 @@ def _count(marks: Array, places: Array, counts: Array) -> None:
         while count < len(marks) and marks[count] < places[index]:
             count += 1
         counts[index] = count
+
+
+@kernel
+def _trim(data: Array, breaks: Array, is_utf8: bool, starts: Array, ends: Array) -> None:
+    for line in range(len(breaks)):
+        start, end = breaks[line - 1] + 1 if line else 0, breaks[line]
+        for _ in range(2):  # CRLF, and the CRCRLF that Python's csv module leaves on Windows
+            end -= end > start and data[end - 1] == _RETURN
+        # Files that were joined with cat each bring their own mark.
+        is_marked = is_utf8 and end - start >= 3 and (data[start], data[start + 1], data[start + 2]) == _BYTE_ORDER_MARK
+        starts[line], ends[line] = start + 3 * is_marked, end

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_pipeline.transforms.arrays import Array, Spans
+from beam_pipeline.transforms.arrays import Array
 from beam_pipeline.transforms.compiling import inlined_step, kernel, step, utf8_at, whole
+from beam_pipeline.transforms.spans import Spans
 
 # An instruction is one of these, and three arguments.
 (

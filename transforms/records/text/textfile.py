@@ -10,10 +10,10 @@ from typing import BinaryIO
 import numpy as np
 
 from beam_pipeline.transforms import limits
-from beam_pipeline.transforms.arrays import Array, Spans
+from beam_pipeline.transforms.arrays import Array
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.rows import Lines
-from beam_pipeline.transforms.records.text.marks import offsets_of_byte
+from beam_pipeline.transforms.records.text.marks import bare_lines, offsets_of_byte
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES, is_wide, read_chunks
 
 # Gives the offsets of the line breaks that end a record; is told whether the data is the last of the file.
@@ -117,18 +117,21 @@ class TextFile:
             if position >= end or (chunk is None and not pending):
                 return
             self.ended_inside_a_line = chunk is None
-            data = pending + (b"\n" if chunk is None else chunk)
+            # The start of the next line is kept back, so that the block need not be copied again without it.
+            some = b"\n" if chunk is None else chunk
+            whole = some.rfind(b"\n") + 1 or len(some)
+            data, rest = pending + memoryview(some)[:whole], some[whole:]
             ends = breaks(data, chunk is None)
             ends = ends[: np.searchsorted(ends, min(end - position, len(data)) - 1) + 1]
             done = int(ends[-1]) + 1 if len(ends) else 0
             if (
                 np.diff(ends, prepend=0).max(initial=0) > limits.RECORD_BYTES
-                or len(data) - done > 2 * limits.RECORD_BYTES
+                or len(data) + len(rest) - done > 2 * limits.RECORD_BYTES
             ):
                 raise self._too_large(position)
             if done:
                 yield data, ends, position
-            pending, position = data[done:], position + done
+            pending, position = data[done:] + rest, position + done
 
     def _too_large(self, position: int) -> PipelineError:
         return PipelineError(
@@ -163,13 +166,5 @@ class TextFile:
         return self._head[:end] if end >= 0 else self._head
 
     def lines(self, data: bytes, ends: Array, position: int) -> Lines:
-        bytes_ = np.frombuffer(data, np.uint8)
-        starts = np.concatenate([[0], ends[:-1] + 1])
-        positions, data = starts + position, data[: ends[-1] + 1]
-        if b"\r" in data:
-            for _ in range(2):  # CRLF, and the CRCRLF that Python's csv module leaves on Windows
-                ends = ends - ((bytes_.take(ends - 1) == ord("\r")) & (ends > starts))
-        if self._encoding == "utf-8":
-            marked = np.flatnonzero(bytes_.take(starts) == codecs.BOM_UTF8[0])  # files joined with cat
-            starts[[row for row in marked.tolist() if data.startswith(codecs.BOM_UTF8, starts[row])]] += 3
-        return Lines(self.path, Spans(data, starts, ends), positions, self._encoding)
+        lines = bare_lines(data[: ends[-1] + 1], ends, self._encoding == "utf-8")
+        return Lines(self.path, lines, np.concatenate([[position], ends[:-1] + (position + 1)]), self._encoding)
