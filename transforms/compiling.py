@@ -28,7 +28,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 unsigned: Any = np.uint64
 whole = cast(Callable[[Any], int], np.int64)
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Unless `forceinline` is given, a step takes it from its caller, and is compiled once for each kind of caller.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": False}
 
 
 def step(function: Function) -> Function:
@@ -37,7 +38,7 @@ def step(function: Function) -> Function:
 
 def inlined_step(function: Function) -> Function:
     """For a step in an innermost loop, where a call would cost more than the work."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, register_jitable(**_OPTIONS | {"forceinline": True})(function))
 
 
 def kernel(function: Function) -> Function:

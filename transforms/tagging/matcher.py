@@ -81,6 +81,7 @@ class Matcher:
         self._remembered = room_for_answers()
         self._findings = np.empty((_USUAL_FINDINGS, VERDICT + 1), np.int32)
         self.blocks = lexicon.rules == RULES.index("block")
+        self._has_blocks = self.blocks.any()
         if analyzer is not None:
             add_words(analyzer, lexicon.words.to_pylist())
 
@@ -109,8 +110,9 @@ class Matcher:
     def find(self, texts: pa.Array) -> Hits:
         data, offsets = kernel_input(texts)
         found = self.findings(data, offsets, int(np.diff(offsets).max(initial=0)))
-        kept = np.flatnonzero(~self.blocks.take(found[:, ENTRY]))
-        return Hits(found[kept, ROW].astype(np.int64), *(found[kept, column] for column in (ENTRY, START, END)))
+        if self._has_blocks:
+            found = found[~self.blocks.take(found[:, ENTRY])]
+        return Hits(found[:, ROW].astype(np.int64), *(found[:, column].copy() for column in (ENTRY, START, END)))
 
     def matches(self, hits: Hits) -> pa.Array:
         lexicon = self.lexicon

@@ -136,7 +136,7 @@ def _separators(text: Text, start: int, end: int, spelling: int, spellings: Spel
     return verdict
 
 
-@inlined_step
+@step
 def _latin_edges(text: Text, start: int, end: int, descriptors: Descriptors) -> int:
     """Step 2."""
     if is_inside_run(text, start) or (is_inside_run(text, end) and not _is_glued_episode(text, end, descriptors)):
@@ -237,7 +237,7 @@ def _date(text: Text, end: int, descriptors: Descriptors) -> int:
     return IS_DATE if _script(text, end) == HAN and not text.gaps[end] & EDGE else PASSES
 
 
-@inlined_step
+@step
 def _stands_apart(text: Text, start: int, end: int, descriptors: Descriptors) -> int:
     """Step 4, for two Chinese characters under the rule `names`."""
     if is_between_chinese(text, end) and past_descriptor(text, end, AFTER, descriptors) == end:

@@ -110,7 +110,7 @@ def _judge_each(
     return count, winner >= 0
 
 
-@inlined_step
+@step
 def _fold_some(
     data: Array, offsets: Array, row: int, rows: int, characters: Characters, text: Text, ends: Array, helper: int
 ) -> int:
