@@ -8,12 +8,14 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from functools import cache, partial
+from types import MethodType
 from typing import Any
 
 import apache_beam as beam
 import grpc
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.transforms import core
 
 from beam_pipeline.runners.engine import Build, Engine, Launch, Progress, Report, job_failure
 from beam_pipeline.runners.local_workers import LocalWorkers
@@ -31,6 +33,25 @@ class _Options(PipelineOptions):
         return super().view_as(kind)
 
 
+@contextlib.contextmanager
+def _remembering_signatures() -> Iterator[None]:
+    """Beam inspects every method of a DoFn six times, which is half of the time that a graph takes to build."""
+    inspect, known = core.get_function_args_defaults, {}
+
+    def remembered(function: Any) -> Any:
+        if not isinstance(function, MethodType):
+            return inspect(function)
+        if function.__func__ not in known:
+            known[function.__func__] = inspect(function)
+        return tuple(map(list, known[function.__func__]))
+
+    core.get_function_args_defaults = remembered
+    try:
+        yield
+    finally:
+        core.get_function_args_defaults = inspect
+
+
 class DirectEngine(Engine):
     """The job always runs in worker processes, so that the driver can stop them at once and then tidy up."""
 
@@ -46,6 +67,7 @@ class DirectEngine(Engine):
 
     def run(self, build: Build, show: Report | None) -> None:
         with contextlib.ExitStack() as stack:
+            stack.enter_context(_remembering_signatures())
             workers = stack.enter_context(LocalWorkers(self.workers, self._options))
             return_freed_memory()
             stack.enter_context(listening_on_loopback())

@@ -26,6 +26,7 @@ from beam_pipeline.runners.engine import LaunchError
 from beam_pipeline.runners.machine import end_with_parent, keep_freed_memory
 
 _URN = "beam_pipeline:env:local_worker:v1"
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # by default it is 700, and our steps make many objects and few cycles
 
 
 class _Environment(environments.Environment):
@@ -94,8 +95,9 @@ def _work(orders: Connection, settings: dict[str, Any], silenced_level: int) -> 
     if silenced_level:
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (Beam prints each failure here, as well as reporting it)
     keep_freed_memory()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # A bundle ends only when the thread that times its steps next wakes, which by default is up to 0.2 s later.
-    statesampler.StateSampler = partial(statesampler.StateSampler, sampling_period_ms=20)
+    statesampler.StateSampler = partial(statesampler.StateSampler, sampling_period_ms=5)
     FileSystems.set_options(PipelineOptions.from_dictionary(settings))
     address, worker_id = orders.recv()
     try:

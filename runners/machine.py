@@ -29,7 +29,7 @@ def keep_freed_memory() -> None:
     By default it returns them to the kernel, and the page faults that follow cost more than a third of the matching
     time. They also contend between processes, which is what keeps a second worker from paying off.
     """
-    _tune_malloc(largest_kept=3 << 20, most_free=16 << 20)
+    _tune_malloc(largest_kept=32 << 20, most_free=64 << 20)
 
 
 def return_freed_memory() -> None:

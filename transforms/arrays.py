@@ -11,10 +11,10 @@ import pyarrow as pa
 Array = npt.NDArray[Any]
 
 
-def offsets_of(lengths: Array) -> Array:
+def offsets_of(lengths: Array, kind: type = np.int64) -> Array:
     """Where each of the runs starts, and where the last one ends."""
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    offsets: Array = np.zeros(len(lengths) + 1, kind)
+    np.cumsum(lengths, dtype=kind, out=offsets[1:])
     return offsets
 
 
@@ -68,10 +68,15 @@ def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
+def filled(column: pa.Array, value: Any) -> pa.Array:
+    """Like fill_null, which takes its time even where there is no null."""
+    return column.fill_null(value) if column.null_count else column
+
+
 def encode(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
     """Number the distinct values in order of appearance. Nulls get -1."""
     encoded = flat(column).dictionary_encode()
-    return encoded.indices.fill_null(-1).to_numpy().astype(np.int64), encoded.dictionary
+    return filled(encoded.indices, -1).to_numpy().astype(np.int64), encoded.dictionary
 
 
 def first_appearances(numbers: Array) -> Array:
@@ -90,11 +95,11 @@ def value_counts(values: pa.Array) -> Counter[Any]:
 
 
 def lists_of(lengths: Array, values: pa.Array) -> pa.Array:
-    return pa.ListArray.from_arrays(offsets_of(lengths).astype(np.int32), values)
+    return pa.ListArray.from_arrays(offsets_of(lengths, np.int32), values)
 
 
 def mask_of(booleans: pa.Array) -> Array:
-    mask: Array = booleans.fill_null(False).to_numpy(zero_copy_only=False)
+    mask: Array = filled(booleans, False).to_numpy(zero_copy_only=False)
     return mask
 
 

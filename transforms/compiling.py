@@ -18,6 +18,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, register_jitable
 
 from beam_pipeline.transforms import notices
@@ -96,8 +97,14 @@ class _Refusal(event.Listener):  # type: ignore[misc]
 
 
 def _is_loaded_from_cache(compiled: Any, signature: Any) -> bool:
-    with contextlib.suppress(_NotCachedError), event.install_listener("numba:compile", _Refusal(compiled)):
-        compiled.compile(signature)
+    with global_compiler_lock, event.install_listener("numba:compile", _Refusal(compiled)):
+        # Numba would first import all that it can compile, which takes longer than loading every kernel does.
+        compiled.targetctx.refresh = lambda: None
+        try:
+            with contextlib.suppress(_NotCachedError):
+                compiled.compile(signature)
+        finally:
+            del compiled.targetctx.refresh
     return bool(compiled.overloads)
 
 
@@ -190,6 +197,20 @@ def _copy(context: Any, source: Any, start: Any, target: Any, at: Any, size: Any
 
 
 copy_bytes: Callable[[Any, int, Any, int, int], None] = intrinsic(_copy)  # between two pointers
+
+
+def _prefetch(context: Any, data: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place, number = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, number, number, number])
+        to_read_soon = number(0), number(3), number(1)
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [place, *to_read_soon])
+
+    return numba.void(data, numba.int64), generate
+
+
+# It starts to fetch `pointer[at]` from memory, so that a later look into a large table need not wait.
+prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
 
 
 def plain_integers(values: Array) -> Array:

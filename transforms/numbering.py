@@ -4,10 +4,11 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms.arrays import Array, bytes_and_offsets
-from beam_pipeline.transforms.compiling import inlined_step, kernel, pointers, unsigned, whole, word_at
+from beam_pipeline.transforms.compiling import inlined_step, kernel, pointers, prefetch, unsigned, whole, word_at
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _SLOT_WORDS = 2  # a string's first eight bytes; and its length, above its number plus one
+_ROWS_AHEAD = 16
 
 
 class Numbering:
@@ -71,6 +72,14 @@ def _word(data: Array, at: int, end: int, size: int) -> int:
     return word
 
 
+@inlined_step
+def _hash(data: Array, start: int, end: int, size: int) -> int:
+    hashed = unsigned(_word(data, start, end, size)) * _MULTIPLIER
+    for at in range(start + 8, end, 8):
+        hashed = (hashed ^ hashed >> unsigned(32) ^ unsigned(_word(data, at, end, size))) * _MULTIPLIER
+    return whole((hashed ^ hashed >> unsigned(32)) * _MULTIPLIER >> unsigned(32))
+
+
 @kernel
 def _number(
     data: Array,
@@ -87,13 +96,12 @@ def _number(
     rows, size, last_slot, room = len(numbers), len(data), len(slots) - _SLOT_WORDS, len(kept)
     most = len(slots) // _SLOT_WORDS // 2
     data, offsets, numbers, slots, kept, bounds = pointers((data, offsets, numbers, slots, kept, bounds))
+    for later in range(row, rows):  # until a string has its number, its slot stands in that place
+        numbers[later] = _hash(data, whole(offsets[later]), whole(offsets[later + 1]), size) & last_slot
     while row < rows:
+        prefetch(slots, numbers[min(row + _ROWS_AHEAD, rows - 1)])
         start, end = whole(offsets[row]), whole(offsets[row + 1])
-        head = _word(data, start, end, size)
-        hashed = unsigned(head) * _MULTIPLIER
-        for at in range(start + 8, end, 8):
-            hashed = (hashed ^ hashed >> unsigned(32) ^ unsigned(_word(data, at, end, size))) * _MULTIPLIER
-        slot, number = whole((hashed ^ hashed >> unsigned(32)) * _MULTIPLIER >> unsigned(32)) & last_slot, -1
+        head, slot, number = _word(data, start, end, size), whole(numbers[row]), -1
         while slots[slot + 1] and number < 0:
             if slots[slot] == head and slots[slot + 1] >> 32 == end - start:
                 number = (slots[slot + 1] & 0xFFFFFFFF) - 1

@@ -9,6 +9,8 @@ import pyarrow as pa
 from beam_pipeline.transforms.arrays import Array, offsets_of
 from beam_pipeline.transforms.compiling import copy_bytes, kernel, plain_integers, pointers
 
+_MOST_BYTES = 2**31 - 1
+
 
 class Spans(NamedTuple):
     """Ordered, disjoint pieces of a buffer."""
@@ -34,15 +36,29 @@ class Spans(NamedTuple):
         return (data[start:end] for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True))
 
     def binary(self) -> pa.Array:
-        offsets = offsets_of(self.ends - self.starts)
-        joined = np.empty(offsets[-1], np.uint8)
-        _join(np.frombuffer(self.data, np.uint8), plain_integers(self.starts), offsets, joined)
-        buffers = map(pa.py_buffer, (offsets.astype(np.int32), joined))
-        return pa.Array.from_buffers(pa.binary(), len(self.starts), [None, *buffers])
+        return _joined(*self, pa.binary())
 
     def strings(self) -> pa.Array:
         """For pieces that are known to be UTF-8."""
-        return self.binary().view(pa.string())
+        return _joined(*self, pa.string())
+
+
+def taken(column: pa.Array, indices: Array) -> pa.Array:
+    """Like `column.take`, which is several times slower for strings."""
+    if column.type != pa.string() or column.null_count or not len(indices):
+        return column.take(indices)
+    _, offset_buffer, data = column.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(column) + 1, 4 * column.offset)
+    return _joined(memoryview(data or b"").toreadonly(), offsets.take(indices), offsets[1:].take(indices), pa.string())
+
+
+def _joined(data: bytes | memoryview, starts: Array, ends: Array, kind: pa.DataType) -> pa.Array:
+    offsets = offsets_of(ends - starts)
+    if offsets[-1] > _MOST_BYTES:
+        raise pa.ArrowCapacityError("The texts of one batch are larger than 2 GB.")
+    joined = np.empty(offsets[-1], np.uint8)
+    _join(np.frombuffer(data, np.uint8), plain_integers(starts), offsets, joined)
+    return pa.Array.from_buffers(kind, len(starts), [None, *map(pa.py_buffer, (offsets.astype(np.int32), joined))])
 
 
 @kernel

@@ -30,7 +30,15 @@ _REFRESH_SECONDS = 0.1
 _DROPPED_SHOWN = 20
 _TAG_BYTES_PER_STATE_ROW = 60
 # Beam imports these if they are installed, which takes half its time. A job on local files has no use for them.
-CLOUD_CLIENTS = ("apitools", "boto3", "google.api_core", "google.auth", "google.cloud", "hdfs")
+CLOUD_CLIENTS = (
+    "apache_beam.io.gcp.bigquery",
+    "apitools",
+    "boto3",
+    "google.api_core",
+    "google.auth",
+    "google.cloud",
+    "hdfs",
+)
 
 
 def tag(call: Call) -> None:
@@ -110,6 +118,10 @@ def _launch(
     useful_workers = math.ceil((input_bytes + 1) / bytes_per_worker)
     launch = Launch(options, call.beam_flags, local_paths, job.output, partial(marked, job.claim), useful_workers)
     engine = choose_engine(launch)
+    if stays_local and "rjieba" in sys.modules:
+        from beam_pipeline.transforms.analysis.chinese import take_over_default_engine
+
+        take_over_default_engine()
     if not stays_local and not job.claim.is_template:
         check_what_the_launcher_sees(job)
     with contextlib.ExitStack() as stack:

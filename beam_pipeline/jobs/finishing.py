@@ -95,7 +95,11 @@ def commit_tag(job: TagJob, totals: Totals, plan: Plan, table: KeywordTable, lex
         "categories": largest_first(tags.categories),
     }
     summary = _summary("tag", plan, totals, table, figures)
-    suggestions = None if job.no_tagged else rank(totals[Sightings].table(), table)
+    try:
+        suggestions = None if job.no_tagged else rank(totals[Sightings].table(), table)
+    except FileNotFoundError:
+        job.claim.check_committed()
+        return
     hits = keyword_hits(tags, table, lexicon)
     statistics = statistics_of(job, plan, totals, hits, suggestions)
     files = {SUMMARY: json_bytes(summary), STATISTICS: json_bytes(statistics), REPORT: render(summary, statistics)}

@@ -95,7 +95,8 @@ def _top_titles(tags: TagFigures) -> list[dict[str, Any]]:
 
 def _shown(examples: list[Example]) -> list[dict[str, str]]:
     by_text = {"".join(example[1:]): example for example in sorted(examples)}
-    return [{"before": one.before, "match": one.match, "after": one.after} for one in by_text.values()][:_EXAMPLES]
+    shown = list(by_text.values())[:_EXAMPLES]
+    return [{"before": before, "match": match, "after": after} for _, before, match, after in shown]
 
 
 def keyword_hits(tags: TagFigures, table: KeywordTable, lexicon: Lexicon) -> pa.Table:

@@ -39,7 +39,7 @@ def build_tag(pipeline: beam.Pipeline, job: TagJob, execution: Execution) -> Non
     figures = [read, rejects | write_rejects(job), tagged | "Summarize" >> count_tags]
     if not job.no_tagged:
         figures.append(tagged | each_batch(_rows_to_write, job.keep_untagged) | write_parts(job, "tagged"))
-        figures.append(tagged | "Sample phrases" >> Collect(Sampler))
+        figures.append(tagged | "Sample phrases" >> Collect(partial(Sampler, job.claim.staging)))
     if job.has_users:
         rules = plan | "Rules" >> beam.Map(lambda plan: (plan.exchange, plan.window))
         read_state = beam.ParDo(ReadStateFn(), AsSingleton(lexicon) if job.remap else None)

@@ -22,6 +22,7 @@ INTERNALS = {
     "apache_beam.runners.worker.sdk_worker:SdkHarness": "DirectRunner's workers",
     "apache_beam.runners.worker.sdk_worker_main:main": "the pool's workers",
     "apache_beam.runners.worker.statesampler:StateSampler": "a bundle ends without a wait",
+    "apache_beam.transforms.core:get_function_args_defaults": "DirectRunner remembers its answers",
     "apache_beam.transforms.sideinputs:SideInputMap": "side inputs on Dask",
     "apache_beam.utils.subprocess_server:JavaJarServer.local_jar": "the jar is checked before launch",
     "fsspec.implementations.webhdfs:WebHDFS._call": "a rename that replaces its target",

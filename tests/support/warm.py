@@ -50,6 +50,7 @@ def _serve():
         for name in _IMPORTED:
             importlib.import_module(f"beam_pipeline.{name}")
         importlib.import_module("beam_pipeline.transforms.tagging.matcher").load_kernels()
+        importlib.import_module("beam_pipeline.transforms.analysis.chinese")
     while request := sys.stdin.readline():
         if not (child := os.fork()):
             _become_the_command(*json.loads(request))

@@ -1,5 +1,6 @@
 """The jieba analyzers. Each instance has a dictionary of its own, and writes no cache file."""
 
+import functools
 import re
 import warnings
 from collections.abc import Iterator
@@ -12,6 +13,14 @@ _JOINED_LATIN = re.compile(r"[._%-][A-Za-z0-9]")
 _LATIN_TOKEN = re.compile(r"([a-zA-Z0-9]+(?:\.\d+)?%?)")
 _RARE_IDEOGRAPH = re.compile("([\u3400-\u4dbf\u9fd6-\u9fff\uf900-\ufaff\U00020000-\U0003ffff])")
 
+_spare_engines: list[rjieba.Jieba] = []
+
+
+@functools.cache
+def take_over_default_engine() -> None:
+    """Importing rjieba builds an engine for its own functions. In a process of ours, the next analyzer may have it."""
+    _spare_engines.append(rjieba.cut.__self__)  # type: ignore[attr-defined]
+
 
 class Jieba:
     """jieba's tokens, from its Rust engine."""
@@ -19,7 +28,7 @@ class Jieba:
     emits_punctuation = True
 
     def __init__(self) -> None:
-        self._engine = rjieba.Jieba()
+        self._engine = _spare_engines.pop() if _spare_engines else rjieba.Jieba()
 
     def add_word(self, word: str, frequency: int | None) -> None:
         # With no frequency, the engine takes the word's own or the least that keeps it whole, whichever is higher.

@@ -137,6 +137,11 @@ class Claim:
             system.delete([f"{self.folder}/{_OWNER}"])
             system.delete_folder(f"{self.folder}/{_STAGING}")
 
+    def check_committed(self) -> None:
+        """For an attempt that misses a staged file. That is as it should be only if another attempt has finished."""
+        if not self._is_named_in(SUCCESS):
+            raise self._parts_missing() if self._is_named_in(_OWNER) else self._taken_over()
+
     def _replace_result(self, parts: Mapping[str, str], files: Mapping[str, bytes]) -> None:
         system, folder = storage.file_system(self.folder), self.folder
         if not self._is_named_in(_OWNER):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,76 +19,11 @@ from beam_pipeline.transforms.arrays import (
 from beam_pipeline.transforms.compiling import kernel, pointers, unsigned, whole
 from beam_pipeline.transforms.numbering import Numbering
 from beam_pipeline.transforms.profiles.keyword_sets import shows_of
+from beam_pipeline.transforms.profiles.tally import NO_DAY, NO_FIRST, NO_LAST, Rows
 from beam_pipeline.transforms.records.model import TIME_TYPE
 
-# A time that is not known loses every comparison.
-NO_FIRST, NO_LAST = np.iinfo(np.int64).max, np.iinfo(np.int64).min
-NO_DAY = np.iinfo(np.int32).min
 _ROWS_BEFORE_FOLDING = 1 << 21
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-
-
-class Rows(NamedTuple):
-    """Where no record has a time, the last three are empty."""
-
-    users: Array
-    sets: Array
-    records: Array
-    days: Array  # since 1970
-    first: Array  # in milliseconds
-    last: Array
-
-    @classmethod
-    def of(cls, *columns: Array) -> "Rows":
-        kinds = (np.int32, np.int32, np.int64, np.int32, np.int64, np.int64)
-        filled = [*columns, *[np.zeros(0)] * (len(kinds) - len(columns))]
-        return cls(*(np.require(column, kind, ["C", "W", "A"]) for column, kind in zip(filled, kinds, strict=True)))
-
-    def take(self, indices: Array) -> "Rows":
-        return Rows(*(column.take(indices) if len(column) else column for column in self))
-
-    def with_times(self) -> "Rows":
-        unknown = (np.full(len(self.users), none) for none in (NO_DAY, NO_FIRST, NO_LAST))
-        return self if len(self.days) else Rows.of(*self[:3], *unknown)
-
-    def folded(self) -> "Rows":
-        """One row for each user, set and day."""
-        sums = Rows(*map(np.empty_like, self))
-        slots, untagged = (
-            np.full(size, -1, np.int32)
-            for size in (1 << len(self.users).bit_length() + 1, self.users.max(initial=0) + 1)
-        )
-        count = _fold(self, slots, untagged, sums)
-        return Rows(*(column[:count].copy() for column in sums))
-
-
-@kernel
-def _fold(rows: Rows, slots: Array, untagged: Array, sums: Rows) -> int:
-    """Most records are untagged, so each user's latest sum of those is kept at hand, outside the hash table."""
-    size, has_times, last_slot, count = len(rows.users), len(rows.days) > 0, len(slots) - 1, 0
-    rows, slots, untagged, sums = pointers((rows, slots, untagged, sums))
-    for row in range(size):
-        user, keywords, day = rows.users[row], rows.sets[row], rows.days[row] if has_times else 0
-        slot = (
-            whole(unsigned(whole(user) << 32 ^ whole(day) << 20 ^ keywords) * _MULTIPLIER >> unsigned(32)) & last_slot
-        )
-        at = whole(untagged[user]) if keywords == 0 else -1
-        if at < 0 or (has_times and sums.days[at] != day):
-            at = whole(slots[slot])
-        while at >= 0 and (sums.users[at] != user or sums.sets[at] != keywords or (has_times and sums.days[at] != day)):
-            slot = (slot + 1) & last_slot
-            at = whole(slots[slot])
-        if at < 0:
-            slots[slot] = at = count
-            sums.users[at], sums.sets[at], sums.records[at], count = user, keywords, 0, count + 1
-            if has_times:
-                sums.days[at], sums.first[at], sums.last[at] = day, NO_FIRST, NO_LAST
-        if keywords == 0:
-            untagged[user] = at
-        sums.records[at] += rows.records[row]
-        if has_times:
-            sums.first[at], sums.last[at] = min(sums.first[at], rows.first[row]), max(sums.last[at], rows.last[row])
-    return count
 
 
 @dataclass(frozen=True)
@@ -100,21 +34,6 @@ class Counts:
 
     def __len__(self) -> int:
         return len(self.rows.users)
-
-    @classmethod
-    def of(
-        cls, users: pa.Array, sets: pa.Array, ids: tuple[Array, Array], times: pa.Array | None, days: Array | None
-    ) -> "Counts":
-        """From each record's user and set, by number, and its time. Those whose user is -1 are left out."""
-        columns = [*ids, np.ones(len(ids[0]), np.int64)]
-        if times is not None:
-            columns += [np.zeros(len(times)) if days is None else days, *_instants(times, times)]
-        rows = Rows.of(*columns)
-        return cls(
-            users,
-            sets,
-            (rows.take(np.flatnonzero(rows.users >= 0)) if rows.users.min(initial=0) < 0 else rows).folded(),
-        )
 
     @classmethod
     def empty(cls) -> "Counts":
@@ -166,7 +85,7 @@ class Counts:
         columns = [users.indices.to_numpy(), sets.indices.to_numpy(), batch["records"].to_numpy()]
         if "day" in batch.schema.names:
             columns.append(batch["day"].cast(pa.int32()).fill_null(NO_DAY).to_numpy())
-            columns += _instants(batch["first_seen"], batch["last_seen"])
+            columns += first_and_last(batch["first_seen"], batch["last_seen"])
         return cls(users.dictionary, sets.dictionary, Rows.of(*columns))
 
     def with_sets(self, sets: pa.Array) -> "Counts":
@@ -244,7 +163,7 @@ def _compact(ids: Array, names: pa.Array) -> tuple[Array, pa.Array]:
     return np.cumsum(used, dtype=np.int32).take(ids) - 1, names.filter(used)
 
 
-def _instants(first: pa.Array, last: pa.Array) -> list[Array]:
+def first_and_last(first: pa.Array, last: pa.Array) -> list[Array]:
     return [times.cast(pa.int64()).fill_null(none).to_numpy() for times, none in ((first, NO_FIRST), (last, NO_LAST))]
 
 

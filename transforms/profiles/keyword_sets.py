@@ -12,12 +12,13 @@ from beam_pipeline.transforms.arrays import (
     Array,
     bytes_and_offsets,
     distinct,
-    encode,
+    filled,
     lists_of,
     mask_of,
     nested,
     offsets_of,
 )
+from beam_pipeline.transforms.numbering import Numbering
 from beam_pipeline.transforms.records.model import ENTRIES
 
 FIELDS, KEYWORDS = "\x1f", "\x1e"
@@ -26,47 +27,37 @@ LONE_SHOW = "\x1d"
 _LOW_HALF = 0xFFFFFFFF
 
 
-class KeywordNumbers:
-    """Numbers the keywords of many batches, so that only the few distinct sets need to be spelt out."""
+class SetNumbers:
+    """Numbers the sets of many batches, so that only the few distinct ones need to be spelt out. The empty set is 0."""
 
     def __init__(self) -> None:
-        self._names: list[pa.Array] = []
-        self._count = 0
+        self._keywords, self._lists = Numbering(), Numbering()
+        self._lists.numbers_of(pa.array([""]))
         self._number_of_entry = np.zeros(0, np.int32)
 
-    def of(self, batch: pa.RecordBatch) -> pa.Array:
-        """A list of numbers for each record."""
-        matches = batch["matches"].flatten()
-        if ENTRIES in batch.schema.names:
-            entries = batch[ENTRIES].flatten().to_numpy()
-            if (lacking := int(entries.max(initial=0)) + 1 - len(self._number_of_entry)) > 0:
-                self._number_of_entry = np.append(self._number_of_entry, np.full(2 * lacking, -1, np.int32))
-            unmet = np.flatnonzero(self._number_of_entry.take(entries) < 0)
-            unmet = unmet[np.unique(entries[unmet], return_index=True)[1]]
-            self._number_of_entry[entries[unmet]] = self._added(_names_of(matches.take(unmet)))
-            numbers = self._number_of_entry.take(entries)
-        else:
-            ids, names = encode(_names_of(matches))
-            numbers = self._added(names).take(ids)
-        return lists_of(batch["matches"].value_lengths().fill_null(0).to_numpy(), pa.array(numbers))
+    def of(self, batch: pa.RecordBatch) -> Array:
+        """The number of each record's set."""
+        # A list of numbers, read as bytes, is a string that can be numbered in its turn.
+        offsets = offsets_of(filled(batch["matches"].value_lengths(), 0).to_numpy())
+        buffers = map(pa.py_buffer, ((4 * offsets).astype(np.int32), self._keywords_in(batch)))
+        return self._lists.numbers_of(pa.Array.from_buffers(pa.binary(), len(batch), [None, *buffers]))
 
-    def _added(self, names: pa.Array) -> Array:
-        self._names += [names] * bool(len(names))
-        self._count += len(names)
-        return np.arange(self._count - len(names), self._count, dtype=np.int32)
+    def _keywords_in(self, batch: pa.RecordBatch) -> Array:
+        if ENTRIES not in batch.schema.names:
+            return self._keywords.numbers_of(_names_of(batch["matches"].flatten()))
+        entries = batch[ENTRIES].flatten().to_numpy()
+        if (lacking := int(entries.max(initial=0)) + 1 - len(self._number_of_entry)) > 0:
+            self._number_of_entry = np.append(self._number_of_entry, np.full(2 * lacking, -1, np.int32))
+        if len(unmet := np.flatnonzero(self._number_of_entry.take(entries) < 0)):
+            names = _names_of(batch["matches"].flatten().take(unmet))
+            self._number_of_entry[entries[unmet]] = self._keywords.numbers_of(names)
+        numbers: Array = self._number_of_entry.take(entries)
+        return numbers
 
-    def sets(self, lists: pa.Array) -> tuple[Array, pa.Array]:
-        """The number of each record's set, and the sets. The first is the empty one."""
-        lengths = lists.value_lengths().to_numpy()
-        tagged = np.flatnonzero(lengths)
-        # A list of numbers, read as bytes, is a key that Arrow can hash.
-        buffers = (offsets_of(4 * lengths[tagged]).astype(np.int32), lists.flatten().to_numpy())
-        ids, keys = encode(pa.Array.from_buffers(pa.binary(), len(tagged), [None, *map(pa.py_buffer, buffers)]))
-        data, offsets = bytes_and_offsets(keys)
-        names = pa.concat_arrays([pa.array([], pa.string()), *self._names]).take(data.copy().view(np.int32))
-        set_ids = np.zeros(len(lists), np.int32)
-        set_ids[tagged] = ids + 1
-        return set_ids, joined_sets(np.repeat(np.arange(len(keys)), np.diff(offsets) // 4) + 1, names, len(keys) + 1)
+    def sets(self) -> pa.Array:
+        data, offsets = bytes_and_offsets(self._lists.strings())
+        owners = np.repeat(np.arange(len(self._lists)), np.diff(offsets) // 4)
+        return joined_sets(owners, self._keywords.strings().take(data.copy().view(np.int32)), len(self._lists))
 
 
 def _names_of(matches: pa.Array) -> pa.Array:

@@ -20,8 +20,8 @@ from beam_pipeline.transforms.profiles.usage import UsageCounter, usage_batch, u
 from beam_pipeline.transforms.profiles.window import Period
 from beam_pipeline.transforms.records.times import TimeParser
 
-# Counting the rows of many batches together finds more repeats, and so sends less.
-_ROWS_COUNTED_TOGETHER = 1_000_000
+# Holding more sums would find more repeats, and so send less, but it takes more memory.
+_SUMS_HELD = 600_000
 _PROFILES_PER_BATCH = 20_000
 
 
@@ -83,9 +83,10 @@ class _CountFn(beam.DoFn):
     def process(self, batch: Any, place: Any = beam.DoFn.WindowedValueParam) -> Any:
         if (windows := tuple(place.windows)) not in self._held:
             self._held[windows] = UsageCounter(self._time_parser), place.with_value(None), Origin.of(batch).gathered
-        self._held[windows][0].add(batch)
-        self._rows += len(batch)
-        return self.finish_bundle() if self._rows >= _ROWS_COUNTED_TOGETHER else None
+        before = len(counter := self._held[windows][0])
+        counter.add(batch)
+        self._rows += len(counter) - before
+        return self.finish_bundle() if self._rows >= _SUMS_HELD else None
 
     def finish_bundle(self) -> Any:
         held, self._held, self._rows = self._held, {}, 0

@@ -12,8 +12,9 @@ from beam_pipeline.transforms.arrays import Array, lists_of, mask_of
 from beam_pipeline.transforms.batches.origin import Origin
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.numbering import Numbering
-from beam_pipeline.transforms.profiles.counts import NO_DAY, Counts
-from beam_pipeline.transforms.profiles.keyword_sets import KeywordNumbers
+from beam_pipeline.transforms.profiles.counts import Counts, first_and_last
+from beam_pipeline.transforms.profiles.keyword_sets import SetNumbers
+from beam_pipeline.transforms.profiles.tally import NO_DAY, Rows, Tally
 from beam_pipeline.transforms.records.columns import trimmed_times
 from beam_pipeline.transforms.records.model import DRAW, TIME_TYPE, column_of, fields_of, text_array
 from beam_pipeline.transforms.records.times import TimeParser
@@ -56,31 +57,30 @@ def _instants(times: pa.Array) -> pa.Array:
 
 
 class UsageCounter:
-    """Holds only what is counted of tagged batches, whoever made them. Counting many together finds more repeats."""
+    """Counts tagged batches, whoever made them. Its length is the number of sums that it holds."""
 
     def __init__(self, time_parser: TimeParser | None) -> None:
         """Without a parser, which knows the time zone, all days count as one."""
-        self._time_parser, self._numbers = time_parser, KeywordNumbers()
-        self._names = Numbering()
-        self._users: list[Array] = []
-        self._keywords: list[pa.Array] = []
-        self._times: list[pa.Array] = []
+        self._time_parser = time_parser
+        self._users, self._sets, self._tally = Numbering(), SetNumbers(), Tally()
+
+    def __len__(self) -> int:
+        return len(self._tally)
 
     def add(self, batch: pa.RecordBatch) -> None:
         users = column_of(batch, "user").cast(pa.string())
         column_of(batch, "matches")
         if DRAW not in batch.schema.names and pc.min(pc.binary_length(users)).as_py() == 0:
             users = pc.if_else(pc.equal(users, ""), None, users)
-        self._users.append(self._names.numbers_of(users))
-        self._keywords.append(self._numbers.of(batch))
-        has_times = "time" in batch.schema.names
-        self._times.append(_instants(batch["time"]) if has_times else pa.nulls(len(batch), TIME_TYPE))
+        columns = [self._users.numbers_of(users), self._sets.of(batch), np.ones(len(batch), np.int64)]
+        if "time" in batch.schema.names and (times := _instants(batch["time"])).null_count < len(times):
+            columns += [self._days_of(times), *first_and_last(times, times)]
+        self._tally.add(Rows.of(*columns))
+
+    def _days_of(self, times: pa.Array) -> Array:
+        if not self._time_parser:
+            return np.zeros(len(times), np.int32)
+        return np.where(mask_of(times.is_valid()), self._time_parser.days(times.fill_null(0)), NO_DAY)
 
     def counts(self) -> Counts:
-        times = days = None
-        if any(some.null_count < len(some) for some in self._times):
-            times = pa.concat_arrays(self._times)
-            if self._time_parser:
-                days = np.where(mask_of(times.is_valid()), self._time_parser.days(times.fill_null(0)), NO_DAY)
-        set_ids, sets = self._numbers.sets(pa.concat_arrays(self._keywords))
-        return Counts.of(self._names.strings(), sets, (np.concatenate(self._users), set_ids), times, days)
+        return Counts(self._users.strings(), self._sets.sets(), self._tally.rows())

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.profiles.counts import NO_FIRST, NO_LAST, Counts
+from beam_pipeline.transforms.profiles.counts import Counts
+from beam_pipeline.transforms.profiles.tally import NO_FIRST, NO_LAST
 from beam_pipeline.transforms.records.model import TIME_TYPE
 from beam_pipeline.transforms.records.times import TimeParser
 

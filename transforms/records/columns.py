@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import Array, bytes_and_offsets
+from beam_pipeline.transforms.arrays import Array, bytes_and_offsets, filled
 from beam_pipeline.transforms.records.model import DRAW
 from beam_pipeline.transforms.records.rows import Fields, Rows
 from beam_pipeline.transforms.records.spec import InputSpec
@@ -34,7 +34,7 @@ def salt_of(source: str, size: int) -> int:
 
 def columns_of(rows: Rows, fields: Fields, spec: InputSpec, has_keys: bool) -> tuple[Columns, list[str]]:
     """Rows whose time cannot be read are refused. It also gives the orders of day and month that the times show."""
-    texts = [fields[field].fill_null("") for field in spec.text_fields]
+    texts = [filled(fields[field], "") for field in spec.text_fields]
     columns = {"text": pc.binary_join_element_wise(*texts, "/") if len(texts) > 1 else texts[0]}
     for name, field in spec.optional_fields.items():
         nulls = _NULLS + (_MORE_NULLS if name == "user" else ["-"] * bool(spec.pattern))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import flat
+from beam_pipeline.transforms.arrays import filled, flat
 from beam_pipeline.transforms.errors import PipelineError
 
 TIME_TYPE = pa.timestamp("ms", "UTC")
@@ -111,7 +111,7 @@ def records_in(batch: pa.RecordBatch) -> Iterator[Record]:
 def text_array(texts: Any) -> pa.Array:
     """Arrow strings, from a list, a pandas column or another Arrow array. None and NaN are empty texts."""
     if isinstance(texts, pa.Array | pa.ChunkedArray):
-        return flat(texts).cast(pa.string()).fill_null("")
+        return filled(flat(texts).cast(pa.string()), "")
     try:
         return flat(pa.array(texts, pa.string(), from_pandas=True)).fill_null("")
     except UnicodeEncodeError:

@@ -95,10 +95,12 @@ def _is_collection(candidate: Candidate, paths: list[list[str]]) -> bool:
 def _as_alias(candidate: Candidate, paths: list[list[str]]) -> Guess | None:
     """It stays with one known show through several episodes, which the title of an episode does not."""
     title, count = commonest(one.title for one in candidate.sightings)
-    theirs = [(one, names) for one, names in zip(candidate.sightings, paths, strict=True) if one.title == title]
     alone = sum(not one.title and not one.neighbours for one in candidate.sightings)
+    if count < 2 or count + alone < _NEARLY_ALL * len(paths) or are_other_files(paths):
+        return None
+    theirs = [(one, names) for one, names in zip(candidate.sightings, paths, strict=True) if one.title == title]
     episodes = {tuple(map(int, re.findall(r"\d{1,9}", _NOT_AN_EPISODE.sub("", names[-1])))) for _, names in theirs}
-    if len(episodes) < 2 or count + alone < _NEARLY_ALL * len(paths) or are_other_files(paths):
+    if len(episodes) < 2:
         return None
     evidence = f"{count} of {len(paths)} of its paths are of {title}, in {len(episodes)} episodes"
     return Guess(commonest(one.category for one, _ in theirs)[0], title, evidence)

@@ -1,15 +1,16 @@
 """A sample of the records, and the phrases in it that no keyword accounts for."""
 
 import math
+import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms import limits
-from beam_pipeline.transforms.arrays import Array, mask_of, nested
+from beam_pipeline.transforms import limits, storage
+from beam_pipeline.transforms.arrays import Array, bytes_and_offsets, flat, mask_of, nested
 from beam_pipeline.transforms.batches.origin import Origin
 from beam_pipeline.transforms.records.model import DRAW
 from beam_pipeline.transforms.suggestions.phrases import phrases_in
@@ -18,7 +19,9 @@ from beam_pipeline.transforms.tagging.selection import LEFT_OUT
 
 _WHOLE_INPUT_BYTES = 32 * limits.MIB
 _SAMPLE_BYTES = (12 * limits.MIB, 64 * limits.MIB)
-_BYTES_HELD = 4 * limits.MIB
+_BYTES_HELD = 10 * limits.MIB  # names that come again within so much are cut into phrases only once
+_SAMPLED_COLUMNS = ("text", "matches", "user", DRAW)
+_MOST_BYTES_SHUFFLED = limits.MIB
 _LONGEST_NAME_BYTES = 2048
 _EXAMPLE_CHARACTERS = 200
 _KNOWN_TITLE_COVERAGE = 0.75
@@ -33,8 +36,9 @@ def sampling_step(input_bytes: int) -> int:
     return math.ceil(input_bytes / min(max(input_bytes / 100, _SAMPLE_BYTES[0]), _SAMPLE_BYTES[1]))
 
 
-def _is_drawn(draws: pa.Array, step: int) -> pa.Array:
-    return pc.less_equal(draws, (2**63 - 1) // step)
+def _is_drawn(draws: pa.Array, step: int) -> Array:
+    is_drawn: Array = draws.to_numpy() <= (2**63 - 1) // step
+    return is_drawn
 
 
 @dataclass
@@ -48,7 +52,8 @@ class Sightings:
     step: int = 1
     rows: int = 0
     # A runner copies what it shuffles several times. Each text stands in many rows, so the tables pack well.
-    packed: list[bytes] = field(default_factory=list)
+    # Even so, a large one waits in a file, and only its path is here.
+    packed: list[bytes | str] = field(default_factory=list)
 
     @classmethod
     def of(cls, table: pa.Table, step: int) -> "Sightings":
@@ -72,42 +77,60 @@ class Sightings:
         return Sightings(step, sum(part.rows for part in parts), [part.packed[0] for part in parts])
 
     def _tables(self) -> Iterator[pa.Table]:
-        return (pa.ipc.open_stream(data).read_all() for data in self.packed)
+        for packed in self.packed:
+            yield pa.ipc.open_stream(storage.read_bytes(packed) if isinstance(packed, str) else packed).read_all()
 
     def table(self) -> pa.Table:
         """Its `text` is a dictionary column, so that sorting and filtering the rows copies no text."""
-        tables = [_with_text_encoded(table) for table in self._tables()]
-        return pa.concat_tables(tables).combine_chunks() if tables else pa.table({})
-
-
-def _with_text_encoded(table: pa.Table) -> pa.Table:
-    return table.drop_columns("text").append_column("text", table["text"].dictionary_encode())
+        tables, texts, is_new = [], [], []
+        for table in filter(len, self._tables()):
+            text = flat(table["text"])
+            is_new.append(np.append(True, mask_of(pc.not_equal(text[1:], text[:-1]))))
+            texts.append(text.filter(is_new[-1]))
+            tables.append(table.drop_columns("text"))
+        if not tables:
+            return pa.table({})
+        numbers = np.cumsum(np.concatenate(is_new), dtype=np.int32) - 1
+        text = pa.DictionaryArray.from_arrays(numbers, pa.concat_arrays(texts), safe=False)
+        return pa.concat_tables(tables).combine_chunks().append_column("text", text)
 
 
 class Sampler:
-    """Collects Sightings from tagged batches."""
+    """Collects Sightings from tagged batches. Its files go to the job's staging folder."""
 
-    def __init__(self) -> None:
+    def __init__(self, staging: str) -> None:
+        self._staging = staging
         self._sightings = Sightings()
         self._held: list[pa.RecordBatch] = []
         self._size = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
         self._sightings.step = max(self._sightings.step, sampling_step(Origin.of(batch).all_input_bytes))
-        batch = batch.take(np.flatnonzero(mask_of(_is_drawn(batch[DRAW], self._sightings.step))))
-        wanted = pc.less_equal(pc.binary_length(batch["text"]), _LONGEST_NAME_BYTES)
+        rows = np.flatnonzero(_is_drawn(batch[DRAW], self._sightings.step))
+        offsets = bytes_and_offsets(batch["text"])[1]
+        rows = rows[offsets[rows + 1] - offsets[rows] <= _LONGEST_NAME_BYTES]
         if LEFT_OUT in batch.schema.names:
-            wanted = pc.and_(wanted, batch[LEFT_OUT].is_null())
-        self._held.append(batch if wanted.false_count == 0 else batch.filter(wanted))
-        self._size += batch.nbytes
+            rows = rows[mask_of(batch[LEFT_OUT].take(rows).is_null())]
+        self._held.append(batch.select([name for name in _SAMPLED_COLUMNS if name in batch.schema.names]).take(rows))
+        self._size += self._held[-1].get_total_buffer_size()
         if self._size >= _BYTES_HELD:
-            self.finish()
+            self._cut_into_phrases()
 
     def finish(self) -> list[Sightings]:
+        self._cut_into_phrases()
+        return [replace(self._sightings, packed=list(map(self._staged_if_large, self._sightings.packed)))]
+
+    def _staged_if_large(self, packed: bytes | str) -> bytes | str:
+        if isinstance(packed, str) or len(packed) <= _MOST_BYTES_SHUFFLED:
+            return packed
+        with storage.create_file(path := f"{self._staging}/sightings-{uuid.uuid4().hex}") as stream:
+            stream.write(packed)
+        return path
+
+    def _cut_into_phrases(self) -> None:
         if self._held:
             self._sightings.add(Sightings.of(_sightings_in(pa.concat_batches(self._held)), self._sightings.step))
         self._held, self._size = [], 0
-        return [self._sightings]
 
 
 def _sightings_in(sample: pa.RecordBatch) -> pa.Table:

@@ -10,18 +10,18 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.arrays import (
     Array,
-    distinct,
     first_few,
     mask_of,
     run_heads,
 )
+from beam_pipeline.transforms.compiling import kernel, plain_integers
 from beam_pipeline.transforms.records.model import DRAW, ENTRIES
 from beam_pipeline.transforms.records.times import TimeParser, date_of
 from beam_pipeline.transforms.tagging.selection import LEFT_OUT
 
 _EXAMPLES_KEPT = 3
 _EXAMPLE_MARGIN, _EXAMPLE_MATCH = 60, 300
-_HOPEFUL_BYTES = 2 << 20
+_HOPEFUL_BYTES = 1 << 20
 _LOW_HALF = 0xFFFFFFFF
 
 
@@ -31,17 +31,14 @@ class Entry(NamedTuple):
     title: str
 
 
-class Example(NamedTuple):
-    draw: int
-    before: str
-    match: str
-    after: str
+# The draw, and the text before, in and after the match. Beam pickles figures often, and named tuples are slow at that.
+Example = tuple[int, str, str, str]
 
-    @classmethod
-    def of(cls, draw: int, text: str, start: int, end: int) -> "Example":
-        before = "…" * (start > _EXAMPLE_MARGIN) + text[max(start - _EXAMPLE_MARGIN, 0) : start]
-        after = text[end : end + _EXAMPLE_MARGIN] + "…" * (len(text) > end + _EXAMPLE_MARGIN)
-        return cls(draw, before, text[start:end][:_EXAMPLE_MATCH], after)
+
+def _example(draw: int, text: str, start: int, end: int) -> Example:
+    before = "…" * (start > _EXAMPLE_MARGIN) + text[max(start - _EXAMPLE_MARGIN, 0) : start]
+    after = text[end : end + _EXAMPLE_MARGIN] + "…" * (len(text) > end + _EXAMPLE_MARGIN)
+    return draw, before, text[start:end][:_EXAMPLE_MATCH], after
 
 
 @dataclass
@@ -98,10 +95,10 @@ class TagCounter:
         figures.without_user += batch["user"].null_count if "user" in names else 0
         if LEFT_OUT in names:
             figures.left_out.update(dict(enumerate(np.bincount(batch[LEFT_OUT].drop_null()).tolist())))
-        entries = batch[ENTRIES].flatten().to_numpy()
-        rows = batch[ENTRIES].value_parent_indices().to_numpy().astype(np.int64)
+        entries = plain_integers(batch[ENTRIES].flatten().to_numpy())
+        rows = plain_integers(batch[ENTRIES].value_parent_indices().to_numpy())
         figures.tagged += len(run_heads(rows))
-        self._meet(entries, batch["matches"].flatten())
+        self._meet(entries, batch["matches"])
         self._keywords.count(rows, entries)
         self._shows.count(rows, entries)
         pairs = self._categories.count(rows, entries)
@@ -124,14 +121,16 @@ class TagCounter:
         if self._hopefuls:
             self._keep_best_examples()
             for number, *example in zip(*self._hopefuls[0].to_pydict().values(), strict=True):
-                figures.keep_examples(self._entries[number], [Example.of(*example)])
+                figures.keep_examples(self._entries[number], [_example(*example)])
         return [figures]
 
     def _meet(self, entries: Array, matches: pa.Array) -> None:
         self._draw_to_beat = _with_room(self._draw_to_beat, int(entries.max(initial=0)))
         unmet = np.flatnonzero(self._draw_to_beat.take(entries) == 0)
+        if not len(unmet):
+            return
         unmet = unmet[np.unique(entries[unmet], return_index=True)[1]]
-        fields = (matches.field(name).take(unmet).to_pylist() for name in Entry._fields)
+        fields = (matches.flatten().field(name).take(unmet).to_pylist() for name in Entry._fields)
         for number, entry in zip(entries[unmet].tolist(), map(Entry, *fields), strict=True):
             self._entries[number], self._draw_to_beat[number] = entry, np.iinfo(np.int64).max
             self._keywords.place(number, entry)
@@ -142,14 +141,15 @@ class TagCounter:
         draws = batch[DRAW].to_numpy().take(rows)
         # Most draws cannot beat the examples in hand, and so are never copied or sorted.
         hopeful = np.flatnonzero(draws <= self._draw_to_beat.take(entries))
-        spans = {name: batch["matches"].flatten().field(name).take(hopeful) for name in ("start", "end")}
+        matches = batch["matches"].flatten()
+        spans = {name: matches.field(name).to_numpy().take(hopeful) for name in ("start", "end")}
         columns = {
             "entry": entries.take(hopeful),
             "draw": draws.take(hopeful),
             "text": batch["text"].take(rows.take(hopeful)),
         }
         self._hopefuls.append(pa.record_batch(columns | spans))
-        self._hopeful_bytes += self._hopefuls[-1].nbytes
+        self._hopeful_bytes += self._hopefuls[-1].get_total_buffer_size()
         if self._hopeful_bytes > _HOPEFUL_BYTES:
             self._keep_best_examples()
 
@@ -171,6 +171,7 @@ class _Groups:
     def __init__(self) -> None:
         self.numbers: dict[Any, int] = {}
         self._group_of_entry, self._counts = np.zeros(1, np.int64), np.zeros(1, np.int64)
+        self._is_counted = np.zeros(1, bool)  # for the row in hand
 
     def place(self, entry: int, group: Any) -> None:
         number = self.numbers.setdefault(group, len(self.numbers))
@@ -179,12 +180,27 @@ class _Groups:
 
     def count(self, rows: Array, entries: Array) -> Array:
         """Gives `row << 32 | group` for each that it counted."""
-        pairs = distinct(rows << 32 | self._group_of_entry.take(entries))
-        np.add.at(self._counts, pairs & _LOW_HALF, 1)
-        return pairs
+        pairs, self._is_counted = np.empty_like(rows), _with_room(self._is_counted, len(self.numbers))
+        return pairs[: _count_once(rows, entries, self._group_of_entry, self._is_counted, self._counts, pairs)]
 
     def totals(self) -> Counter[Any]:
         return Counter(dict(zip(self.numbers, self._counts.tolist(), strict=False)))
+
+
+@kernel
+def _count_once(rows: Array, entries: Array, groups: Array, is_counted: Array, counts: Array, pairs: Array) -> int:
+    found = first_of_row = 0
+    for index in range(len(rows)):
+        group = groups[entries[index]]
+        if not is_counted[group]:
+            is_counted[group], pairs[found] = True, rows[index] << 32 | group
+            counts[group] += 1
+            found += 1
+        if index + 1 == len(rows) or rows[index + 1] != rows[index]:
+            for pair in range(first_of_row, found):
+                is_counted[pairs[pair] & _LOW_HALF] = False
+            first_of_row = found
+    return found
 
 
 def _with_room(values: Array, index: int) -> Array:

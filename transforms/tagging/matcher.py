@@ -11,6 +11,7 @@ from beam_pipeline.transforms.arrays import Array, distinct, lists_of
 from beam_pipeline.transforms.compiling import Helper
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.table import RULES, KeywordTable
+from beam_pipeline.transforms.spans import taken
 from beam_pipeline.transforms.tagging.characters import ASKED, CHARACTERS, CUT, learn
 from beam_pipeline.transforms.tagging.descriptors import load_descriptors
 from beam_pipeline.transforms.tagging.folding import IS_INITIAL, LEARN_CHARACTER, Text, kernel_input, spelt
@@ -116,10 +117,10 @@ class Matcher:
 
     def matches(self, hits: Hits) -> pa.Array:
         lexicon = self.lexicon
-        categories = lexicon.category_names.take(lexicon.category_ids.take(hits.entries))
+        categories = taken(lexicon.category_names, lexicon.category_ids.take(hits.entries))
         spans = (hits.starts, hits.ends)
-        keywords = lexicon.keywords.take(hits.entries)
-        titles = keywords if lexicon.titles is lexicon.keywords else lexicon.titles.take(hits.entries)
+        keywords = taken(lexicon.keywords, hits.entries)
+        titles = keywords if lexicon.titles is lexicon.keywords else taken(lexicon.titles, hits.entries)
         return pa.StructArray.from_arrays(
             [keywords, titles, categories, *spans],
             ["keyword", "title", "category", "start", "end"],
@@ -132,7 +133,7 @@ class Matcher:
         tags = distinct(hits.rows << 32 | category_ids)
         return {
             "tags": lists_of(
-                np.bincount(tags >> 32, minlength=row_count), lexicon.category_names.take(tags & 0xFFFFFFFF)
+                np.bincount(tags >> 32, minlength=row_count), taken(lexicon.category_names, tags & 0xFFFFFFFF)
             ),
             "matches": lists_of(np.bincount(hits.rows, minlength=row_count), matches),
         }

@@ -27,7 +27,14 @@ from beam_pipeline.transforms.records.model import TAG_COLUMNS, Record, column_o
 from beam_pipeline.transforms.tagging.characters import TOKEN_JOINER
 from beam_pipeline.transforms.tagging.lexicon import Lexicon
 from beam_pipeline.transforms.tagging.matcher import Matcher, check_match_mode
-from beam_pipeline.transforms.tagging.tagger import Match, TaggedRecord, matches_by_row, tag_batch, tagged_only
+from beam_pipeline.transforms.tagging.tagger import (
+    Match,
+    TaggedRecord,
+    matches_by_row,
+    tag_batch,
+    tagged_only,
+    tagged_rows,
+)
 
 
 class TagRecords(beam.PTransform):
@@ -132,7 +139,7 @@ class _TagRecordsFn(KeywordsFn):
 
     def _tag_batch(self, batch: pa.RecordBatch, texts: pa.Array, side_input: Any) -> Iterator[pa.RecordBatch]:
         batch = tag_batch(self.built_for(side_input), batch, texts)
-        _count_tagged(pc.greater(batch["tags"].value_lengths(), 0).true_count, value_counts(batch["tags"].flatten()))
+        _count_tagged(len(tagged_rows(batch)), value_counts(batch["tags"].flatten()))
         yield batch if self._keep_untagged else tagged_only(batch)
 
     def prepare(self, element: Any) -> tuple[Any, int]:

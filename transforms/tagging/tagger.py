@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.analysis.protocol import Analyzer
 from beam_pipeline.transforms.analysis.registry import build_analyzer
-from beam_pipeline.transforms.arrays import lists_of, mask_of
+from beam_pipeline.transforms.arrays import Array, mask_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.source import read_table
 from beam_pipeline.transforms.keywords.table import Keyword
 from beam_pipeline.transforms.records.model import DRAW, ENTRIES, TAG_COLUMNS, text_array
+from beam_pipeline.transforms.spans import taken
 from beam_pipeline.transforms.tagging.lexicon import Lexicon
 from beam_pipeline.transforms.tagging.matcher import Matcher
 from beam_pipeline.transforms.tagging.selection import LEFT_OUT
@@ -57,14 +58,20 @@ def tag_batch(matcher: Matcher, batch: pa.RecordBatch, texts: pa.Array) -> pa.Re
     return batch
 
 
+def tagged_rows(batch: pa.RecordBatch) -> Array:
+    offsets = batch["tags"].offsets.to_numpy()
+    return np.flatnonzero(offsets[1:] != offsets[:-1])
+
+
 def tagged_only(batch: pa.RecordBatch) -> pa.RecordBatch:
-    rows = np.flatnonzero(np.diff(batch["tags"].offsets.to_numpy()))
+    rows = tagged_rows(batch)
+    edges = np.append(rows, len(batch))
 
     def narrowed(name: str) -> pa.Array:
         if name not in TAG_COLUMNS:
-            return batch[name].take(rows)
+            return taken(batch[name], rows)
         # The rows that go have empty lists, so the lists' values stay as they are.
-        return lists_of(np.diff(batch[name].offsets.to_numpy()).take(rows), batch[name].flatten())
+        return pa.ListArray.from_arrays(batch[name].offsets.to_numpy().take(edges), batch[name].values)
 
     return pa.record_batch(list(map(narrowed, batch.schema.names)), batch.schema)
 
