@@ -23,7 +23,7 @@ from apache_beam.runners.worker.sdk_worker import SdkHarness
 from apache_beam.transforms import environments
 
 from beam_pipeline.runners.engine import LaunchError
-from beam_pipeline.runners.machine import end_with_parent, keep_freed_memory
+from beam_pipeline.runners.machine import end_with_parent, keep_freed_memory, use_huge_pages
 
 _URN = "beam_pipeline:env:local_worker:v1"
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # by default it is 700, and our steps make many objects and few cycles
@@ -95,6 +95,7 @@ def _work(orders: Connection, settings: dict[str, Any], silenced_level: int) -> 
     if silenced_level:
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (Beam prints each failure here, as well as reporting it)
     keep_freed_memory()
+    use_huge_pages()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # A bundle ends only when the thread that times its steps next wakes, which by default is up to 0.2 s later.
     statesampler.StateSampler = partial(statesampler.StateSampler, sampling_period_ms=5)
