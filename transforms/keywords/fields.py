@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from beam_pipeline.transforms.errors import PipelineError
@@ -26,6 +27,7 @@ KIND_OF_SHOW = re.compile(
 )
 # Not a keyword or a category in anybody's table, so a row with one of these is meant as a header.
 UNMISTAKABLE_NAMES = frozenset({"keyword", "keywords", "category", "categories", "关键词", "关键字", "类别", "分类"})
+_NOT_CELLS = (list, dict, bytes)
 
 
 @lru_cache(maxsize=64)
@@ -50,7 +52,7 @@ def rows_of(place: str, cells: Sequence[Any], fields: Mapping[str, int], accept_
         with contextlib.suppress(ValueError):
             categories = json.loads(categories)
     for category in (categories or [None]) if isinstance(categories, list) else [categories]:
-        if any(isinstance(value, list | dict | bytes) for value in (keyword, category, title, rule)):
+        if any(map(isinstance, (keyword, category, title, rule), repeat(_NOT_CELLS))):
             raise PipelineError(f"{place}: a keyword, category, title or rule must be text or a number.")
         yield Row(place, parse_keyword(place, keyword, category, title, rule))
 
