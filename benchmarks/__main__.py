@@ -4,7 +4,7 @@ from pathlib import Path
 
 from beam_pipeline.runners.machine import usable_cores
 from benchmarks import cluster, growth, history, library, matching, suggestions, tag, tokens, vectors
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, compile_bytecode
 
 SUITES = {
     "tag": tag.compare,
@@ -34,6 +34,7 @@ if not (flags.material / "tools/make_log.py").exists():
 
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
 flags.cache.mkdir(parents=True, exist_ok=True)
+compile_bytecode(Path(__file__).parents[1])
 bench = Bench(flags.material.resolve(), flags.cache.resolve(), flags.rows, flags.repeats, usable_cores())
 for name in flags.only:
     SUITES[name](bench)

@@ -1,5 +1,6 @@
 """The inputs and the programs. Each is made once, in the cache folder."""
 
+import compileall
 import functools
 import gzip
 import json
@@ -27,6 +28,12 @@ PRODUCT = (sys.executable, "-m", "beam_pipeline")
 
 def _run(*command: object) -> None:
     subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
+
+
+def compile_bytecode(checkout: Path) -> None:
+    """As pip does for an installed package, and so for the peers. Python may have been told never to keep any."""
+    for package in ("beam_pipeline", "transforms", "runners"):
+        compileall.compile_dir(checkout / package, quiet=1)
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,7 @@ class Bench:
         def check_out(folder: Path) -> None:
             _run("git", "clone", "-q", Path(__file__).parents[1], folder)
             _run("git", "-C", folder, "checkout", "-q", FIRST_RELEASE)
+            compile_bytecode(folder)
 
         return ["env", f"PYTHONPATH={self.made('first-release', check_out)}", "PYTHONSAFEPATH=1", *command]
 

@@ -32,20 +32,23 @@ def run_heads(values: Array) -> Array:
     return np.flatnonzero(changed)
 
 
-def distinct(values: Array) -> Array:
+def distinct(values: Array, nearly_sorted: bool = False) -> Array:
     """Like np.unique, which hashes integers and is several times slower than this sort."""
-    ordered = np.sort(values)
+    ordered = np.sort(values, stable=nearly_sorted)  # NumPy's stable sort makes use of the order that it finds
     return ordered.take(run_heads(ordered))
 
 
 def stable_order(keys: Array) -> Array:
-    """A stable argsort of keys that are not negative. Where the index fits beside the key, a plain sort is faster."""
-    index_bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + index_bits > 63:
-        return np.argsort(keys, kind="stable")
-    packed: Array = keys.astype(np.int64) << index_bits | np.arange(len(keys))
-    packed.sort()
-    return np.bitwise_and(packed, (1 << index_bits) - 1, out=packed)
+    """A stable argsort of numbers that are not negative. NumPy sorts 16 bits in linear time, so it goes 16 at a time."""
+    order = np.argsort(keys.astype(np.uint16), stable=True)
+    for shift in range(16, int(keys.max(initial=0)).bit_length(), 16):
+        order = order.take(np.argsort((keys.take(order) >> shift).astype(np.uint16), stable=True))
+    return order
+
+
+def order_within_groups(groups: Array, keys: Array) -> Array:
+    """A stable argsort by key inside each group. The groups are in order already, and no key is negative."""
+    return np.argsort(groups.astype(np.int64) * (int(keys.max(initial=0)) + 1) + keys, stable=True)
 
 
 def first_few(groups: Array, most: int) -> Array:

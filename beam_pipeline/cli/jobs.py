@@ -30,6 +30,7 @@ _REFRESH_SECONDS = 0.1
 _DROPPED_SHOWN = 20
 _TAG_BYTES_PER_STATE_ROW = 60
 # Beam imports these if they are installed, which takes half its time. A job on local files has no use for them.
+# One that needs MongoDB imports pymongo itself.
 CLOUD_CLIENTS = (
     "apache_beam.io.gcp.bigquery",
     "apitools",
@@ -38,6 +39,7 @@ CLOUD_CLIENTS = (
     "google.auth",
     "google.cloud",
     "hdfs",
+    "pymongo",
 )
 
 

@@ -6,10 +6,15 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
+from beam_pipeline.transforms import limits
 from beam_pipeline.transforms.analysis.tokenizer import Tokenizer, TokenizerSettings, WordList
+from beam_pipeline.transforms.batches.origin import slices_of
 from beam_pipeline.transforms.batches.ptransforms import type_in_kind
 from beam_pipeline.transforms.keywords.ptransforms import Keywords, KeywordsFn, as_side_input, as_table, checked
 from beam_pipeline.transforms.records.model import column_of, record_fields, text_array
+
+# Tokens take up to three times the room of their text in a batch, and twenty times as Python's strings.
+_BYTES_AT_A_TIME = 2 * limits.MIB
 
 
 class Tokenize(beam.PTransform):
@@ -61,13 +66,14 @@ class _TokenizeFn(KeywordsFn):
         return tokenizer
 
     def on_batch(self, batch: pa.RecordBatch, side_input: Any) -> Iterator[pa.RecordBatch]:
-        ids = batch["id"] if "id" in batch.schema.names else pa.nulls(len(batch), pa.string())
-        tokenizer = self.built_for(side_input)
-        if "tokens" in batch.schema.names and "text" not in batch.schema.names:
-            tokens = tokenizer.filtered(batch["tokens"])
-        else:
-            tokens = tokenizer.tokenize(ids, text_array(column_of(batch, "text")).to_pylist())
-        yield pa.record_batch({"id": ids, "tokens": tokens}, metadata=batch.schema.metadata)
+        tokenizer, names = self.built_for(side_input), batch.schema.names
+        for some in slices_of(batch, _BYTES_AT_A_TIME):
+            ids = some["id"] if "id" in names else pa.nulls(len(some), pa.string())
+            if "tokens" in names and "text" not in names:
+                tokens = tokenizer.filtered(some["tokens"])
+            else:
+                tokens = tokenizer.tokenize(ids, text_array(column_of(some, "text")).to_pylist())
+            yield pa.record_batch({"id": ids, "tokens": tokens}, metadata=some.schema.metadata)
 
     def prepare(self, element: Any) -> tuple[Any, int]:
         fields = record_fields(element)

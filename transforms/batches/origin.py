@@ -1,6 +1,9 @@
 """What a batch says about itself. It is kept in the schema's metadata, which filters and coders leave in place."""
 
 import json
+import math
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -21,6 +24,17 @@ class Origin(NamedTuple):
 
     def stamp(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return batch.replace_schema_metadata({_KEY: json.dumps(self)})
+
+
+def slices_of(batch: pa.RecordBatch, size: int) -> Iterator[pa.RecordBatch]:
+    """Equal runs of its rows, of about this many bytes at most. They share out the input that it stands for."""
+    origin, count = Origin.of(batch), min(math.ceil(batch.nbytes / size), len(batch))
+    if count <= 1:
+        yield batch
+        return
+    for start, end in pairwise(len(batch) * nth // count for nth in range(count + 1)):
+        share = origin.input_bytes * end // len(batch) - origin.input_bytes * start // len(batch)
+        yield origin._replace(input_bytes=share).stamp(batch[start:end])
 
 
 def batch_to_bytes(batch: pa.RecordBatch) -> bytes:

@@ -40,7 +40,7 @@ def read_keyword_file(path: str, encoding: str = "utf-8", reading: Reading = Rea
         return _json_rows(text, path, reading)
     rows = table_rows(TextFile(io.BytesIO(text.encode()), path, None, "utf-8"), is_csv=kind == "csv")
     if "'" in text:
-        rows = ((number, list(map(unguarded, cells))) for number, cells in rows)
+        rows = ((number, list(map(unguarded, cells)) if "'" in "".join(cells) else cells) for number, cells in rows)
     return table_keywords(rows, f"{path}, line", reading)
 
 

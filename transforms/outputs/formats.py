@@ -18,8 +18,8 @@ from beam_pipeline.transforms.spreadsheet import guarded
 
 _ROW_GROUP_BYTES = 16 * limits.MIB
 _PAGE_BYTES = limits.MIB // 4  # a page this small is compressed while it is still in the processor's cache
-# Nearly every value of these is new, so a dictionary would only cost time.
-_UNREPEATED = ("text", "id", "term")
+# Most values of these are new to their row group, so a dictionary would only cost time.
+_UNREPEATED = ("text", "id", "term", "user")
 VECTOR_SIZE = b"beam_pipeline.vector_size"  # in the metadata of a batch of vectors
 
 
@@ -90,9 +90,8 @@ class _Parquet:
     def __init__(self, stream: BinaryIO, schema: pa.Schema) -> None:
         import pyarrow.parquet as pq
 
-        leaves = [
-            leaf for field in schema if field.name not in _UNREPEATED for leaf in _string_leaves(field.name, field.type)
-        ]
+        repeated = [field for field in schema if field.name not in _UNREPEATED or pa.types.is_dictionary(field.type)]
+        leaves = [leaf for field in repeated for leaf in _string_leaves(field.name, field.type)]
         ordered = [name for name in schema.names if name == "time"]
         self._writer = pq.ParquetWriter(
             stream,

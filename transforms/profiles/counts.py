@@ -13,6 +13,7 @@ from beam_pipeline.transforms.arrays import (
     distinct,
     flat,
     offsets_of,
+    order_within_groups,
     run_heads,
     stable_order,
 )
@@ -64,7 +65,7 @@ class Counts:
         room = int(np.diff(offsets).take(rows.sets).sum())
         sums = Rows(*(np.zeros(room if len(column) else 0, column.dtype) for column in rows))
         count = _spread(rows.take(stable_order(rows.users)), offsets, show_ids, np.full(len(shows), -1), sums)
-        by_show = stable_order(sums.users[:count].astype(np.int64) * len(shows) + sums.sets[:count])
+        by_show = order_within_groups(sums.users[:count], sums.sets[:count])
         return Counts(self.users.take(order), shows, sums.take(by_show))
 
     def to_batch(self) -> pa.RecordBatch:

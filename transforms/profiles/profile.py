@@ -14,9 +14,9 @@ from beam_pipeline.transforms.arrays import (
     Array,
     lists_of,
     mask_of,
+    order_within_groups,
     ranges,
     run_heads,
-    stable_order,
     value_counts,
 )
 from beam_pipeline.transforms.errors import PipelineError
@@ -98,8 +98,7 @@ def profile_batch(counts: Counts, thresholds: Thresholds) -> pa.RecordBatch:
 
 
 def _largest_first(groups: Array, records: Array) -> Array:
-    most = int(records.max(initial=0))
-    return stable_order(groups.astype(np.int64) * (most + 1) + (most - records))
+    return order_within_groups(groups, records.max(initial=0) - records)
 
 
 @dataclass

@@ -130,7 +130,7 @@ class Matcher:
         """The `tags` and `matches` of each row."""
         lexicon, matches = self.lexicon, self.matches(hits)
         category_ids = lexicon.category_ids.take(hits.entries)
-        tags = distinct(hits.rows << 32 | category_ids)
+        tags = distinct(hits.rows << 32 | category_ids, nearly_sorted=True)
         return {
             "tags": lists_of(
                 np.bincount(tags >> 32, minlength=row_count), taken(lexicon.category_names, tags & 0xFFFFFFFF)

@@ -10,9 +10,9 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.sequencefile.codecs import decompress_stream
 from beam_pipeline.transforms.sequencefile.varint import DamageError
 
-# About 25,000 log rows. Smaller batches cost more Python. The tokens of larger ones would pass 8 MB, which is
-# about as much as one element should be on Flink.
-CHUNK_BYTES = 3 * limits.MIB
+# About 50,000 log rows. Each batch has a fixed cost, so smaller ones are slower. Larger ones are no faster, and with
+# their tags would pass 8 MB, which is about as much as one element should be on Flink.
+CHUNK_BYTES = 6 * limits.MIB
 
 _MAGICS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 _BZIP2_BLOCKS = (b"1AY&SY", b"\x17rE8P\x90")
