@@ -37,10 +37,12 @@ class SetNumbers:
 
     def of(self, batch: pa.RecordBatch) -> Array:
         """The number of each record's set."""
+        lengths, numbers = filled(batch["matches"].value_lengths(), 0).to_numpy(), np.zeros(len(batch), np.int32)
+        tagged = np.flatnonzero(lengths > 0)
         # A list of numbers, read as bytes, is a string that can be numbered in its turn.
-        offsets = offsets_of(filled(batch["matches"].value_lengths(), 0).to_numpy())
-        buffers = map(pa.py_buffer, ((4 * offsets).astype(np.int32), self._keywords_in(batch)))
-        return self._lists.numbers_of(pa.Array.from_buffers(pa.binary(), len(batch), [None, *buffers]))
+        buffers = map(pa.py_buffer, (offsets_of(4 * lengths.take(tagged), np.int32), self._keywords_in(batch)))
+        numbers[tagged] = self._lists.numbers_of(pa.Array.from_buffers(pa.binary(), len(tagged), [None, *buffers]))
+        return numbers
 
     def _keywords_in(self, batch: pa.RecordBatch) -> Array:
         if ENTRIES not in batch.schema.names:

@@ -11,8 +11,10 @@ from beam_pipeline.transforms.tagging.folding import LOOK_AHEAD, Folded
 from beam_pipeline.transforms.tagging.openings import Openings, add_opening
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_BITS_PER_PREFIX, _BITS_PER_PAIR, _BITS_PER_HEAD = 16, 16, 32
+_BITS_PER_PREFIX, _BITS_PER_PAIR, _BITS_PER_HEAD = 12, 16, 32
 _MOST_OPENING_BITS = 1 << 27
+# Only every fourth prefix is in the filter. That keeps it small, and a search looks into it that much less often.
+PREFIX_STEP = 4
 EMPTY_HASH = np.uint64(0)
 PREFIX, WHOLE_KEYWORD = 0, 18  # each sets bits of its own in a word, chosen by the hash from this bit up
 
@@ -32,7 +34,7 @@ class BloomFilters:
         self.pairs, self.heads = (
             bitarray(min(_power_of_two(count * bits), _MOST_OPENING_BITS)) for bits in (_BITS_PER_PAIR, _BITS_PER_HEAD)
         )
-        self.prefixes = bitarray(_power_of_two(len(keywords.letters) * _BITS_PER_PREFIX // 2))
+        self.prefixes = bitarray(_power_of_two((len(keywords.letters) // PREFIX_STEP + count) * _BITS_PER_PREFIX))
 
     def arrays(self) -> Filters:
         singles, pairs = (np.frombuffer(memoryview(bits), np.uint32) for bits in (self.singles, self.pairs))
@@ -82,6 +84,7 @@ def _add(keywords: Folded, filters: Filters, hashes: Array) -> None:
         hashed = EMPTY_HASH
         for index in range(start, end):
             hashed = extended(hashed, whole(letters[index]))
-            filters.prefixes[_word(hashed, filters)] |= _bits(hashed, PREFIX)
+            if (index + 1 - start) % PREFIX_STEP == 0:
+                filters.prefixes[_word(hashed, filters)] |= _bits(hashed, PREFIX)
         filters.prefixes[_word(hashed, filters)] |= _bits(hashed, WHOLE_KEYWORD)
         hashes[keyword] = hashed

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_pipeline.transforms.arrays import Array
-from beam_pipeline.transforms.compiling import inlined_step, kernel, pointers, step, unsigned, whole
+from beam_pipeline.transforms.compiling import inlined_step, kernel, pointers, prefetch, step, unsigned, whole
 from beam_pipeline.transforms.tagging.bloom import (
     EMPTY_HASH,
     PREFIX,
+    PREFIX_STEP,
     WHOLE_KEYWORD,
     Filters,
     extended,
@@ -91,6 +92,7 @@ def _judge_each(
     (row, start, end, is_overlapped), spellings = place, tables.spellings
     winner = noted_at = -1
     for spelling in near:
+        _fetch(spelling, spellings)
         if not _is_spelt(text, start, end, spelling, spellings):
             continue
         verdict = judge(text, start, end, spelling, spellings, tables.descriptors, settings)
@@ -138,10 +140,9 @@ def _hash_prefixes(text: Text, start: int, most: int, filters: Filters, prefixes
     """Notes the hash of each run of letters from here that may start a keyword, and gives how many there are."""
     hashed, count = EMPTY_HASH, 0
     while count < most:
-        hashed = extended(hashed, whole(text.letters[start + count]))
-        if not may_be(PREFIX, hashed, filters):
-            break
-        count += 1
+        hashed, count = extended(hashed, whole(text.letters[start + count])), count + 1
+        if count % PREFIX_STEP == 0 and not may_be(PREFIX, hashed, filters):
+            return count - 1
         prefixes[count] = hashed
     return count
 
@@ -153,6 +154,17 @@ def _spellings_near(hashed: Any, last_slot: int, filters: Filters, spellings: Sp
         return range(0)
     slot = whole(hashed & unsigned(last_slot))
     return range(whole(spellings.slot_starts[slot]), whole(spellings.slot_starts[slot + 1]))
+
+
+@inlined_step
+def _fetch(spelling: int, spellings: Spellings) -> None:
+    """What the rule will need is seldom in the processor's cache. Asked for together, it all comes in one wait."""
+    prefetch(spellings.entries, spelling)
+    prefetch(spellings.categories, spelling)
+    prefetch(spellings.shapes, spelling)
+    prefetch(spellings.rules, spelling)
+    prefetch(spellings.is_narrow, spelling)
+    prefetch(spellings.gaps, spellings.offsets[spelling])
 
 
 @inlined_step
