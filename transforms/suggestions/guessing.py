@@ -6,6 +6,7 @@ No guess is better than a poor one. So each kind of evidence must be nearly unan
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ _PIECES = re.compile(r"[\[\]【】()（）★|. _-]+")
 _AGREEMENT, _MAJORITY = 0.9, 0.6
 _ENOUGH_SHOWS, _ENOUGH_USERS, _CHANCE = 8, 5, 0.01
 _RECORDS_PER_SHOW = 3
+NAMES_REMEMBERED = 1 << 14  # many users have the same file, and a file is seen for each of its phrases
 
 
 class Guess(NamedTuple):
@@ -44,8 +46,13 @@ class Guess(NamedTuple):
 
 def _traits(names: Sequence[str]) -> Iterator[str]:
     yield from (f"are under {folder}" for folder in dict.fromkeys(names[:-1]) if folder)
-    if shape := next((shape for shape, pattern in _SHAPE_PATTERNS.items() if pattern.search(names[-1])), None):
+    if shape := _shape_of(names[-1]):
         yield shape
+
+
+@lru_cache(NAMES_REMEMBERED)
+def _shape_of(name: str) -> str | None:
+    return next((shape for shape, pattern in _SHAPE_PATTERNS.items() if pattern.search(name)), None)
 
 
 def are_other_files(paths: list[list[str]]) -> bool:
@@ -71,6 +78,7 @@ class CategoryGuesser:
                 self._shows[trait].add(show)
         self._show_counts = Counter(category for category, _ in set(shows))
         self._verdicts: dict[str, Guess | None] = {}
+        self._kinds: dict[str, str | None] = {}  # by name
         self._tastes = _tastes(known) if "user" in known.column_names else {}
         self._taste_counts = Counter(self._tastes.values())
 
@@ -97,10 +105,15 @@ class CategoryGuesser:
 
     def _kind_named(self, names: Sequence[str], level: int) -> str | None:
         """The nearest category, or other kind of show, that a folder or a bracket names."""
-        words = [word for name in names[level::-1] for word in (name, *_PIECES.split(name))]
-        return next(
-            (word for word in words if word.casefold() in self._categories or KIND_OF_SHOW.fullmatch(word)), None
-        )
+        for name in names[level::-1]:
+            if name not in self._kinds:
+                self._kinds[name] = next(filter(self._is_kind, (name, *_PIECES.split(name))), None)
+            if self._kinds[name]:
+                return self._kinds[name]
+        return None
+
+    def _is_kind(self, word: str) -> bool:
+        return word.casefold() in self._categories or bool(KIND_OF_SHOW.fullmatch(word))
 
     def _verdict(self, trait: str) -> Guess | None:
         if trait not in self._verdicts:

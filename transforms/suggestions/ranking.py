@@ -3,15 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_pipeline.transforms.arrays import flat, mask_of
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.records.model import DRAW
 from beam_pipeline.transforms.suggestions.candidates import MIN_USERS, Candidate, Sighting, candidates_in
-from beam_pipeline.transforms.suggestions.guessing import CategoryGuesser, Guess, are_other_files, commonest
+from beam_pipeline.transforms.suggestions.guessing import (
+    NAMES_REMEMBERED,
+    CategoryGuesser,
+    Guess,
+    are_other_files,
+    commonest,
+)
 from beam_pipeline.transforms.suggestions.phrases import names_in
 
 MOST_SHOWS, MOST_ALIASES = 1000, 300
@@ -36,7 +45,7 @@ _FEWEST_MEMBERS, _MOST_TRANSLATIONS = 3, 6
 
 
 def rank(seen: pa.Table, table: KeywordTable) -> pa.Table:
-    rows = list(_suggestions(seen.sort_by(DRAW), table)) if len(seen) else []
+    rows = list(_suggestions(seen, table)) if len(seen) else []
     columns = {name: pa.array([row.get(name, "") for row in rows], None if rows else pa.string()) for name in COLUMNS}
     return pa.table(
         columns
@@ -48,14 +57,15 @@ def rank(seen: pa.Table, table: KeywordTable) -> pa.Table:
 
 
 def _suggestions(seen: pa.Table, table: KeywordTable) -> Iterator[dict[str, object]]:
-    has_phrase = seen["phrase"].is_valid()
-    candidates = candidates_in(seen.filter(has_phrase), table.column("keyword")) if pc.any(has_phrase).as_py() else []
+    by_draw = np.argsort(seen[DRAW].to_numpy(), stable=True)
+    has_phrase = mask_of(flat(seen["phrase"]).is_valid()).take(by_draw)
+    candidates = candidates_in(seen.take(by_draw[has_phrase]), table.column("keyword")) if has_phrase.any() else []
     names = iter(
         names_in(pa.array([one.text for some in candidates for one in some.sightings], pa.string())).to_pylist()
     )
     paths = {one.key: list(islice(names, len(one.sightings))) for one in candidates}
     by_key = {one.key: one for one in candidates if not _is_collection(one, paths[one.key])}
-    guesser = CategoryGuesser(seen.filter(pc.invert(has_phrase)), pc.unique(table.column("category")).to_pylist())
+    guesser = CategoryGuesser(seen.take(by_draw[~has_phrase]), pc.unique(table.column("category")).to_pylist())
 
     shows: dict[int, Guess] = {}
     aliases: dict[int, Guess] = {}
@@ -99,11 +109,16 @@ def _as_alias(candidate: Candidate, paths: list[list[str]]) -> Guess | None:
     if count < 2 or count + alone < _NEARLY_ALL * len(paths) or are_other_files(paths):
         return None
     theirs = [(one, names) for one, names in zip(candidate.sightings, paths, strict=True) if one.title == title]
-    episodes = {tuple(map(int, re.findall(r"\d{1,9}", _NOT_AN_EPISODE.sub("", names[-1])))) for _, names in theirs}
+    episodes = {_episode_in(names[-1]) for _, names in theirs}
     if len(episodes) < 2:
         return None
     evidence = f"{count} of {len(paths)} of its paths are of {title}, in {len(episodes)} episodes"
     return Guess(commonest(one.category for one, _ in theirs)[0], title, evidence)
+
+
+@lru_cache(NAMES_REMEMBERED)
+def _episode_in(name: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d{1,9}", _NOT_AN_EPISODE.sub("", name))))
 
 
 def _standing(candidate: Candidate) -> tuple[bool, bool, int, int]:

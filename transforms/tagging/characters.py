@@ -5,6 +5,7 @@ A symbol is `gap flags << 32 | folded code point << 8 | kind`. A folded text kee
 
 import contextlib
 import functools
+import mmap
 import unicodedata
 from typing import Any, NamedTuple
 
@@ -60,8 +61,13 @@ class Characters(NamedTuple):
     expansions: Array  # for those of the kind SEVERAL: their symbols, and then zeros
 
 
+def _shared_zeros(count: int) -> Array:
+    """Forked processes share these, so what one worker has learnt, the others know too."""
+    return np.frombuffer(mmap.mmap(-1, 8 * count), np.int64)
+
+
 # There is room for all that four bytes can spell, so that even text that is not valid stays inside the table.
-CHARACTERS = Characters(np.zeros(1 << 21, np.int64), np.zeros(0x20000 * EXPANSION_ROOM, np.int64))
+CHARACTERS = Characters(_shared_zeros(1 << 21), _shared_zeros(0x20000 * EXPANSION_ROOM))
 
 
 def learn(point: int) -> None:
