@@ -1,6 +1,7 @@
 """The bytes of a text file, out of its archive, in an encoding whose line break is one byte."""
 
 import codecs
+import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
@@ -13,6 +14,7 @@ from beam_pipeline.transforms.sequencefile.varint import DamageError
 # About 50,000 log rows. Each batch has a fixed cost, so smaller ones are slower. Larger ones are no faster, and with
 # their tags would pass 8 MB, which is about as much as one element should be on Flink.
 CHUNK_BYTES = 6 * limits.MIB
+_USUAL_LINE_BYTES = 4096
 
 _MAGICS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 _BZIP2_BLOCKS = (b"1AY&SY", b"\x17rE8P\x90")
@@ -53,9 +55,20 @@ def is_wide(encoding: str) -> bool:
 def unpacked_pieces(stream: BinaryIO, path: str, codec: str | None) -> Iterator[bytes]:
     """From where the stream stands."""
     try:
-        yield from decompress_stream(codec, stream.read) if codec else iter(lambda: stream.read(CHUNK_BYTES), b"")
+        yield from decompress_stream(codec, stream.read) if codec else iter(lambda: _next_chunk(stream), b"")
     except DamageError as error:
         raise PipelineError(f"{path} cannot be read at offset {stream.tell()}: {error}.") from None
+
+
+def _next_chunk(stream: BinaryIO) -> bytes:
+    """One that ends with a line need not be copied to complete it. Only in a local file is looking ahead cheap."""
+    size = CHUNK_BYTES
+    if isinstance(getattr(stream, "raw", None), io.FileIO) and stream.seekable():
+        start = stream.tell()
+        stream.seek(start + size - 1)
+        size += max(stream.read(_USUAL_LINE_BYTES).find(b"\n"), 0)
+        stream.seek(start)
+    return stream.read(size)
 
 
 def read_chunks(

@@ -120,7 +120,7 @@ class TextFile:
             # The start of the next line is kept back, so that the block need not be copied again without it.
             some = b"\n" if chunk is None else chunk
             whole = some.rfind(b"\n") + 1 or len(some)
-            data, rest = pending + memoryview(some)[:whole], some[whole:]
+            data, rest = pending + memoryview(some)[:whole] if pending else some[:whole], some[whole:]
             ends = breaks(data, chunk is None)
             ends = ends[: np.searchsorted(ends, min(end - position, len(data)) - 1) + 1]
             done = int(ends[-1]) + 1 if len(ends) else 0
