@@ -39,7 +39,7 @@ def distinct(values: Array, nearly_sorted: bool = False) -> Array:
 
 
 def stable_order(keys: Array) -> Array:
-    """A stable argsort of numbers that are not negative. NumPy sorts 16 bits in linear time, so it goes 16 at a time."""
+    """A stable argsort of numbers that are not negative. It goes by 16 bits, which NumPy sorts in linear time."""
     order = np.argsort(keys.astype(np.uint16), stable=True)
     for shift in range(16, int(keys.max(initial=0)).bit_length(), 16):
         order = order.take(np.argsort((keys.take(order) >> shift).astype(np.uint16), stable=True))

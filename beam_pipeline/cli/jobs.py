@@ -12,12 +12,13 @@ from functools import partial
 from typing import Any
 
 from beam_pipeline import sample
+from beam_pipeline.cli.head_start import reading_keywords
 from beam_pipeline.cli.importing import importing_quickly
 from beam_pipeline.cli.parser import Call
 from beam_pipeline.cli.results import print_result, printable
 from beam_pipeline.cli.settings import tag_job, tokenize_job, vectorize_job
 from beam_pipeline.jobs.plan import check_what_the_launcher_sees, checked_input, inputs_that_overwriting_drops
-from beam_pipeline.jobs.settings import Execution, Job, TagJob, TokenizeJob
+from beam_pipeline.jobs.settings import Execution, Job, SavedKeywords, TagJob, TokenizeJob
 from beam_pipeline.runners.engine import FlagError, Launch, Progress, Report
 from beam_pipeline.transforms import limits, notices, storage
 from beam_pipeline.transforms.outputs.folder import locked, marked
@@ -50,6 +51,12 @@ def tag(call: Call) -> None:
         flags.text_field, flags.user_field, flags.time_field = "text", "user", "time"
         flags.output = flags.output or tempfile.mkdtemp(prefix="beam-pipeline-")
         print("No --input and no --keywords: tagging the packaged sample.", flush=True)
+    with reading_keywords(flags, _is_plain(call)) as saved_keywords:
+        _tag(call, saved_keywords)
+
+
+def _tag(call: Call, saved_keywords: Callable[[], SavedKeywords | None]) -> None:
+    flags = call.flags
     options, stays_local = _beam_options(
         call, *["input", "keywords"] * (bool(flags.input) or not flags.merge_with), "output"
     )
@@ -68,7 +75,7 @@ def tag(call: Call) -> None:
             f"Note: {job.output} holds the history of {len(dropped):,} input(s) that this run drops: {shown}{more}."
         )
     paths = [job.keywords.place, *job.read_paths]
-    _launch(call, job, build_tag, options, paths, _TAG_BYTES_PER_WORKER)
+    _launch(call, job, partial(build_tag, saved=saved_keywords()), options, paths, _TAG_BYTES_PER_WORKER)
 
 
 def tokenize(call: Call) -> None:
@@ -89,14 +96,17 @@ def _launch_tokenizing(call: Call, job: TokenizeJob, build: Callable[..., None],
     _launch(call, job, build, options, [job.keywords.place] if job.keywords else [], _TOKENIZE_BYTES_PER_WORKER)
 
 
+def _is_plain(call: Call) -> bool:
+    """Whether it surely runs on DirectRunner, and on local files. This can be known before Beam is imported."""
+    has_remote_files = re.search(r"(?<!mongodb)://", str(call.flags))
+    return all(flag.startswith("--direct_") for flag in call.beam_flags) and not has_remote_files
+
+
 def _beam_options(call: Call, *required: str) -> tuple[Any, bool]:
     """Beam's options, and whether the job stays on this machine."""
     missing = [f"--{name}" for name in required if not getattr(call.flags, name)]
     if not missing or call.beam_flags:  # a misspelt flag may be the one that is missing
-        is_plain = all(flag.startswith("--direct_") for flag in call.beam_flags) and not re.search(
-            r"(?<!mongodb)://", str(call.flags)
-        )
-        with importing_quickly(CLOUD_CLIENTS if is_plain else ()):
+        with importing_quickly(CLOUD_CLIENTS if _is_plain(call) else ()):
             from beam_pipeline.runners.options import is_direct, parse_options
         options = parse_options(call.beam_flags, [flag.name for flag in call.command.flags])
     if missing:

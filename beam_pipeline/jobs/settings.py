@@ -1,6 +1,8 @@
 """What a job is asked to do. These travel in the job graph, so they hold references to secrets and never a secret."""
 
+import pickle
 from dataclasses import dataclass
+from typing import cast
 
 from beam_pipeline.runners.engine import Report
 from beam_pipeline.transforms.analysis.tokenizer import TokenizerSettings
@@ -66,6 +68,17 @@ class EarlierKeywords:
     def snapshot(self) -> KeywordTable:
         folder = EarlierRun.open(list_folders(self.merge_with, but=self.output)[-1]).folder
         return KeywordSource.of(f"{folder}/keywords.tsv").snapshot()
+
+
+@dataclass(frozen=True)
+class SavedKeywords:
+    """A table that the launcher of a local run has read already, and keeps in a private temporary file."""
+
+    path: str
+
+    def snapshot(self) -> KeywordTable:
+        with open(self.path, "rb") as file:
+            return cast(KeywordTable, pickle.load(file))
 
 
 @dataclass(frozen=True)

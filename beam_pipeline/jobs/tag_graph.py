@@ -8,7 +8,7 @@ from apache_beam.pvalue import AsSingleton
 
 from beam_pipeline.jobs.finishing import commit_tag
 from beam_pipeline.jobs.ptransforms import Commit, PlanRun, each_batch, show_progress, write_parts, write_rejects
-from beam_pipeline.jobs.settings import Execution, TagJob
+from beam_pipeline.jobs.settings import Execution, SavedKeywords, TagJob
 from beam_pipeline.transforms.batches.ptransforms import Collect
 from beam_pipeline.transforms.keywords.ptransforms import ReadKeywords, as_table
 from beam_pipeline.transforms.profiles.profile import ProfileFigures
@@ -22,8 +22,8 @@ from beam_pipeline.transforms.tagging.selection import LEFT_OUT
 from beam_pipeline.transforms.tagging.tagger import tagged_only
 
 
-def build_tag(pipeline: beam.Pipeline, job: TagJob, execution: Execution) -> None:
-    keywords = pipeline | ReadKeywords(job.keywords)
+def build_tag(pipeline: beam.Pipeline, job: TagJob, execution: Execution, saved: SavedKeywords | None = None) -> None:
+    keywords = pipeline | ReadKeywords(saved or job.keywords)
     lexicon = lexicon_of(keywords, pipeline)
     plan, listing, state = lexicon | PlanRun(job, execution)
     records, rejects, read = (
