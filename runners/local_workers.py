@@ -18,7 +18,7 @@ from typing import Any
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import worker_handlers
-from apache_beam.runners.worker import statesampler
+from apache_beam.runners.worker import opcounters, statesampler
 from apache_beam.runners.worker.sdk_worker import SdkHarness
 from apache_beam.transforms import environments
 
@@ -35,6 +35,13 @@ class _Environment(environments.Environment):
 
 
 environments.Environment.register_urn(_URN, bytes, lambda *parts: _Environment())
+
+
+class _CountersWithoutSizes(opcounters.OperationCounters):
+    """Beam encodes the first elements of every step to learn their size, which a local run has no use for."""
+
+    def update_from(self, element: Any) -> None:
+        pass
 
 
 class LocalWorkers:
@@ -99,6 +106,7 @@ def _work(orders: Connection, settings: dict[str, Any], silenced_level: int) -> 
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # A bundle ends only when the thread that times its steps next wakes, which by default is up to 0.2 s later.
     statesampler.StateSampler = partial(statesampler.StateSampler, sampling_period_ms=5)
+    opcounters.OperationCounters = _CountersWithoutSizes
     FileSystems.set_options(PipelineOptions.from_dictionary(settings))
     address, worker_id = orders.recv()
     try:

@@ -19,6 +19,7 @@ INTERNALS = {
     "apache_beam.runners.common:DoFnRunner": "DoFns on Dask",
     "apache_beam.runners.portability.flink_runner:FlinkJarJobServer.path_to_jar": "the jar is checked before launch",
     "apache_beam.runners.portability.fn_api_runner.worker_handlers:GrpcWorkerHandler.host_from_worker": "our workers",
+    "apache_beam.runners.worker.opcounters:OperationCounters.update_from": "local workers measure no sizes",
     "apache_beam.runners.worker.sdk_worker:SdkHarness": "DirectRunner's workers",
     "apache_beam.runners.worker.sdk_worker_main:main": "the pool's workers",
     "apache_beam.runners.worker.statesampler:StateSampler": "a bundle ends without a wait",
