@@ -203,6 +203,16 @@ def test_a_commit_that_is_overtaken_by_its_twin_at_any_step(tmp_path, step):
     assert files_in(tmp_path) == new and next(calls) > step
 
 
+def test_a_staged_file_may_be_missing_only_once_a_twin_has_committed(tmp_path):
+    (claim := Claim(str(tmp_path))).take()
+    with pytest.raises(PipelineError, match="are missing"):
+        claim.check_committed()
+    claim.commit({}, {"summary.json": b'{"generator": "beam-pipeline"}'})
+    claim.check_committed()
+    with pytest.raises(PipelineError, match="Another run"):
+        Claim(str(tmp_path)).check_committed()
+
+
 def test_four_commits_at_once(tmp_path):
     for round in range(30):
         commit, expected = staged_run(tmp_path, b"%d" % round, 5 + round % 3)

@@ -4,9 +4,10 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from beam_pipeline.transforms.suggestions import sampling
 from beam_pipeline.transforms.suggestions.phrases import phrases_in
 from beam_pipeline.transforms.suggestions.sampling import sampling_step
-from tests.support.running import TAG, cli, in_process, write
+from tests.support.running import TAG, cli, files_in, in_process, write
 
 
 @pytest.mark.parametrize(
@@ -165,3 +166,10 @@ def test_aliases_are_accepted_replaced_and_removed(here, mongo):
         in cli("keywords", "remove", write("gone.txt", "keyword\nTYDHY\n侣行\n鸿观\n"), uri).stdout
     )
     assert documents.count_documents({}) == 2
+
+
+def test_a_sample_that_waits_in_files_gives_the_same_and_leaves_none(here, monkeypatch):
+    paths = [f"/{show}/{show}.E0{episode}.mkv" for show in ("云端小镇", "晚风厨房") for episode in (1, 2)]
+    shuffled, names = suggested(paths), files_in("out").keys()
+    monkeypatch.setattr(sampling, "_MOST_BYTES_SHUFFLED", 0)
+    assert suggested(paths) == shuffled and len(shuffled) == 2 and files_in("out").keys() == names
