@@ -231,19 +231,18 @@ def test_the_bloom_filter_misses_nothing_and_rarely_errs():
     letters = np.random.default_rng(1).integers(1, 2**28, 100_000).astype(np.uint32)
     keywords = Folded(letters, letters.astype(np.uint16), np.arange(0, len(letters) + 1, 5))
     filters = bloom.BloomFilters(keywords)
-    members, others = filters.add(keywords)[:2000], np.random.default_rng(2).integers(0, 2**64, 5000, np.uint64)
-    passes = [
-        [filters.arrays().prefixes[bloom._word(one, filters.arrays())] for one in some] for some in (members, others)
-    ]
-    shares = [
-        np.mean([bloom_bits(one) & ~int(word) == 0 for one, word in zip(some, words, strict=True)])
-        for some, words in zip((members, others), passes, strict=True)
-    ]
-    assert shares[0] == 1 and shares[1] < 0.05  # a false prefix costs only one more probe
+    wholes, others = filters.add(keywords), np.random.default_rng(2).integers(0, 2**64, 5000, np.uint64)
+    firsts = letters.reshape(-1, 5)[:, : bloom.PREFIX_STEP].ravel()
+    starts = Folded(firsts, firsts.astype(np.uint16), np.arange(0, len(firsts) + 1, bloom.PREFIX_STEP))
+    prefixes, arrays = bloom.BloomFilters(starts).add(starts), filters.arrays()
 
+    def share_passing(role, hashes):
+        words = arrays.prefixes[bloom._word(hashes, arrays)].tolist()
+        choices = [[one >> role + shift & 63 for shift in (0, 6, 12)] for one in hashes.tolist()]
+        return np.mean([all(word >> bit & 1 for bit in bits) for word, bits in zip(words, choices, strict=True)])
 
-def bloom_bits(hashed):
-    return sum({1 << (int(hashed) >> shift & 63) for shift in (0, 6, 12)})
+    for role, members in ((bloom.PREFIX, prefixes), (bloom.WHOLE_KEYWORD, wholes)):
+        assert share_passing(role, members) == 1 and share_passing(role, others) < 0.05  # a false yes costs only time
 
 
 def test_neither_a_filter_nor_a_hash_decides_a_tag():
