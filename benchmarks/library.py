@@ -25,6 +25,6 @@ def compare(bench: Bench) -> None:
     rows = []
     for name in pairs:
         ours, peer = (results[f"{name} ({side})"] for side in (0, 1))
-        figures = [(getattr(ours, kind), getattr(peer, kind)) for kind in ("seconds", "cpu_seconds", "megabytes")]
-        rows.append([name, *(f"{one:,.1f} / {other:,.1f} = {one / other:.2f}" for one, other in figures)])
+        metrics = [(getattr(ours, kind), getattr(peer, kind)) for kind in ("seconds", "cpu_seconds", "megabytes")]
+        rows.append([name, *(f"{one:,.1f} / {other:,.1f} = {one / other:.2f}" for one, other in metrics)])
     print_table("The library", ["", "Seconds", "Seconds of CPU", "MB (PSS)"], rows)

@@ -34,6 +34,6 @@ def compare(bench: Bench) -> None:
             "printed",
         ),
     }
-    figures = {name: [getattr(results[run], kind) for run in runs] for name, (*runs, kind) in pairs.items()}
-    rows = [[name, f"{ours:,.1f} / {other:,.1f} = {ours / other:.2f}"] for name, (ours, other) in figures.items()]
+    metrics = {name: [getattr(results[run], kind) for run in runs] for name, (*runs, kind) in pairs.items()}
+    rows = [[name, f"{ours:,.1f} / {other:,.1f} = {ours / other:.2f}"] for name, (ours, other) in metrics.items()]
     print_table("Matching", ["", "Measured"], [*rows, ["The sample's first run: seconds", f"{first_run.seconds:.1f}"]])

@@ -91,7 +91,7 @@ def _measure(collection: Collection, scratch: Path, chance: random.Random) -> li
     (scratch / "log.tsv").write_text("".join(f"{user}\t{path}\n" for user, path in collection.rows), "utf-8")
     table = [(*row, "") for row in chance.sample(collection.table, len(collection.table) // 10)]
     truth = dict(zip(keys_of(pa.array(collection.truth)).to_pylist(), collection.truth.values(), strict=True))
-    figures, coverage = [], []
+    metrics, coverage = [], []
     for round_number in range(3):
         (scratch / "table.tsv").write_text(
             "".join("\t".join(row) + "\n" for row in [("keyword", "category", "title"), *table]), "utf-8"
@@ -120,12 +120,12 @@ def _measure(collection: Collection, scratch: Path, chance: random.Random) -> li
                 for row, key in zip(suggested, keys, strict=True)
                 if row.category
             ]
-            figures = [
+            metrics = [
                 str(sum(key in truth for key in keys[:100])),
                 f"{sum(guesses):,} of {len(guesses):,}",
                 f"{len(suggested):,}",
             ]
-    return [*figures, ", ".join(coverage)]
+    return [*metrics, ", ".join(coverage)]
 
 
 def compare(bench: Bench) -> None:

@@ -13,10 +13,10 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from beam_pipeline.runners.engine import Engine, FlagError, Launch, LaunchError
 
 _DIRECT = ("direct", "fnapi", "switchingdirect")
-_ENGINES = dict.fromkeys(_DIRECT, "direct:DirectEngine") | {
-    "dask": "dask:DaskEngine",
-    "flink": "flink:FlinkEngine",
-    "dataflow": "dataflow:DataflowEngine",
+_ENGINES = dict.fromkeys(_DIRECT, "direct.engine:DirectEngine") | {
+    "dask": "dask.engine:DaskEngine",
+    "flink": "flink.engine:FlinkEngine",
+    "dataflow": "dataflow.engine:DataflowEngine",
 }
 _SECRET_FLAGS = {
     "s3_secret_access_key": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",

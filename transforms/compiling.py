@@ -21,13 +21,13 @@ from numba.core import cgutils, event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, register_jitable
 
-from beam_pipeline.transforms import notices
-from beam_pipeline.transforms.arrays import Array
+from beam_pipeline.transforms.core import notices
+from beam_pipeline.transforms.core.arrays import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-unsigned: Any = np.uint64
-whole = cast(Callable[[Any], int], np.int64)
+as_uint64: Any = np.uint64
+as_int64 = cast(Callable[[Any], int], np.int64)
 
 # Unless `forceinline` is given, a step takes it from its caller, and is compiled once for each kind of caller.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": False}
@@ -221,14 +221,14 @@ def plain_integers(values: Array) -> Array:
 @inlined_step
 def utf8_at(data: Array, at: int) -> tuple[int, int]:
     """A code point and its size in bytes. The data is known to be valid."""
-    first = whole(data[at])
+    first = as_int64(data[at])
     if first < 0x80:
         return first, 1
     # The bytes' marks of their place in the sequence are the same for all characters, so one subtraction drops them.
     # The masks keep even damaged data inside a table of 21 bits.
     if 0xE0 <= first < 0xF0:
-        return (first << 12) + (whole(data[at + 1]) << 6) + whole(data[at + 2]) - 0xE2080 & 0xFFFF, 3
-    two = (first << 6) + whole(data[at + 1])
+        return (first << 12) + (as_int64(data[at + 1]) << 6) + as_int64(data[at + 2]) - 0xE2080 & 0xFFFF, 3
+    two = (first << 6) + as_int64(data[at + 1])
     if first < 0xE0:
         return two - 0x3080 & 0x7FF, 2
-    return (two << 12) + (whole(data[at + 2]) << 6) + whole(data[at + 3]) - 0x3C82080 & 0x1FFFFF, 4
+    return (two << 12) + (as_int64(data[at + 2]) << 6) + as_int64(data[at + 3]) - 0x3C82080 & 0x1FFFFF, 4

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import Array, bytes_and_offsets
-from beam_pipeline.transforms.compiling import inlined_step, kernel, pointers, prefetch, unsigned, whole, word_at
+from beam_pipeline.transforms.compiling import as_int64, as_uint64, inlined_step, kernel, pointers, prefetch, word_at
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _SLOT_WORDS = 2  # a string's first eight bytes; and its length, above its number plus one
@@ -68,16 +68,16 @@ def _word(data: Array, at: int, end: int, size: int) -> int:
         return word if end - at >= 8 else word & ((1 << 8 * (end - at)) - 1)
     word = 0
     for index in range(end - at):
-        word |= whole(data[at + index]) << 8 * index
+        word |= as_int64(data[at + index]) << 8 * index
     return word
 
 
 @inlined_step
 def _hash(data: Array, start: int, end: int, size: int) -> int:
-    hashed = unsigned(_word(data, start, end, size)) * _MULTIPLIER
+    hashed = as_uint64(_word(data, start, end, size)) * _MULTIPLIER
     for at in range(start + 8, end, 8):
-        hashed = (hashed ^ hashed >> unsigned(32) ^ unsigned(_word(data, at, end, size))) * _MULTIPLIER
-    return whole((hashed ^ hashed >> unsigned(32)) * _MULTIPLIER >> unsigned(32))
+        hashed = (hashed ^ hashed >> as_uint64(32) ^ as_uint64(_word(data, at, end, size))) * _MULTIPLIER
+    return whole((hashed ^ hashed >> as_uint64(32)) * _MULTIPLIER >> as_uint64(32))
 
 
 @kernel
@@ -97,11 +97,11 @@ def _number(
     most = len(slots) // _SLOT_WORDS // 2
     data, offsets, numbers, slots, kept, bounds = pointers((data, offsets, numbers, slots, kept, bounds))
     for later in range(row, rows):  # until a string has its number, its slot stands in that place
-        numbers[later] = _hash(data, whole(offsets[later]), whole(offsets[later + 1]), size) & last_slot
+        numbers[later] = _hash(data, as_int64(offsets[later]), as_int64(offsets[later + 1]), size) & last_slot
     while row < rows:
         prefetch(slots, numbers[min(row + _ROWS_AHEAD, rows - 1)])
-        start, end = whole(offsets[row]), whole(offsets[row + 1])
-        head, slot, number = _word(data, start, end, size), whole(numbers[row]), -1
+        start, end = as_int64(offsets[row]), as_int64(offsets[row + 1])
+        head, slot, number = _word(data, start, end, size), as_int64(numbers[row]), -1
         while slots[slot + 1] and number < 0:
             if slots[slot] == head and slots[slot + 1] >> 32 == end - start:
                 number = (slots[slot + 1] & 0xFFFFFFFF) - 1

@@ -113,7 +113,7 @@ _MAHOUT_OUTPUT = [
 COMMANDS = {
     "tag": Command(
         "Tag records with keyword categories, and profile users. With no flags, it runs the sample.",
-        "jobs:tag",
+        "commands.jobs:tag",
         {
             "input": _INPUT,
             "keywords": [*_KEYWORDS, _MATCH, _ANALYZER],
@@ -154,7 +154,7 @@ COMMANDS = {
     ),
     "tokenize": Command(
         "Turn documents into tokens, as Mahout's DocumentProcessor does.",
-        "jobs:tokenize",
+        "commands.jobs:tokenize",
         {
             "input": _INPUT,
             "analysis": _ANALYSIS,
@@ -163,7 +163,7 @@ COMMANDS = {
     ),
     "vectorize": Command(
         "Turn documents, or tokenized-documents, into TF-IDF vectors, as Mahout's seq2sparse does.",
-        "jobs:vectorize",
+        "commands.jobs:vectorize",
         {
             "input": _INPUT,
             "analysis": _ANALYSIS,
@@ -191,7 +191,7 @@ COMMANDS = {
     ),
     "audience": Command(
         "Print the users of a result who have some labels, strongest first.",
-        "users:print_audience",
+        "commands.users:print_audience",
         {
             "audience": [
                 Flag("label", "A label that the user must have", repeats=True),
@@ -204,7 +204,7 @@ COMMANDS = {
     ),
     "forget": Command(
         "Take users out of results, in place.",
-        "users:forget_users",
+        "commands.users:forget_users",
         {
             "users": [
                 Flag("users", "A file with one user on each line", required=True),
@@ -218,7 +218,7 @@ COMMANDS = {
     ),
     "keywords import": Command(
         "Add a keyword file to MongoDB. Doing it again adds nothing.",
-        "keywords:import_table",
+        "commands.keywords:import_table",
         {
             "keywords": [
                 *_FILE_AND_DATABASE,
@@ -230,13 +230,13 @@ COMMANDS = {
     ),
     "keywords remove": Command(
         "Delete the keywords of a file from MongoDB.",
-        "keywords:remove_from_table",
+        "commands.keywords:remove_from_table",
         {"keywords": _FILE_AND_DATABASE},
         ("places", "*", "FILE and mongodb://host/database, in place of the two flags"),
     ),
     "keywords export": Command(
         "Write a keyword table to a file.",
-        "keywords:export_table",
+        "commands.keywords:export_table",
         {
             "keywords": [
                 *_KEYWORDS,
@@ -249,19 +249,19 @@ COMMANDS = {
     ),
     "keywords check": Command(
         "Review a keyword table.",
-        "keywords:check_table",
+        "commands.keywords:check_table",
         {"keywords": [*_KEYWORDS, _ENCODING]},
         ("places", "*", "the table, in place of --keywords"),
     ),
     "explain": Command(
         "Say why each keyword did or did not match a text. With no --keywords, it uses the sample's.",
-        "explain:explain_text",
+        "commands.explain:explain_text",
         {"keywords": [*_KEYWORDS, _ENCODING, _MATCH, _ANALYZER]},
         ("text", "+", "a file name or other text"),
     ),
     "dump": Command(
         "Print SequenceFiles as JSON Lines.",
-        "dump:dump",
+        "commands.dump:dump",
         {
             "output": [
                 _switch("count", "Print only the number of records"),
@@ -280,7 +280,7 @@ COMMANDS = {
     ),
     "cluster start": Command(
         "Start a Flink cluster on this machine.",
-        "deploy:start",
+        "commands.deploy:start",
         {
             "cluster": [
                 _CLUSTER_FOLDER,
@@ -294,17 +294,17 @@ COMMANDS = {
         takes_beam_flags=False,
     ),
     "cluster stop": Command(
-        "Stop that cluster.", "deploy:stop", {"cluster": [_CLUSTER_FOLDER]}, takes_beam_flags=False
+        "Stop that cluster.", "commands.deploy:stop", {"cluster": [_CLUSTER_FOLDER]}, takes_beam_flags=False
     ),
     "cluster pool": Command(
         "Serve Python workers to a TaskManager on this host.",
-        "deploy:pool",
+        "commands.deploy:pool",
         {"pool": [_POOL_PORT]},
         takes_beam_flags=False,
     ),
     "template build": Command(
         "Build the Dataflow Flex Template's image, and publish the template.",
-        "deploy:build_template",
+        "commands.deploy:build_template",
         {
             "template": [
                 Flag("image", "The image's name in your registry", required=True),
@@ -317,7 +317,7 @@ COMMANDS = {
         takes_beam_flags=False,
     ),
     "template metadata": Command(
-        "Print the template's metadata.json.", "deploy:print_metadata", {}, takes_beam_flags=False
+        "Print the template's metadata.json.", "commands.deploy:print_metadata", {}, takes_beam_flags=False
     ),
 }
 JOBS = ("tag", "tokenize", "vectorize")

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 
 from beam_pipeline.cli.settings import keyword_source
 from beam_pipeline.jobs.settings import SavedKeywords
-from beam_pipeline.transforms import limits, notices
+from beam_pipeline.transforms.core import limits, notices
 from beam_pipeline.transforms.tagging.characters import learn
 
 _WORTHWHILE_BYTES = limits.MIB // 4

@@ -18,7 +18,7 @@ from beam_pipeline.cli.parser import parse
 from beam_pipeline.jobs.wording import with_flags
 from beam_pipeline.runners.engine import FlagError, LaunchError
 from beam_pipeline.runners.machine import keep_freed_memory
-from beam_pipeline.transforms import notices
+from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.errors import PipelineError
 
 DONE, FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
@@ -40,7 +40,7 @@ def run() -> NoReturn:
     status = main(sys.argv[1:])
     with contextlib.suppress(OSError):
         sys.stdout.flush()
-    if "beam_pipeline.runners.direct" in sys.modules:
+    if "beam_pipeline.runners.direct.engine" in sys.modules:
         os._exit(status)  # after a failure, Beam's threads wait for workers that are gone
     sys.exit(status)
 

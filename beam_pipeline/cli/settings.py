@@ -14,16 +14,16 @@ from beam_pipeline.transforms.analysis.registry import resolve_analyzer
 from beam_pipeline.transforms.analysis.tokenizer import TokenizerSettings
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.source import KeywordSource
-from beam_pipeline.transforms.mongo import MongoCollection, is_mongo_uri, split_password
 from beam_pipeline.transforms.outputs.folder import Claim
 from beam_pipeline.transforms.outputs.formats import OutputFormat
 from beam_pipeline.transforms.profiles.database import ProfileStore
 from beam_pipeline.transforms.profiles.profile import Thresholds
 from beam_pipeline.transforms.profiles.window import window_length
-from beam_pipeline.transforms.records.figures import RejectLimit
+from beam_pipeline.transforms.records.metrics import RejectLimit
 from beam_pipeline.transforms.records.spec import InputSpec, absolute_paths
-from beam_pipeline.transforms.secrets import FORMS, check_reference
 from beam_pipeline.transforms.sequencefile.writer import Compression
+from beam_pipeline.transforms.storage.mongo import MongoCollection, is_mongo_uri, split_password
+from beam_pipeline.transforms.storage.secrets import FORMS, check_reference
 from beam_pipeline.transforms.tagging.selection import Selection
 from beam_pipeline.transforms.vectors.settings import DictionarySettings, Pruning, Weighting
 

@@ -20,12 +20,12 @@ import pyarrow.compute as pc
 
 from beam_pipeline.report.page import REPORT, STATISTICS, render
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.batches.figures import largest_first
+from beam_pipeline.transforms.core.metrics import largest_first
+from beam_pipeline.transforms.core.spreadsheet import unguarded
 from beam_pipeline.transforms.outputs.folder import SUMMARY, json_bytes
 from beam_pipeline.transforms.outputs.formats import OutputFormat
 from beam_pipeline.transforms.outputs.reading import Row, copy_without, parts_of, rows_in
 from beam_pipeline.transforms.profiles.state import MANIFEST, EarlierRun
-from beam_pipeline.transforms.spreadsheet import unguarded
 
 _NOTE = "Some users have been forgotten. The totals of records still include theirs."
 _LOG_ENCODINGS = ("utf-8", "gb18030", "cp950")

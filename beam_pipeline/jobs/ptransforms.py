@@ -1,4 +1,4 @@
-"""The steps that turn a chain of the public transforms into a job: a plan, parts, figures and a commit."""
+"""The steps that turn a chain of the public transforms into a job: a plan, parts, metrics and a commit."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,8 +13,8 @@ from beam_pipeline.jobs.rejects import RejectWriter
 from beam_pipeline.jobs.settings import Execution, Job
 from beam_pipeline.runners.engine import Progress
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.batches.origin import Origin
-from beam_pipeline.transforms.batches.ptransforms import Collect, SumFigures, spread
+from beam_pipeline.transforms.core.batches import Origin
+from beam_pipeline.transforms.core.ptransforms import Collect, SumMetrics, spread
 from beam_pipeline.transforms.outputs.parts import SCRATCH, PartWriter, StagedParts
 
 
@@ -64,7 +64,7 @@ class ReadAgainAfter(beam.PTransform):
         self._job, self._awaited = job, awaited
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        staged = batches | write_parts(self._job, SCRATCH) | "List" >> beam.CombineGlobally(SumFigures())
+        staged = batches | write_parts(self._job, SCRATCH) | "List" >> beam.CombineGlobally(SumMetrics())
         parts = self._awaited | "Wait" >> beam.FlatMap(_scratch_parts, AsSingleton(staged))
         return spread(parts, "parts") | "Read" >> beam.FlatMap(_read_scratch).with_output_types(pa.RecordBatch)
 
@@ -100,13 +100,13 @@ def _report(batch: Any, report: Any) -> None:
 
 
 class Commit(beam.PTransform):
-    """Adds up several collections of figures, and calls `finish(totals, *side_inputs)` to make the result."""
+    """Adds up several collections of metrics, and calls `finish(totals, *side_inputs)` to make the result."""
 
     def __init__(self, finish: Callable[..., None], *side_inputs: beam.PCollection) -> None:
         super().__init__()
         self._finish, self._singletons = finish, side_inputs
 
-    def expand(self, figures: Any) -> beam.PCollection:
+    def expand(self, metrics: Any) -> beam.PCollection:
         finish = self._finish
-        totals = figures | beam.Flatten() | "Add up" >> beam.CombineGlobally(SumFigures()).without_defaults()
+        totals = metrics | beam.Flatten() | "Add up" >> beam.CombineGlobally(SumMetrics()).without_defaults()
         return totals | "Finish" >> beam.Map(lambda *values: finish(*values), *map(AsSingleton, self._singletons))

@@ -14,7 +14,7 @@ from beam_pipeline.transforms.outputs.parts import SCRATCH, Dataset
 from beam_pipeline.transforms.profiles.database import ProfileStore
 from beam_pipeline.transforms.profiles.profile import Thresholds
 from beam_pipeline.transforms.profiles.state import EarlierRun
-from beam_pipeline.transforms.records.figures import RejectLimit
+from beam_pipeline.transforms.records.metrics import RejectLimit
 from beam_pipeline.transforms.records.spec import InputSpec, loose
 from beam_pipeline.transforms.records.times import time_zone
 from beam_pipeline.transforms.storage.listing import list_folders

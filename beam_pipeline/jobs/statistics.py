@@ -8,16 +8,16 @@ import pyarrow.compute as pc
 
 from beam_pipeline.jobs.plan import Plan
 from beam_pipeline.jobs.settings import TagJob
-from beam_pipeline.transforms.arrays import encode_pairs
-from beam_pipeline.transforms.batches.figures import Totals, largest_first
+from beam_pipeline.transforms.core.arrays import encode_pairs
+from beam_pipeline.transforms.core.metrics import Totals, largest_first
 from beam_pipeline.transforms.keywords.table import KeywordTable
-from beam_pipeline.transforms.profiles.profile import ProfileFigures
+from beam_pipeline.transforms.profiles.profile import ProfileMetrics
 from beam_pipeline.transforms.profiles.window import Period
 from beam_pipeline.transforms.records.model import TIME_TYPE
 from beam_pipeline.transforms.records.times import TimeParser, date_of
 from beam_pipeline.transforms.suggestions.sampling import Sightings
-from beam_pipeline.transforms.tagging.figures import Entry, Example, TagFigures
-from beam_pipeline.transforms.tagging.lexicon import Lexicon
+from beam_pipeline.transforms.tagging.index import KeywordIndex
+from beam_pipeline.transforms.tagging.metrics import Entry, Example, TagMetrics
 
 VERSION = 1
 _TOP_TITLES = 30
@@ -30,7 +30,7 @@ def statistics_of(
     job: TagJob, plan: Plan, totals: Totals, hits: pa.Table, suggestions: pa.Table | None
 ) -> dict[str, Any]:
     """Readers of an older statistics.json find its fields unchanged, and the report does without the newer ones."""
-    tags, counted = totals[TagFigures], totals[Period]
+    tags, counted = totals[TagMetrics], totals[Period]
     days: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for (day, category), count in sorted(tags.days.items()):
         days[day][category] = count
@@ -50,8 +50,8 @@ def statistics_of(
     )
     return {
         "format_version": VERSION,
-        "users": largest_first(totals[ProfileFigures].users),
-        "labels": largest_first(totals[ProfileFigures].labels),
+        "users": largest_first(totals[ProfileMetrics].users),
+        "labels": largest_first(totals[ProfileMetrics].labels),
         "days": days,
         "top_titles": _top_titles(tags),
         "never_hit": {"count": len(never_hit), "keywords": never_hit[:_LISTED_KEYWORDS].to_pylist()},
@@ -70,7 +70,7 @@ def statistics_of(
     }
 
 
-def _top_titles(tags: TagFigures) -> list[dict[str, Any]]:
+def _top_titles(tags: TagMetrics) -> list[dict[str, Any]]:
     entries: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
     for entry in largest_first(tags.keywords):
         entries[entry.category, entry.title].append(entry)
@@ -99,7 +99,7 @@ def _shown(examples: list[Example]) -> list[dict[str, str]]:
     return [{"before": before, "match": match, "after": after} for _, before, match, after in shown]
 
 
-def keyword_hits(tags: TagFigures, table: KeywordTable, lexicon: Lexicon) -> pa.Table:
+def keyword_hits(tags: TagMetrics, table: KeywordTable, lexicon: KeywordIndex) -> pa.Table:
     """A row for each keyword and category, the most often hit first. Spellings that fold alike share their count."""
     rows = table.rows.append_column("entry", pa.array(lexicon.entry_of_row))
     rows = rows.filter(pc.not_equal(rows["rule"], "block"))

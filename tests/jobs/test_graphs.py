@@ -13,7 +13,7 @@ from beam_pipeline.cli.settings import tag_job, tokenize_job
 from beam_pipeline.jobs.settings import Execution
 from beam_pipeline.jobs.tag_graph import build_tag
 from beam_pipeline.jobs.tokenize_graph import build_tokenize
-from beam_pipeline.transforms.records.model import DRAW
+from beam_pipeline.transforms.records.model import ROW_HASH
 from beam_pipeline.transforms.suggestions import sampling
 from tests.support.running import TAG, cli, files_in, write
 
@@ -56,7 +56,7 @@ def test_suggestions_and_examples_do_not_depend_on_the_workers(here):
 
 def test_a_sample_that_outgrows_its_room_is_the_same_however_it_was_shared_out(monkeypatch):
     monkeypatch.setattr(sampling, "_MOST_SIGHTINGS", 100)
-    table = pa.table({DRAW: [n * 0x9E3779B97F4A7C15 % 2**63 for n in range(1000)], "text": ["a"] * 1000})
+    table = pa.table({ROW_HASH: [n * 0x9E3779B97F4A7C15 % 2**63 for n in range(1000)], "text": ["a"] * 1000})
     outcomes = []
     for size in (7, 300, 1000):
         total = sampling.Sightings()
@@ -64,5 +64,5 @@ def test_a_sample_that_outgrows_its_room_is_the_same_however_it_was_shared_out(m
             part = sampling.Sightings()
             part.add(sampling.Sightings.of(table.slice(start, size), 1))
             total.add(part)
-        outcomes.append((total.step, sorted(total.table()[DRAW].to_pylist())))
+        outcomes.append((total.step, sorted(total.table()[ROW_HASH].to_pylist())))
     assert outcomes[0] == outcomes[1] == outcomes[2] and 50 < len(outcomes[0][1]) <= 100

@@ -16,8 +16,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.testing.util import assert_that, equal_to
 from apache_beam.transforms.userstate import BagStateSpec
 
-from beam_pipeline.runners import dask_runner
-from beam_pipeline.runners.dask_stages import stages_of
+from beam_pipeline.runners.dask import runner as dask_runner
+from beam_pipeline.runners.dask.stages import stages_of
 from beam_pipeline.runners.engine import LaunchError
 from tests.support.dask_cluster import Cluster
 from tests.support.dying_worker import MOMENTS

@@ -11,7 +11,7 @@ from google.cloud.dataflow_v1beta3 import TemplateMetadata
 
 from beam_pipeline.cli.flags import JOBS
 from beam_pipeline.cli.parser import parse
-from beam_pipeline.runners.flex_template import DEPLOY
+from beam_pipeline.runners.dataflow.template import DEPLOY
 from tests.support.graphs import run_staged, searchable
 from tests.support.running import TAG, cli, error_of, files_in, log_text, result, write
 from tests.support.servers import PASSWORD, run

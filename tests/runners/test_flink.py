@@ -20,10 +20,10 @@ from beam_pipeline.cli.parser import parse
 from beam_pipeline.cli.settings import tag_job
 from beam_pipeline.jobs.settings import Execution
 from beam_pipeline.jobs.tag_graph import build_tag
-from beam_pipeline.runners import flink
 from beam_pipeline.runners.engine import FlagError, Launch
-from beam_pipeline.runners.flink_cluster import FLINK_VERSION
-from beam_pipeline.runners.flink_rest import FlinkCluster
+from beam_pipeline.runners.flink import engine as flink
+from beam_pipeline.runners.flink.cluster import FLINK_VERSION
+from beam_pipeline.runners.flink.rest import FlinkCluster
 from beam_pipeline.runners.options import parse_options
 from tests.support.running import COMMAND, TAG, TOKENIZE, cli, error_of, log_text, result, summary, write
 from tests.support.servers import PASSWORD, free_port, listens, run, serving, wait_for
@@ -50,7 +50,7 @@ class Cluster:
 @pytest.fixture
 def cluster(tmp_path):
     on_path("java")
-    code = "import sys, pathlib, beam_pipeline.runners.flink_cluster as f;"
+    code = "import sys, pathlib, beam_pipeline.runners.flink.cluster as f;"
     code += f"f.install_flink(pathlib.Path(sys.argv[1]), {VERSION!r})"
     home = fetched(f"flink-{VERSION}", lambda folder: [sys.executable, "-c", code, folder]) / f"flink-{VERSION}"
     cluster = Cluster(tmp_path / "cluster")

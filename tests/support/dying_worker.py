@@ -6,7 +6,7 @@ import signal
 from collections import Counter
 
 from beam_pipeline.jobs import ptransforms as job_steps
-from beam_pipeline.runners import dask_tasks
+from beam_pipeline.runners.dask import tasks as dask_tasks
 from beam_pipeline.transforms.outputs.folder import Claim
 from beam_pipeline.transforms.profiles import ptransforms as profile_steps
 from beam_pipeline.transforms.storage.local import LocalFileSystem

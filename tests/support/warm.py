@@ -13,7 +13,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-_IMPORTED = ("cli.main", "cli.jobs", "runners.options", "jobs.tag_graph", "jobs.tokenize_graph", "jobs.vectorize_graph")
+_IMPORTED = (
+    "cli.main",
+    "cli.commands.jobs",
+    "runners.options",
+    "jobs.tag_graph",
+    "jobs.tokenize_graph",
+    "jobs.vectorize_graph",
+)
 
 
 def run_warm(words):
@@ -43,8 +50,8 @@ def _server():
 
 
 def _serve():
+    from beam_pipeline.cli.commands.jobs import CLOUD_CLIENTS
     from beam_pipeline.cli.importing import importing_quickly
-    from beam_pipeline.cli.jobs import CLOUD_CLIENTS
 
     with importing_quickly(["scipy", *CLOUD_CLIENTS]):
         for name in _IMPORTED:

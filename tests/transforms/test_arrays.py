@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_pipeline.transforms.arrays import order_within_groups, stable_order
-from beam_pipeline.transforms.batches.origin import Origin, slices_of
-from beam_pipeline.transforms.spans import Spans, taken
+from beam_pipeline.transforms.core.arrays import order_within_groups, stable_order
+from beam_pipeline.transforms.core.batches import Origin, slices_of
+from beam_pipeline.transforms.core.spans import Spans, taken
 
 
 @given(st.lists(st.integers(0, 3) | st.integers(65_534, 65_538) | st.integers(0, 2**62)))

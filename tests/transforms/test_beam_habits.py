@@ -31,7 +31,7 @@ from beam_pipeline import (
     WriteRecords,
     WriteToSequenceFile,
 )
-from beam_pipeline.transforms.batches import ptransforms as batching
+from beam_pipeline.transforms.core import ptransforms as batching
 from beam_pipeline.transforms.sequencefile.header import Header
 from tests.support.running import TAG, cli, json_lines, log_text, rows, write
 from tests.support.servers import PASSWORD, run

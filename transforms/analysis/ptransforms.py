@@ -6,10 +6,10 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from beam_pipeline.transforms import limits
 from beam_pipeline.transforms.analysis.tokenizer import Tokenizer, TokenizerSettings, WordList
-from beam_pipeline.transforms.batches.origin import slices_of
-from beam_pipeline.transforms.batches.ptransforms import type_in_kind
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.batches import slices_of
+from beam_pipeline.transforms.core.ptransforms import type_in_kind
 from beam_pipeline.transforms.keywords.ptransforms import Keywords, KeywordsFn, as_side_input, as_table, checked
 from beam_pipeline.transforms.records.model import column_of, record_fields, text_array
 

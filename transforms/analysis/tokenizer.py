@@ -13,7 +13,7 @@ from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.analysis.phrases import Phrases
 from beam_pipeline.transforms.analysis.protocol import add_entries
 from beam_pipeline.transforms.analysis.registry import build_analyzer, resolve_analyzer
-from beam_pipeline.transforms.arrays import bytes_and_offsets, lists_of, mask_of, offsets_of
+from beam_pipeline.transforms.core.arrays import bytes_and_offsets, lists_of, mask_of, offsets_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.files import decode_table
 
@@ -124,12 +124,12 @@ class Tokenizer:
 
 
 @dataclass
-class TokenFigures:
+class TokenMetrics:
     tokens: int = 0
 
     @classmethod
-    def of(cls, batch: pa.RecordBatch) -> "TokenFigures":
+    def of(cls, batch: pa.RecordBatch) -> "TokenMetrics":
         return cls(len(batch["tokens"].flatten()))
 
-    def add(self, other: "TokenFigures") -> None:
+    def add(self, other: "TokenMetrics") -> None:
         self.tokens += other.tokens

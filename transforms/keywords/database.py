@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from beam_pipeline.transforms.keywords.fields import document_rows, find_fields
 from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable, Row
-from beam_pipeline.transforms.mongo import MongoCollection
+from beam_pipeline.transforms.storage.mongo import MongoCollection
 
 
 class Imported(NamedTuple):

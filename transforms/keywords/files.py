@@ -8,16 +8,18 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from beam_pipeline.transforms import limits, storage, workbooks
+from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.spreadsheet import guarded, tsv_bytes, unguarded
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.fields import document_rows
 from beam_pipeline.transforms.keywords.layouts import Reading, table_keywords, workbook_keywords
 from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable, Row
+from beam_pipeline.transforms.records import workbooks
 from beam_pipeline.transforms.records.formats import FORMATS
 from beam_pipeline.transforms.records.formats.base import format_of
 from beam_pipeline.transforms.records.text.layout import table_rows
 from beam_pipeline.transforms.records.text.textfile import TextFile
-from beam_pipeline.transforms.spreadsheet import guarded, tsv_bytes, unguarded
 
 _NOT_BLANK = re.compile(r"\S")
 

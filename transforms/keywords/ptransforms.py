@@ -9,8 +9,8 @@ from typing import Any, Protocol, TypeAlias
 
 import apache_beam as beam
 
-from beam_pipeline.transforms.arrays import value_counts
-from beam_pipeline.transforms.batches.ptransforms import BatchingFn, count
+from beam_pipeline.transforms.core.arrays import value_counts
+from beam_pipeline.transforms.core.ptransforms import BatchingFn, count
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.source import DEFAULT_COLLECTION, KeywordSource, password_in
 from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable

@@ -11,9 +11,9 @@ from beam_pipeline.transforms.keywords.database import read_keyword_documents
 from beam_pipeline.transforms.keywords.files import read_keyword_file
 from beam_pipeline.transforms.keywords.layouts import Reading
 from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable, Row, category_text
-from beam_pipeline.transforms.mongo import MongoCollection, is_mongo_uri, split_password
 from beam_pipeline.transforms.records.spec import encoding_name
-from beam_pipeline.transforms.secrets import check_reference
+from beam_pipeline.transforms.storage.mongo import MongoCollection, is_mongo_uri, split_password
+from beam_pipeline.transforms.storage.secrets import check_reference
 
 DEFAULT_COLLECTION = "file_keyword"
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms import limits
-from beam_pipeline.transforms.arrays import bytes_and_offsets, flat
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.arrays import bytes_and_offsets, flat
 from beam_pipeline.transforms.errors import PipelineError
 
 RULES = ("", "names", "prose", "block", "titles")

@@ -9,12 +9,12 @@ from typing import BinaryIO, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms import limits
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.spreadsheet import guarded
 from beam_pipeline.transforms.outputs.jsontext import iso_times, json_lines, to_json
 from beam_pipeline.transforms.sequencefile.vectors import VECTOR, encode_vectors
 from beam_pipeline.transforms.sequencefile.writables import STRING_TUPLE, TEXT, encode_text, encode_tuples
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
-from beam_pipeline.transforms.spreadsheet import guarded
 
 _ROW_GROUP_BYTES = 16 * limits.MIB
 _PAGE_BYTES = limits.MIB // 4  # a page this small is compressed while it is still in the processor's cache

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import bytes_and_offsets, lists_of, mask_of
+from beam_pipeline.transforms.core.arrays import bytes_and_offsets, lists_of, mask_of
 
 # Beyond what JSON demands: some readers end a line at these.
 LINE_ENDS = {0x85: r"\u0085", 0x2028: r"\u2028", 0x2029: r"\u2029"}

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple, cast
 import pyarrow as pa
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.batches.origin import Origin
+from beam_pipeline.transforms.core.batches import Origin
 from beam_pipeline.transforms.outputs.formats import OutputFormat, Writer
 from beam_pipeline.transforms.records.model import TOKENIZED
 

@@ -13,7 +13,7 @@ from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.batches.ptransforms import GatherFn
+from beam_pipeline.transforms.core.ptransforms import GatherFn
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.outputs.formats import RECORD_FORMATS, Writer
 from beam_pipeline.transforms.outputs.singles import as_row, batch_of_rows, conformed

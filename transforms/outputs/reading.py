@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core.spreadsheet import unguarded
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.outputs.formats import OutputFormat
-from beam_pipeline.transforms.spreadsheet import unguarded
 
 Row = dict[str, Any]
 

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import (
+from beam_pipeline.transforms.compiling import as_int64, as_uint64, kernel, pointers
+from beam_pipeline.transforms.core.arrays import (
     Array,
     bytes_and_offsets,
     distinct,
@@ -17,7 +18,6 @@ from beam_pipeline.transforms.arrays import (
     run_heads,
     stable_order,
 )
-from beam_pipeline.transforms.compiling import kernel, pointers, unsigned, whole
 from beam_pipeline.transforms.numbering import Numbering
 from beam_pipeline.transforms.profiles.keyword_sets import shows_of
 from beam_pipeline.transforms.profiles.tally import NO_DAY, NO_FIRST, NO_LAST, Rows
@@ -126,7 +126,7 @@ def _hash(data: Array, offsets: Array, buckets: int, found: Array) -> None:
         hashed = _MULTIPLIER
         for at in range(offsets[row], offsets[row + 1]):
             hashed = (hashed ^ data[at]) * _MULTIPLIER
-        found[row] = whole(hashed >> unsigned(32)) * buckets >> 32
+        found[row] = as_int64(hashed >> as_uint64(32)) * buckets >> 32
 
 
 def merge(partials: Iterable[Counts]) -> Counts:

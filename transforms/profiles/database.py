@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from beam_pipeline.transforms.mongo import MongoCollection
 from beam_pipeline.transforms.records.model import PROFILE_COLUMNS
+from beam_pipeline.transforms.storage.mongo import MongoCollection
 
 AS_OF = "as_of"  # the time of the newest record of the result that wrote the document
 _OUR_FIELDS = [*PROFILE_COLUMNS, AS_OF]
@@ -19,11 +19,11 @@ _DUPLICATE_KEY = 11000
 
 
 @dataclass
-class DatabaseFigures:
+class DatabaseMetrics:
     left_alone: int = 0  # documents that hold newer records
     removed: int = 0
 
-    def add(self, other: "DatabaseFigures") -> None:
+    def add(self, other: "DatabaseMetrics") -> None:
         self.left_alone += other.left_alone
         self.removed += other.removed
 
@@ -49,11 +49,11 @@ class ProfileStore:
             return {}
         return {"$nor": [{AS_OF: {"$gt": newest}}, {"categories.last_seen": {"$gt": newest}}]}
 
-    def upsert(self, profiles: pa.RecordBatch, newest: datetime | None) -> DatabaseFigures:
+    def upsert(self, profiles: pa.RecordBatch, newest: datetime | None) -> DatabaseMetrics:
         from pymongo import UpdateOne
         from pymongo.errors import BulkWriteError
 
-        figures, condition = DatabaseFigures(), self._replaceable(newest)
+        metrics, condition = DatabaseMetrics(), self._replaceable(newest)
         with self.collection.connect() as documents:
             for start in range(0, len(profiles), _DOCUMENTS_PER_WRITE):
                 updates = []
@@ -69,8 +69,8 @@ class ProfileStore:
                         one["code"] != _DUPLICATE_KEY or "_id" not in one.get("keyPattern", ["_id"]) for one in failures
                     ):
                         raise
-                    figures.left_alone += len(failures)
-        return figures
+                    metrics.left_alone += len(failures)
+        return metrics
 
     def users(self) -> Iterator[pa.Array]:
         """Those who have a profile there, some at a time."""
@@ -83,18 +83,18 @@ class ProfileStore:
             while some := [document["_id"] for document in islice(found, _USERS_PER_BATCH)]:
                 yield pa.array(some, pa.string())
 
-    def remove(self, users: Sequence[str], newest: datetime | None) -> DatabaseFigures:
+    def remove(self, users: Sequence[str], newest: datetime | None) -> DatabaseMetrics:
         """Takes our fields out, and the whole document if it has no others."""
-        figures = DatabaseFigures()
+        metrics = DatabaseMetrics()
         names = {"$map": {"input": {"$objectToArray": "$$ROOT"}, "in": "$$this.k"}}
         all_ours = {"$expr": {"$setIsSubset": [names, ["_id", *_OUR_FIELDS]]}}
         with self.collection.connect() as documents:
             for start in range(0, len(users), _DOCUMENTS_PER_WRITE):
                 theirs = {"_id": {"$in": users[start : start + _DOCUMENTS_PER_WRITE]}, "labels": {"$exists": True}}
                 wanted = theirs | self._replaceable(newest)
-                figures.removed += documents.delete_many(wanted | all_ours).deleted_count
-                figures.removed += documents.update_many(
+                metrics.removed += documents.delete_many(wanted | all_ours).deleted_count
+                metrics.removed += documents.update_many(
                     wanted, {"$unset": dict.fromkeys(_OUR_FIELDS, "")}
                 ).modified_count
-                figures.left_alone += documents.count_documents(theirs)
-        return figures
+                metrics.left_alone += documents.count_documents(theirs)
+        return metrics

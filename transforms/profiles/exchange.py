@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from beam_pipeline.transforms import limits, storage
-from beam_pipeline.transforms.batches.origin import Origin, batch_from_bytes, batch_to_bytes
+from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.batches import Origin, batch_from_bytes, batch_to_bytes
 from beam_pipeline.transforms.profiles.counts import Counts
 
 _INPUT_BYTES_PER_BUCKET = 128 * limits.MIB

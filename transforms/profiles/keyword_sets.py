@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import (
+from beam_pipeline.transforms.core.arrays import (
     Array,
     bytes_and_offsets,
     distinct,

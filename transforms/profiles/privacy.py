@@ -4,7 +4,7 @@ import hmac
 
 import pyarrow as pa
 
-from beam_pipeline.transforms.secrets import resolve_secret
+from beam_pipeline.transforms.storage.secrets import resolve_secret
 
 
 class UserHasher:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import (
+from beam_pipeline.transforms.core.arrays import (
     Array,
     lists_of,
     mask_of,
@@ -102,17 +102,17 @@ def _largest_first(groups: Array, records: Array) -> Array:
 
 
 @dataclass
-class ProfileFigures:
+class ProfileMetrics:
     profiles: int = 0
     users: Counter[str] = field(default_factory=Counter)  # those who have any record of a category
     labels: Counter[str] = field(default_factory=Counter)  # those who have it as a label
 
     @classmethod
-    def of(cls, profiles: pa.RecordBatch) -> "ProfileFigures":
+    def of(cls, profiles: pa.RecordBatch) -> "ProfileMetrics":
         columns = (profiles["categories"].flatten().field("category"), profiles["labels"].flatten())
         return cls(len(profiles), *map(value_counts, columns))
 
-    def add(self, other: "ProfileFigures") -> None:
+    def add(self, other: "ProfileMetrics") -> None:
         self.profiles += other.profiles
         self.users.update(other.users)
         self.labels.update(other.labels)

@@ -7,8 +7,8 @@ import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.batches.origin import Origin
-from beam_pipeline.transforms.batches.ptransforms import BatchingFn, GatherFn, SumFigures, type_in_kind
+from beam_pipeline.transforms.core.batches import Origin
+from beam_pipeline.transforms.core.ptransforms import BatchingFn, GatherFn, SumMetrics, type_in_kind
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.profiles.counts import Counts, buckets_of, merge
 from beam_pipeline.transforms.profiles.database import ProfileStore
@@ -63,7 +63,7 @@ class BuildProfiles(beam.PTransform):
         if earlier is None:
             return profiles
         periods = _from_each(partials, "Period of", lambda: beam.Map(_period, rules))
-        return profiles, counts, periods | "Period" >> beam.CombineGlobally(SumFigures())
+        return profiles, counts, periods | "Period" >> beam.CombineGlobally(SumMetrics())
 
 
 def _from_each(collections: dict[str, beam.PCollection], verb: str, new_step: Callable[[], Any]) -> beam.PCollection:
@@ -176,7 +176,7 @@ class ReadStateFn(beam.DoFn):
 
 
 class StoreProfiles(beam.PTransform):
-    """Writes a job's batches of profiles to MongoDB, and gives figures.
+    """Writes a job's batches of profiles to MongoDB, and gives metrics.
 
     It waits for `passed`, so that a run with too many rejects writes nothing.
     """
@@ -188,11 +188,11 @@ class StoreProfiles(beam.PTransform):
     def expand(self, profiles: beam.PCollection) -> beam.PCollection:
         store, single = self._store, beam.pvalue.AsSingleton
         waited = single(self._period), single(self._passed)
-        figures = profiles | "Upsert" >> beam.Map(
+        metrics = profiles | "Upsert" >> beam.Map(
             lambda batch, totals, _: store.upsert(batch, totals[Period].newest), *waited
         )
         if not store.prune:
-            return figures
+            return metrics
         # The users of both sides meet by bucket, so that no worker needs them all.
         kept = profiles | "Kept" >> beam.Map(
             lambda batch: (Origin.of(batch).part, (True, pa.concat_arrays([batch["user"]])))
@@ -200,7 +200,7 @@ class StoreProfiles(beam.PTransform):
         stored = self._rules | "Stored" >> beam.FlatMap(_stored_users, store)
         kept.element_type = stored.element_type = beam.typehints.KV[int, Any]
         sides = (kept, stored) | beam.Flatten() | beam.GroupByKey()
-        return (figures, sides | "Prune" >> beam.Map(_pruned, store, *waited)) | "All" >> beam.Flatten()
+        return (metrics, sides | "Prune" >> beam.Map(_pruned, store, *waited)) | "All" >> beam.Flatten()
 
 
 def _stored_users(rules: Any, store: ProfileStore) -> Iterator[Any]:

@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import encode, offsets_of, ranges
+from beam_pipeline.transforms.core.arrays import encode, offsets_of, ranges
 from beam_pipeline.transforms.profiles.keyword_sets import FIELDS, joined_sets, members_of
 from beam_pipeline.transforms.tagging.folding import keys_of
-from beam_pipeline.transforms.tagging.lexicon import Lexicon
+from beam_pipeline.transforms.tagging.index import KeywordIndex
 
 
 class Remapper:
-    def __init__(self, lexicon: Lexicon) -> None:
+    def __init__(self, lexicon: KeywordIndex) -> None:
         self._lexicon, self._keys = lexicon, keys_of(lexicon.keywords)
 
     def remapped(self, sets: pa.Array) -> pa.Array:

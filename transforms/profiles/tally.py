@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_pipeline.transforms.arrays import Array
-from beam_pipeline.transforms.compiling import inlined_step, kernel, pointers, prefetch, unsigned, whole
+from beam_pipeline.transforms.compiling import as_int64, as_uint64, inlined_step, kernel, pointers, prefetch
+from beam_pipeline.transforms.core.arrays import Array
 
 # A time that is not known loses every comparison.
 NO_FIRST, NO_LAST = np.iinfo(np.int64).max, np.iinfo(np.int64).min
@@ -76,8 +76,8 @@ class Tally:
 
 @inlined_step
 def _hash(rows: Rows, row: int, has_times: bool) -> int:
-    key = whole(rows.users[row]) << 32 ^ whole(rows.days[row] if has_times else 0) << 20 ^ rows.sets[row]
-    return whole(unsigned(key) * _MULTIPLIER >> unsigned(32))
+    key = as_int64(rows.users[row]) << 32 ^ as_int64(rows.days[row] if has_times else 0) << 20 ^ rows.sets[row]
+    return as_int64(as_uint64(key) * _MULTIPLIER >> as_uint64(32))
 
 
 @inlined_step
@@ -85,7 +85,7 @@ def _slot_of(rows: Rows, row: int, has_times: bool, slots: Array, last_slot: int
     """The one that has the row's sum, or else the free one where that belongs."""
     slot = _hash(rows, row, has_times) & last_slot
     while slots[slot] >= 0:
-        at = whole(slots[slot])
+        at = as_int64(slots[slot])
         is_alike = sums.users[at] == rows.users[row] and sums.sets[at] == rows.sets[row]
         if is_alike and (not has_times or sums.days[at] == rows.days[row]):
             break
@@ -107,10 +107,10 @@ def _add(rows: Rows, slots: Array, untagged: Array, sums: Rows, count: int) -> i
         user, keywords, day = rows.users[row], rows.sets[row], rows.days[row] if has_times else 0
         if user < 0:
             continue
-        at, slot = whole(untagged[user]) if keywords == 0 else -1, 0
+        at, slot = as_int64(untagged[user]) if keywords == 0 else -1, 0
         if at < 0 or (has_times and sums.days[at] != day):
             slot = _slot_of(rows, row, has_times, slots, last_slot, sums)
-            at = whole(slots[slot])
+            at = as_int64(slots[slot])
         if at < 0:
             slots[slot] = at = count
             sums.users[at], sums.sets[at], sums.records[at], count = user, keywords, 0, count + 1

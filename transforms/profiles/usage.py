@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import Array, lists_of, mask_of
-from beam_pipeline.transforms.batches.origin import Origin
+from beam_pipeline.transforms.core.arrays import Array, lists_of, mask_of
+from beam_pipeline.transforms.core.batches import Origin
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.numbering import Numbering
 from beam_pipeline.transforms.profiles.counts import Counts, first_and_last
 from beam_pipeline.transforms.profiles.keyword_sets import SetNumbers
 from beam_pipeline.transforms.profiles.tally import NO_DAY, Rows, Tally
 from beam_pipeline.transforms.records.columns import trimmed_times
-from beam_pipeline.transforms.records.model import DRAW, TIME_TYPE, column_of, fields_of, text_array
+from beam_pipeline.transforms.records.model import ROW_HASH, TIME_TYPE, column_of, fields_of, text_array
 from beam_pipeline.transforms.records.times import TimeParser
 from beam_pipeline.transforms.tagging.tagger import TaggedRecord
 
@@ -70,7 +70,7 @@ class UsageCounter:
     def add(self, batch: pa.RecordBatch) -> None:
         users = column_of(batch, "user").cast(pa.string())
         column_of(batch, "matches")
-        if DRAW not in batch.schema.names and pc.min(pc.binary_length(users)).as_py() == 0:
+        if ROW_HASH not in batch.schema.names and pc.min(pc.binary_length(users)).as_py() == 0:
             users = pc.if_else(pc.equal(users, ""), None, users)
         columns = [self._users.numbers_of(users), self._sets.of(batch), np.ones(len(batch), np.int64)]
         if "time" in batch.schema.names and (times := _instants(batch["time"])).null_count < len(times):

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import Array, bytes_and_offsets, filled
-from beam_pipeline.transforms.records.model import DRAW
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, filled
+from beam_pipeline.transforms.records.model import ROW_HASH
 from beam_pipeline.transforms.records.rows import Fields, Rows
 from beam_pipeline.transforms.records.spec import InputSpec
 
@@ -54,7 +54,7 @@ def columns_of(rows: Rows, fields: Fields, spec: InputSpec, has_keys: bool) -> t
 
 
 def placed(columns: Columns, places: Places, spec: InputSpec) -> Columns:
-    """With each row's draw, and with its place as its id if it needs one."""
+    """With each row's hash, and with its place as its id if it needs one."""
     if spec.always_ids and ("id" not in columns or columns["id"].null_count):
         sources = (
             places.sources.encode(errors="replace").decode() if isinstance(places.sources, str) else places.sources
@@ -65,7 +65,7 @@ def placed(columns: Columns, places: Places, spec: InputSpec) -> Columns:
     for _ in range(2):
         mixed *= np.uint64(0x9E3779B97F4A7C15)
         mixed ^= mixed >> np.uint64(29)
-    return columns | {DRAW: pa.array((mixed >> np.uint64(1)).view(np.int64))}
+    return columns | {ROW_HASH: pa.array((mixed >> np.uint64(1)).view(np.int64))}
 
 
 def trimmed_times(values: pa.Array) -> pa.Array:

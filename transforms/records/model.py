@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import filled, flat
+from beam_pipeline.transforms.core.arrays import filled, flat
 from beam_pipeline.transforms.errors import PipelineError
 
 TIME_TYPE = pa.timestamp("ms", "UTC")
@@ -22,7 +22,7 @@ PROFILE_COLUMNS = {"user": pa.string(), "records": pa.int64(), "labels": _TEXTS}
 PROFILE_COLUMNS["categories"] = pa.list_(pa.struct(_CATEGORY))
 # The commands' batches also have this column: a random-looking number from 0 to 2**63, fixed by the row's file and
 # place. Samples and examples take the lowest numbers, so they do not depend on how the work was shared out.
-DRAW = "_draw"
+ROW_HASH = "_row_hash"
 # Once tagged, they have this one too: the lexicon's number for each match, which is quicker to count than its names.
 ENTRIES = "_entries"
 TOKENIZED = "tokenized-documents"  # the folder to which `tokenize` writes, and from which `vectorize` reads

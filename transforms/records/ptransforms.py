@@ -12,10 +12,10 @@ from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.batches.ptransforms import SumFigures, count, spread
+from beam_pipeline.transforms.core.ptransforms import SumMetrics, count, spread
 from beam_pipeline.transforms.records import work
-from beam_pipeline.transforms.records.figures import ReadFigures, RejectLimit
-from beam_pipeline.transforms.records.model import DRAW, Record, Reject, records_in
+from beam_pipeline.transforms.records.metrics import ReadMetrics, RejectLimit
+from beam_pipeline.transforms.records.model import ROW_HASH, Record, Reject, records_in
 from beam_pipeline.transforms.records.reader import checked_columns, find_cuts, read_item
 from beam_pipeline.transforms.records.spec import Field, InputSpec, Paths, absolute_paths
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
@@ -63,11 +63,11 @@ class ReadRecords(beam.PTransform):
         self._limit = (
             max_rejected if isinstance(max_rejected, RejectLimit | None) else RejectLimit.parse(str(max_rejected))
         )
-        self._batched, self._with_rejects, self._with_figures = batched, with_rejects, False
+        self._batched, self._with_rejects, self._with_metrics = batched, with_rejects, False
 
     def with_figures(self) -> Self:
         """For a job: it gives `(records, rejects, totals)`, and the totals come only if they pass the limit."""
-        self._with_figures = True
+        self._with_metrics = True
         return self
 
     def expand(self, start: Any) -> Any:
@@ -75,16 +75,16 @@ class ReadRecords(beam.PTransform):
         spec = self._spec
         listing = start if isinstance(start, beam.PCollection) else _listing(start, spec.inputs, spec)
         items = listing | _SpreadWork(partial(find_cuts, spec))
-        read = items | "Read" >> beam.FlatMap(_read, spec, self._with_figures).with_outputs(
-            "rejects", "figures", main="batches"
+        read = items | "Read" >> beam.FlatMap(_read, spec, self._with_metrics).with_outputs(
+            "rejects", "metrics", main="batches"
         )
         records, rejects = read.batches, read.rejects
-        records.element_type, rejects.element_type, read.figures.element_type = pa.RecordBatch, Reject, Any
+        records.element_type, rejects.element_type, read.metrics.element_type = pa.RecordBatch, Reject, Any
         if not self._batched:
             records |= "Single records" >> beam.FlatMap(_single_records).with_output_types(Record)
-        totals = read.figures | beam.CombineGlobally(SumFigures())
+        totals = read.metrics | beam.CombineGlobally(SumMetrics())
         totals |= "Check rejects" >> beam.Map(_within_limit, self._limit, spec.input_format == "files")
-        if self._with_figures:
+        if self._with_metrics:
             return records, rejects, totals
         if self._with_rejects:
             return records, rejects
@@ -135,16 +135,16 @@ def _list(inputs: list[str], spec: InputSpec | None, workers: int) -> Any:
     return work.Listing(files, workers, checked_columns(files, spec) if spec else ())
 
 
-def _read(item: Any, spec: InputSpec, with_draws: bool) -> Iterator[Any]:
+def _read(item: Any, spec: InputSpec, with_row_hashes: bool) -> Iterator[Any]:
     for found in read_item(item, spec):
         if isinstance(found, Reject):
             yield TaggedOutput("rejects", found)
-        elif isinstance(found, ReadFigures):
+        elif isinstance(found, ReadMetrics):
             count("records_read", found.records_read)
             count("records_rejected", found.rejected.total())
-            yield TaggedOutput("figures", found)
+            yield TaggedOutput("metrics", found)
         elif len(found):
-            yield found if with_draws else found.drop_columns([DRAW])
+            yield found if with_row_hashes else found.drop_columns([ROW_HASH])
 
 
 def _single_records(batch: Any) -> Iterable[Any]:
@@ -158,9 +158,9 @@ def _single_records(batch: Any) -> Iterable[Any]:
 
 
 def _within_limit(totals: Any, limit: RejectLimit | None, documents: bool) -> Any:
-    totals[ReadFigures].check(documents)
+    totals[ReadMetrics].check(documents)
     if limit:
-        limit.check(totals[ReadFigures], documents)
+        limit.check(totals[ReadMetrics], documents)
     return totals
 
 

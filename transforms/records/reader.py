@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.batches.origin import Origin
+from beam_pipeline.transforms.core.batches import Origin
 from beam_pipeline.transforms.records.columns import Columns, Places, columns_of, placed, salt_of
-from beam_pipeline.transforms.records.figures import ReadFigures
 from beam_pipeline.transforms.records.formats.base import Format, open_format
 from beam_pipeline.transforms.records.known_files import Ends
-from beam_pipeline.transforms.records.model import COLUMN_TYPES, DRAW, Reject
+from beam_pipeline.transforms.records.metrics import ReadMetrics
+from beam_pipeline.transforms.records.model import COLUMN_TYPES, ROW_HASH, Reject
 from beam_pipeline.transforms.records.small_files import read_joining
 from beam_pipeline.transforms.records.spec import InputSpec, MissingFieldError
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES
@@ -69,9 +69,9 @@ def checked_columns(files: Sequence[File], spec: InputSpec) -> tuple[str, ...]:
     return tuple(name for name in COLUMN_TYPES if name in names)
 
 
-def read_item(item: WorkItem, spec: InputSpec) -> Iterator[pa.RecordBatch | Reject | ReadFigures]:
-    """The item's batches and rejects, and last its figures. Small files share a batch, as each has a fixed cost."""
-    figures = ReadFigures()
+def read_item(item: WorkItem, spec: InputSpec) -> Iterator[pa.RecordBatch | Reject | ReadMetrics]:
+    """The item's batches and rejects, and last its metrics. Small files share a batch, as each has a fixed cost."""
+    metrics = ReadMetrics()
     held: list[Columns] = []
     size = sequence = 0
     unreported = sum(piece.input_bytes for piece in item.pieces)
@@ -81,14 +81,14 @@ def read_item(item: WorkItem, spec: InputSpec) -> Iterator[pa.RecordBatch | Reje
             texts.append(piece)
             continue
         for batch in token_batches(piece):
-            figures.accepted[piece.file.path] += len(batch)
+            metrics.accepted[piece.file.path] += len(batch)
             done = min(batch.nbytes, unreported)
             yield Origin(item.number, sequence, done, item.all_input_bytes).stamp(batch)
             sequence, unreported = sequence + 1, unreported - done
-    for found in read_joining(texts, spec, figures):
-        for columns, rejects in _read_piece(found, spec, figures) if isinstance(found, Piece) else [(found, [])]:
+    for found in read_joining(texts, spec, metrics):
+        for columns, rejects in _read_piece(found, spec, metrics) if isinstance(found, Piece) else [(found, [])]:
             for reject in rejects:
-                figures.count_reject(reject, spec.private)
+                metrics.count_reject(reject, spec.private)
                 yield reject
             held.append(columns)
             if (size := size + sum(column.nbytes for column in columns.values())) >= CHUNK_BYTES // 2:
@@ -97,7 +97,7 @@ def read_item(item: WorkItem, spec: InputSpec) -> Iterator[pa.RecordBatch | Reje
                 held, size, sequence, unreported = [], 0, sequence + 1, unreported - done
     if held:
         yield Origin(item.number, sequence, unreported, item.all_input_bytes).stamp(_joined(held, item.columns))
-    yield figures
+    yield metrics
 
 
 def _joined(held: list[Columns], names: Sequence[str]) -> pa.RecordBatch:
@@ -105,10 +105,10 @@ def _joined(held: list[Columns], names: Sequence[str]) -> pa.RecordBatch:
         parts = [some[name] if name in some else pa.nulls(len(some["text"]), COLUMN_TYPES[name]) for some in held]
         return pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
 
-    return pa.record_batch({name: column(name) for name in [*names, DRAW]})
+    return pa.record_batch({name: column(name) for name in [*names, ROW_HASH]})
 
 
-def _read_piece(piece: Piece, spec: InputSpec, figures: ReadFigures) -> Iterator[tuple[Columns, list[Reject]]]:
+def _read_piece(piece: Piece, spec: InputSpec, metrics: ReadMetrics) -> Iterator[tuple[Columns, list[Reject]]]:
     file, accepted, block, in_block = piece.file, 0, -1, 0
     if not file.size and spec.input_format != "files":  # an empty document is still a record
         return
@@ -122,15 +122,15 @@ def _read_piece(piece: Piece, spec: InputSpec, figures: ReadFigures) -> Iterator
                 in_block = in_block if block == rows.positions[0] else 0
                 places = places._replace(ordinals=np.arange(in_block, in_block + len(rows)))
                 block, in_block = rows.positions[0], in_block + len(rows)
-            figures.accepted[rows.source] += len(rows)
-            figures.date_orders.update((rows.source, order) for order in orders)
+            metrics.accepted[rows.source] += len(rows)
+            metrics.date_orders.update((rows.source, order) for order in orders)
             accepted += len(rows)
             yield placed(columns, places, spec), sorted(rows.rejects)
-        figures.notes.update(source.notes)
+        metrics.notes.update(source.notes)
         # A file that is only a header is not noted: it would pass for the start of every later log.
         if spec.identifies_files and piece.is_first and (accepted or piece.end < file.size or piece.start):
             stored = Ends.of_file(file.path, file.size)
             packed = stored.digest if source.unpacked else ""
-            figures.files.append((source.unpacked or stored).counted(file.path, piece.start, packed))
+            metrics.files.append((source.unpacked or stored).counted(file.path, piece.start, packed))
         if has_grown(file) and not source.has_read_as_planned():
             raise changed(file)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import Array
 from beam_pipeline.transforms.compiling import kernel, plain_integers
+from beam_pipeline.transforms.core.arrays import Array
+from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.records.model import Reject
 from beam_pipeline.transforms.records.spec import Field
-from beam_pipeline.transforms.spans import Spans
 
 Fields = dict[Field, pa.Array]
 ENCODING_ADVICE = "Name the file's encoding, such as `encoding`=gbk, gb18030, big5, latin-1 or utf-16."

@@ -14,12 +14,12 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.arrays import offsets_of
+from beam_pipeline.transforms.core.arrays import offsets_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.columns import Columns, Places, columns_of, placed, salt_of
-from beam_pipeline.transforms.records.figures import ReadFigures
 from beam_pipeline.transforms.records.formats.base import TextFormat, open_format
 from beam_pipeline.transforms.records.known_files import Ends
+from beam_pipeline.transforms.records.metrics import ReadMetrics
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES
 from beam_pipeline.transforms.records.work import Piece
@@ -37,7 +37,7 @@ class _Loaded(NamedTuple):
     kind: Any = None  # files of one kind can be joined
 
 
-def read_joining(pieces: Iterable[Piece], spec: InputSpec, figures: ReadFigures) -> Iterator[Columns | Piece]:
+def read_joining(pieces: Iterable[Piece], spec: InputSpec, metrics: ReadMetrics) -> Iterator[Columns | Piece]:
     """In the order of the pieces: the columns of those that it has read, and the others themselves."""
     for kind, alike in groupby((_loaded(piece, spec) for piece in pieces), lambda loaded: loaded.kind):
         held: list[_Loaded] = []
@@ -45,9 +45,9 @@ def read_joining(pieces: Iterable[Piece], spec: InputSpec, figures: ReadFigures)
         for loaded in alike:
             held.append(loaded)
             if kind is None or (size := size + len(loaded.data)) > CHUNK_BYTES - _SMALL_BYTES:
-                yield from _read_together(held, spec, figures)
+                yield from _read_together(held, spec, metrics)
                 held, size = [], 0
-        yield from _read_together(held, spec, figures)
+        yield from _read_together(held, spec, metrics)
 
 
 def _loaded(piece: Piece, spec: InputSpec) -> _Loaded:
@@ -74,7 +74,7 @@ def _loaded(piece: Piece, spec: InputSpec) -> _Loaded:
     return _Loaded(piece, data, (os.path.splitext(name)[1], header, not is_json and b'"' in first_line[0]))
 
 
-def _read_together(files: list[_Loaded], spec: InputSpec, figures: ReadFigures) -> Iterator[Columns | Piece]:
+def _read_together(files: list[_Loaded], spec: InputSpec, metrics: ReadMetrics) -> Iterator[Columns | Piece]:
     parts = [one.data if one.data.endswith(b"\n") else one.data + b"\n" for one in files]
     starts = offsets_of(np.fromiter(map(len, parts), np.int64, len(parts)))
     if len(files) < 2 or not (found := _parsed(b"".join(parts), starts, files[0].piece.file.path, spec)):
@@ -96,9 +96,9 @@ def _read_together(files: list[_Loaded], spec: InputSpec, figures: ReadFigures) 
             yield from (files[number].piece for number in numbers)
             continue
         for number in numbers:
-            figures.accepted[paths[number]] += bounds[number + 1] - bounds[number]
+            metrics.accepted[paths[number]] += bounds[number + 1] - bounds[number]
             if spec.identifies_files and bounds[number + 1] > bounds[number]:
-                figures.files.append(Ends([files[number].data]).counted(paths[number]))
+                metrics.files.append(Ends([files[number].data]).counted(paths[number]))
         yield {name: column[bounds[numbers[0]] : bounds[numbers[-1] + 1]] for name, column in columns.items()}
 
 

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import Array, encode, mask_of
+from beam_pipeline.transforms.core.arrays import Array, encode, mask_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.model import TIME_TYPE
-from beam_pipeline.transforms.records.spelt_times import DATE_AND_HOUR, EITHER_FIRST, WallTimes, read_times
+from beam_pipeline.transforms.records.time_formats import DATE_AND_HOUR, EITHER_FIRST, WallTimes, read_times
 
 _OFFSET = re.compile(r"(?:utc|gmt)?\s*([+-])(\d{1,2})(?::?([0-5]\d))?")
 _ORIGIN = datetime(1970, 1, 1, tzinfo=UTC)

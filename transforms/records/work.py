@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from beam_pipeline.transforms import limits
+from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.records.text.streams import ARCHIVE_EXTENSIONS
 from beam_pipeline.transforms.storage import File
 

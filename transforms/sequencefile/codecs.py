@@ -11,7 +11,7 @@ from typing import Any
 import cramjam
 import zstandard
 
-from beam_pipeline.transforms import limits
+from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.sequencefile.varint import DamageError
 
 _PACKAGE = "org.apache.hadoop.io.compress."

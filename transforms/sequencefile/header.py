@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from beam_pipeline.transforms import limits
+from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.sequencefile.codecs import CODEC_CLASSES, CODEC_NAMES
 from beam_pipeline.transforms.sequencefile.varint import DamageError, decode_varint, varint_size
 from beam_pipeline.transforms.sequencefile.writables import encode_text

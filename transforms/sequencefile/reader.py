@@ -9,15 +9,15 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from beam_pipeline.transforms import limits
-from beam_pipeline.transforms.arrays import Array, offsets_of
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.arrays import Array, offsets_of
+from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.sequencefile import writables
 from beam_pipeline.transforms.sequencefile.codecs import decompress, decompress_stream
 from beam_pipeline.transforms.sequencefile.header import SYNC_ESCAPE, Header, read_exactly, read_length
 from beam_pipeline.transforms.sequencefile.varint import WRONG_SIZE, DamageError, decode_lengths, lengths_at
 from beam_pipeline.transforms.sequencefile.vectors import VECTOR, decode_vector
-from beam_pipeline.transforms.spans import Spans
 
 _READ_BYTES = 2 * limits.MIB
 _BLOCK_RECORDS = 1 << 24

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import Array
-from beam_pipeline.transforms.compiling import inlined_step, kernel, pointers, whole
-from beam_pipeline.transforms.spans import Spans
+from beam_pipeline.transforms.compiling import as_int64, inlined_step, kernel, pointers
+from beam_pipeline.transforms.core.arrays import Array
+from beam_pipeline.transforms.core.spans import Spans
 
 WRONG_SIZE = "a key or value does not have the size that it states"
 
@@ -64,8 +64,8 @@ def _length_at(data: Array, at: int, end: int) -> tuple[int, int]:
     if at >= end:
         return -1, at
     if data[at] < 0x80:
-        return whole(data[at]), at + 1
-    value, size = 0, 0x91 - whole(data[at])
+        return as_int64(data[at]), at + 1
+    value, size = 0, 0x91 - as_int64(data[at])
     if not 2 <= size <= 5 or at + size > end:
         return -1, at
     for index in range(at + 1, at + size):
@@ -100,8 +100,8 @@ def _put_lengths(data: Array, offsets: Array, texts: Array, new_offsets: Array) 
     count, at = len(offsets) - 1, 0
     data, offsets, texts, new_offsets = pointers((data, offsets, texts, new_offsets))
     for piece in range(count):
-        start = whole(offsets[piece])
-        length = whole(offsets[piece + 1]) - start
+        start = as_int64(offsets[piece])
+        length = as_int64(offsets[piece + 1]) - start
         size = 0 if length < 0x80 else 1 + (length >= 1 << 8) + (length >= 1 << 16) + (length >= 1 << 24)
         texts[at] = 0x90 - size if size else length
         for index in range(size):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import Array
-from beam_pipeline.transforms.compiling import inlined_step, kernel, pointers, whole
+from beam_pipeline.transforms.compiling import as_int64, inlined_step, kernel, pointers
+from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.sequencefile.varint import WRONG_SIZE, DamageError
 
@@ -47,9 +47,9 @@ def _encode(flags: int, size: int, bounds: Array, indices: Array, values: Array,
         at = _put_number(data, _put_number(data, at + 1, size), bounds[row + 1] - bounds[row])
         previous = 0
         for entry in range(bounds[row], bounds[row + 1]):
-            at = _put_number(data, at, whole(indices[entry]) - previous)
+            at = _put_number(data, at, as_int64(indices[entry]) - previous)
             if flags & _SEQUENTIAL:
-                previous = whole(indices[entry])
+                previous = as_int64(indices[entry])
             for byte in range(8):
                 data[at + byte] = values[entry] >> 56 - 8 * byte & 0xFF
             at += 8

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import bytes_and_offsets, lists_of
+from beam_pipeline.transforms.core.arrays import bytes_and_offsets, lists_of
+from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.sequencefile.varint import (
     WRONG_SIZE,
@@ -17,7 +18,6 @@ from beam_pipeline.transforms.sequencefile.varint import (
     with_lengths,
     without_lengths,
 )
-from beam_pipeline.transforms.spans import Spans
 
 _IO = "org.apache.hadoop.io."
 TEXT, BYTES, NULL = _IO + "Text", _IO + "BytesWritable", _IO + "NullWritable"

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import (
+from beam_pipeline.transforms.core.arrays import (
     Array,
     distinct,
     encode,
@@ -16,7 +16,7 @@ from beam_pipeline.transforms.arrays import (
     mask_of,
     run_heads,
 )
-from beam_pipeline.transforms.records.model import DRAW
+from beam_pipeline.transforms.records.model import ROW_HASH
 from beam_pipeline.transforms.suggestions.phrases import may_be_titles
 from beam_pipeline.transforms.suggestions.unwrapping import unwrapped
 from beam_pipeline.transforms.tagging.folding import keys_of
@@ -55,12 +55,12 @@ class Candidate:
 
 
 def candidates_in(seen: pa.Table, keywords: pa.Array) -> list[Candidate]:
-    """`seen` has the sightings that have a phrase, in the order of their draws. The commonest comes first."""
+    """`seen` has the sightings that have a phrase, in the order of their row hashes. The commonest comes first."""
     ids, spellings = encode(seen["phrase"])
     spelling_of, spellings = encode(unwrapped(spellings))
     key_of_spelling, keys = encode(keys_of(spellings))
     # A title may stand in a folder's name and in the file's, in two wrappings.
-    record_ids = np.cumsum(np.diff(seen[DRAW].to_numpy(), prepend=-1) != 0) - 1
+    record_ids = np.cumsum(np.diff(seen[ROW_HASH].to_numpy(), prepend=-1) != 0) - 1
     once = np.sort(np.unique(record_ids << 32 | key_of_spelling[spelling_of[ids]], return_index=True)[1])
     seen, record_ids, spelling_ids = seen.take(once), record_ids[once], spelling_of[ids[once]]
     key_ids = key_of_spelling[spelling_ids]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import encode, encode_pairs, first_few
+from beam_pipeline.transforms.core.arrays import encode, encode_pairs, first_few
 from beam_pipeline.transforms.keywords.fields import KIND_OF_SHOW
 from beam_pipeline.transforms.suggestions.candidates import Candidate
 from beam_pipeline.transforms.suggestions.phrases import names_in

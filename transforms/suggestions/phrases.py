@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms import limits
-from beam_pipeline.transforms.arrays import Array, encode, mask_of, offsets_of, ranges
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.arrays import Array, encode, mask_of, offsets_of, ranges
 from beam_pipeline.transforms.tagging.selection import KNOWN_EXTENSIONS
 
 _MOST_SLASHES = 12  # in one pair of brackets

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import flat, mask_of
+from beam_pipeline.transforms.core.arrays import flat, mask_of
 from beam_pipeline.transforms.keywords.table import KeywordTable
-from beam_pipeline.transforms.records.model import DRAW
+from beam_pipeline.transforms.records.model import ROW_HASH
 from beam_pipeline.transforms.suggestions.candidates import MIN_USERS, Candidate, Sighting, candidates_in
 from beam_pipeline.transforms.suggestions.guessing import (
     NAMES_REMEMBERED,
@@ -57,15 +57,15 @@ def rank(seen: pa.Table, table: KeywordTable) -> pa.Table:
 
 
 def _suggestions(seen: pa.Table, table: KeywordTable) -> Iterator[dict[str, object]]:
-    by_draw = np.argsort(seen[DRAW].to_numpy(), stable=True)
-    has_phrase = mask_of(flat(seen["phrase"]).is_valid()).take(by_draw)
-    candidates = candidates_in(seen.take(by_draw[has_phrase]), table.column("keyword")) if has_phrase.any() else []
+    by_row_hash = np.argsort(seen[ROW_HASH].to_numpy(), stable=True)
+    has_phrase = mask_of(flat(seen["phrase"]).is_valid()).take(by_row_hash)
+    candidates = candidates_in(seen.take(by_row_hash[has_phrase]), table.column("keyword")) if has_phrase.any() else []
     names = iter(
         names_in(pa.array([one.text for some in candidates for one in some.sightings], pa.string())).to_pylist()
     )
     paths = {one.key: list(islice(names, len(one.sightings))) for one in candidates}
     by_key = {one.key: one for one in candidates if not _is_collection(one, paths[one.key])}
-    guesser = CategoryGuesser(seen.take(by_draw[~has_phrase]), pc.unique(table.column("category")).to_pylist())
+    guesser = CategoryGuesser(seen.take(by_row_hash[~has_phrase]), pc.unique(table.column("category")).to_pylist())
 
     shows: dict[int, Guess] = {}
     aliases: dict[int, Guess] = {}

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms import limits, storage
-from beam_pipeline.transforms.arrays import Array, bytes_and_offsets, flat, mask_of, nested
-from beam_pipeline.transforms.batches.origin import Origin
-from beam_pipeline.transforms.records.model import DRAW
+from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, flat, mask_of, nested
+from beam_pipeline.transforms.core.batches import Origin
+from beam_pipeline.transforms.records.model import ROW_HASH
 from beam_pipeline.transforms.suggestions.phrases import phrases_in
 from beam_pipeline.transforms.tagging.folding import keys_of
 from beam_pipeline.transforms.tagging.selection import LEFT_OUT
@@ -20,7 +21,7 @@ from beam_pipeline.transforms.tagging.selection import LEFT_OUT
 _WHOLE_INPUT_BYTES = 32 * limits.MIB
 _SAMPLE_BYTES = (12 * limits.MIB, 64 * limits.MIB)
 _BYTES_HELD = 10 * limits.MIB  # names that come again within so much are cut into phrases only once
-_SAMPLED_COLUMNS = ("text", "matches", "user", DRAW)
+_SAMPLED_COLUMNS = ("text", "matches", "user", ROW_HASH)
 _MOST_BYTES_SHUFFLED = limits.MIB
 _LONGEST_NAME_BYTES = 2048
 _EXAMPLE_CHARACTERS = 200
@@ -36,16 +37,16 @@ def sampling_step(input_bytes: int) -> int:
     return math.ceil(input_bytes / min(max(input_bytes / 100, _SAMPLE_BYTES[0]), _SAMPLE_BYTES[1]))
 
 
-def _is_drawn(draws: pa.Array, step: int) -> Array:
-    is_drawn: Array = draws.to_numpy() <= (2**63 - 1) // step
-    return is_drawn
+def _is_sampled(row_hashes: pa.Array, step: int) -> Array:
+    is_sampled: Array = row_hashes.to_numpy() <= (2**63 - 1) // step
+    return is_sampled
 
 
 @dataclass
 class Sightings:
     """The sample has one record in `step`. Each gives a row for every phrase that no keyword accounts for.
 
-    The columns are `phrase`, its `level` in the path, and the record's draw, `text` and any `user`. A record that is
+    The columns are `phrase`, its `level` in the path, and the record's row hash, `text` and any `user`. A record that is
     plainly of a known show also has that show's `title` and `category`, and gives one more row, with no phrase.
     """
 
@@ -73,7 +74,7 @@ class Sightings:
     def _thinned(self, step: int) -> "Sightings":
         if step == self.step:
             return self
-        parts = [Sightings.of(table.filter(_is_drawn(table[DRAW], step)), step) for table in self._tables()]
+        parts = [Sightings.of(table.filter(_is_sampled(table[ROW_HASH], step)), step) for table in self._tables()]
         return Sightings(step, sum(part.rows for part in parts), [part.packed[0] for part in parts])
 
     def _tables(self) -> Iterator[pa.Table]:
@@ -106,7 +107,7 @@ class Sampler:
 
     def add(self, batch: pa.RecordBatch) -> None:
         self._sightings.step = max(self._sightings.step, sampling_step(Origin.of(batch).all_input_bytes))
-        rows = np.flatnonzero(_is_drawn(batch[DRAW], self._sightings.step))
+        rows = np.flatnonzero(_is_sampled(batch[ROW_HASH], self._sightings.step))
         offsets = bytes_and_offsets(batch["text"])[1]
         rows = rows[offsets[rows + 1] - offsets[rows] <= _LONGEST_NAME_BYTES]
         if LEFT_OUT in batch.schema.names:
@@ -152,7 +153,9 @@ def _sightings_in(sample: pa.RecordBatch) -> pa.Table:
         "text": pc.utf8_slice_codeunits(sample["text"].take(rows), 0, _EXAMPLE_CHARACTERS),
         **{name: nested(first_matches, [name]) for name in ("title", "category")},
     }
-    return pa.table(columns | {name: sample[name].take(rows) for name in (DRAW, "user") if name in sample.schema.names})
+    return pa.table(
+        columns | {name: sample[name].take(rows) for name in (ROW_HASH, "user") if name in sample.schema.names}
+    )
 
 
 def _coverage(rows: Array, phrases: pa.Array, matches: pa.Array) -> Array:

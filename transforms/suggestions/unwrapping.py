@@ -9,7 +9,7 @@ from collections import defaultdict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import mask_of
+from beam_pipeline.transforms.core.arrays import mask_of
 from beam_pipeline.transforms.tagging.pinyin import initials_of
 
 _MAY_BE_WRAPPED = r"^[A-Za-z][ -]?\p{Han}|^[A-Z]{2}\p{Han}|^[A-Z][ -][A-Z]|\p{Han}[!?！？]?\d+年?$"

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from bitarray import bitarray
 
-from beam_pipeline.transforms.arrays import Array
-from beam_pipeline.transforms.compiling import inlined_step, kernel, pointers, unsigned, whole
+from beam_pipeline.transforms.compiling import as_int64, as_uint64, inlined_step, kernel, pointers
+from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.tagging.folding import LOOK_AHEAD, Folded
 from beam_pipeline.transforms.tagging.openings import Openings, add_opening
 
@@ -55,19 +55,19 @@ def _power_of_two(least: int) -> int:
 
 @inlined_step
 def extended(hashed: Any, letter: int) -> Any:
-    mixed = (hashed ^ unsigned(letter)) * _MULTIPLIER
-    return mixed ^ (mixed >> unsigned(29))
+    mixed = (hashed ^ as_uint64(letter)) * _MULTIPLIER
+    return mixed ^ (mixed >> as_uint64(29))
 
 
 @inlined_step
 def _word(hashed: Any, filters: Filters) -> Any:
-    return hashed >> unsigned(36) & unsigned(filters.last_word)
+    return hashed >> as_uint64(36) & as_uint64(filters.last_word)
 
 
 @inlined_step
 def _bits(hashed: Any, role: int) -> Any:
-    choices = whole(hashed >> unsigned(role))
-    return unsigned(1 << (choices & 63) | 1 << (choices >> 6 & 63) | 1 << (choices >> 12 & 63))
+    choices = as_int64(hashed >> as_uint64(role))
+    return as_uint64(1 << (choices & 63) | 1 << (choices >> 6 & 63) | 1 << (choices >> 12 & 63))
 
 
 @inlined_step
@@ -83,7 +83,7 @@ def _add(keywords: Folded, filters: Filters, hashes: Array) -> None:
         add_opening(letters, start, end - start, filters.openings)
         hashed = EMPTY_HASH
         for index in range(start, end):
-            hashed = extended(hashed, whole(letters[index]))
+            hashed = extended(hashed, as_int64(letters[index]))
             if (index + 1 - start) % PREFIX_STEP == 0:
                 filters.prefixes[_word(hashed, filters)] |= _bits(hashed, PREFIX)
         filters.prefixes[_word(hashed, filters)] |= _bits(hashed, WHOLE_KEYWORD)

@@ -13,7 +13,7 @@ import numpy as np
 import opencc
 import regex
 
-from beam_pipeline.transforms.arrays import Array
+from beam_pipeline.transforms.core.arrays import Array
 
 # The kinds below SEPARATOR need more than a look-up. Those above it are the scripts of letters and digits.
 UNSEEN, ESCAPE, INVISIBLE, MARK, JAMO, SEVERAL, SEPARATOR, LATIN, DIGIT, HAN, KANA, HANGUL, OTHER = range(13)

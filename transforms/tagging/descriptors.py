@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import Array, offsets_of
-from beam_pipeline.transforms.compiling import inlined_step, step, whole
+from beam_pipeline.transforms.compiling import as_int64, inlined_step, step
+from beam_pipeline.transforms.core.arrays import Array, offsets_of
 from beam_pipeline.transforms.tagging.characters import DIGIT, EDGE, HAN, KIND, SLASH
 from beam_pipeline.transforms.tagging.folding import Folded, Text
 
@@ -84,11 +84,11 @@ def past_descriptor(text: Text, at: int, section: int, descriptors: Descriptors)
     """
     if text.gaps[at] & SLASH:
         return at
-    furthest, nearest = at, whole(text.letters[at - 1 if section == BEFORE else at])
+    furthest, nearest = at, as_int64(text.letters[at - 1 if section == BEFORE else at])
     for as_number in range(2 if _is_numeral(nearest) else 1):
         slot = _slot(section, _NUMBER if as_number else nearest)
         for word in range(descriptors.slot_starts[slot], descriptors.slot_starts[slot + 1]):
-            edge = _past_word(text, at, -1 if section == BEFORE else 1, whole(word), descriptors)
+            edge = _past_word(text, at, -1 if section == BEFORE else 1, as_int64(word), descriptors)
             if abs(edge - at) > abs(furthest - at):
                 furthest = edge
     return furthest
@@ -98,12 +98,12 @@ def past_descriptor(text: Text, at: int, section: int, descriptors: Descriptors)
 def _past_word(text: Text, at: int, direction: int, word: int, descriptors: Descriptors) -> int:
     edge, behind = at, min(direction, 0)  # the next letter is at `edge + behind`
     for index in range(descriptors.offsets[word], descriptors.offsets[word + 1]):
-        wanted, letter = descriptors.letters[index], whole(text.letters[edge + behind])
+        wanted, letter = descriptors.letters[index], as_int64(text.letters[edge + behind])
         if text.gaps[edge] & SLASH or not (_is_numeral(letter) if wanted == _NUMBER else letter == wanted):
             return at
         edge += direction
         for _ in range(_LONGEST_NUMBER - 1 if wanted == _NUMBER else 0):
-            if text.gaps[edge] & EDGE or not _is_numeral(whole(text.letters[edge + behind])):
+            if text.gaps[edge] & EDGE or not _is_numeral(as_int64(text.letters[edge + behind])):
                 break
             edge += direction
     return at if is_inside_run(text, edge) else edge

@@ -8,8 +8,8 @@ import string
 
 import numpy as np
 
-from beam_pipeline.transforms.arrays import Array
-from beam_pipeline.transforms.compiling import inlined_step, step, whole
+from beam_pipeline.transforms.compiling import as_int64, inlined_step, step
+from beam_pipeline.transforms.core.arrays import Array
 
 NOTHING = (0, 0)
 _PERCENT, _BACKSLASH, _AMPERSAND, _HASH, _SEMICOLON, _QUOTE, _U, _X = b'%\\&#;"ux'
@@ -49,7 +49,7 @@ def unescaped_at(data: Array, at: int, end: int) -> tuple[int, int]:
 @inlined_step
 def _byte_at(data: Array, at: int, end: int) -> int:
     """Of two hexadecimal digits. It is negative if they are not that."""
-    return whole(_HEX[data[at]] << 4 | _HEX[data[at + 1]]) if at + 2 <= end else -1
+    return as_int64(_HEX[data[at]] << 4 | _HEX[data[at + 1]]) if at + 2 <= end else -1
 
 
 @inlined_step

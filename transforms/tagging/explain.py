@@ -11,7 +11,7 @@ from beam_pipeline.transforms.records.model import text_array
 from beam_pipeline.transforms.tagging import rule
 from beam_pipeline.transforms.tagging.characters import EDGE
 from beam_pipeline.transforms.tagging.folding import Folded, spelt
-from beam_pipeline.transforms.tagging.lexicon import Lexicon
+from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Matcher
 from beam_pipeline.transforms.tagging.tagger import Match
 
@@ -81,7 +81,7 @@ _REFUSALS = {
 
 
 def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str) -> Explanation:
-    matcher = Matcher(lexicon := Lexicon(table), analyzer, match)
+    matcher = Matcher(lexicon := KeywordIndex(table), analyzer, match)
     folded = Folded.of(text_array([text]))
     edges = [*np.flatnonzero(folded.gaps & EDGE), len(folded.letters)]
     words = [spelt(folded.letters[start:end]) for start, end in pairwise(edges)]

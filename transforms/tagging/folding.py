@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import Array, bytes_and_offsets
 from beam_pipeline.transforms.compiling import (
     Helper,
+    as_int64,
     ask,
     inlined_step,
     kernel,
     pointers,
     step,
     utf8_at,
-    whole,
 )
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets
 from beam_pipeline.transforms.tagging.characters import (
     CHARACTERS,
     EDGE,
@@ -119,7 +119,7 @@ def _fold_regular(
     span = place << 32 | place + 1
     while at < end:
         point, size = utf8_at(data, at)
-        symbol = whole(symbols[point])
+        symbol = as_int64(symbols[point])
         if symbol & KIND < SEPARATOR:
             break
         count, gap = _put(symbol, text, count, gap, span)
@@ -131,7 +131,7 @@ def _fold_regular(
 def _symbol_of(point: int, characters: Characters, helper: int) -> int:
     if characters.symbols[point] == UNSEEN:
         ask(helper, LEARN_CHARACTER, point, 0)
-    return whole(characters.symbols[point])
+    return as_int64(characters.symbols[point])
 
 
 @inlined_step
@@ -139,7 +139,7 @@ def _put(symbol: int, text: Text, count: int, gap: int, span: int) -> tuple[int,
     """A separator is written too, and the next letter overwrites it. That is quicker than a branch."""
     gap |= symbol >> FLAGS_SHIFT
     text.letters[count], text.gaps[count], text.spans[count] = symbol, gap, span
-    is_letter = whole(symbol & KIND > SEPARATOR)
+    is_letter = as_int64(symbol & KIND > SEPARATOR)
     return count + is_letter, gap & is_letter - 1
 
 
@@ -152,10 +152,10 @@ def _put_irregular(
     if kind == SEVERAL:
         index = point * EXPANSION_ROOM
         while characters.expansions[index]:
-            count, gap = _put(whole(characters.expansions[index]), text, count, gap, start << 32 | end)
+            count, gap = _put(as_int64(characters.expansions[index]), text, count, gap, start << 32 | end)
             index += 1
     elif kind in (MARK, JAMO):
-        composed = 0 if gap & EDGE else _composed(whole(text.letters[count - 1]) >> 8, symbol >> 8)
+        composed = 0 if gap & EDGE else _composed(as_int64(text.letters[count - 1]) >> 8, symbol >> 8)
         if kind == JAMO and not composed:
             return _put(symbol & ~KIND | HANGUL, text, count, gap, start << 32 | end)
         if composed:
@@ -170,7 +170,7 @@ def _put_irregular(
 def _composed(first: int, second: int) -> int:
     """The symbol of a kana with its voicing mark, or of a Hangul syllable, which macOS stores apart. Otherwise 0."""
     if 0 <= first - _FIRST_KANA < len(_VOICED) and 0 <= second - _VOICING_MARK < 2:
-        voiced = whole(_VOICED[first - _FIRST_KANA, second - _VOICING_MARK])
+        voiced = as_int64(_VOICED[first - _FIRST_KANA, second - _VOICING_MARK])
         return voiced << 8 | KANA if voiced else 0
     initial, vowel, syllable = first - _FIRST_INITIAL, second - _FIRST_VOWEL, first - _FIRST_SYLLABLE
     if 0 <= initial < _INITIALS and 0 <= vowel < _VOWELS:
@@ -184,7 +184,7 @@ def _composed(first: int, second: int) -> int:
 def _fold_all(data: Array, offsets: Array, characters: Characters, text: Text, helper: int, folded: "Folded") -> None:
     (data, characters, text), done = pointers((data, characters, text)), 0
     for row in range(len(offsets) - 1):
-        for index in range(fold(data, whole(offsets[row]), whole(offsets[row + 1]), characters, text, 0, helper)):
+        for index in range(fold(data, as_int64(offsets[row]), as_int64(offsets[row + 1]), characters, text, 0, helper)):
             folded.letters[done], folded.gaps[done] = text.letters[index], text.gaps[index]
             done += 1
         folded.offsets[row + 1] = done

@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms.analysis.protocol import Analyzer, add_words, cuts_in
-from beam_pipeline.transforms.arrays import Array, distinct, lists_of
 from beam_pipeline.transforms.compiling import Helper
+from beam_pipeline.transforms.core.arrays import Array, distinct, lists_of
+from beam_pipeline.transforms.core.spans import taken
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.table import RULES, KeywordTable
-from beam_pipeline.transforms.spans import taken
 from beam_pipeline.transforms.tagging.characters import ASKED, CHARACTERS, CUT, learn
 from beam_pipeline.transforms.tagging.descriptors import load_descriptors
 from beam_pipeline.transforms.tagging.folding import IS_INITIAL, LEARN_CHARACTER, Text, kernel_input, spelt
-from beam_pipeline.transforms.tagging.lexicon import Lexicon
+from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.pinyin import initials_of
 from beam_pipeline.transforms.tagging.rule import TOKENS, Settings
 from beam_pipeline.transforms.tagging.scan import END, ENTRY, ROW, START, VERDICT, Scratch, Tables, search
@@ -42,7 +42,7 @@ def check_match_mode(match: str) -> str:
 
 def load_kernels() -> None:
     """For a process that is about to fork its workers, which then share the machine code."""
-    Matcher(Lexicon(KeywordTable.of([])), None).find(pa.array([""]))
+    Matcher(KeywordIndex(KeywordTable.of([])), None).find(pa.array([""]))
 
 
 class _Answers:
@@ -68,7 +68,7 @@ class _Answers:
 class Matcher:
     """Without an analyzer it takes texts to be tokens joined by TOKEN_JOINER, and matches runs of whole tokens."""
 
-    def __init__(self, lexicon: Lexicon, analyzer: Analyzer | None, match: str = "names") -> None:
+    def __init__(self, lexicon: KeywordIndex, analyzer: Analyzer | None, match: str = "names") -> None:
         self.lexicon = lexicon
         self._mode = TOKENS if analyzer is None else RULES.index(check_match_mode(match))
         self._answers = _Answers(analyzer)

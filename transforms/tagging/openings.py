@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_pipeline.transforms.arrays import Array
-from beam_pipeline.transforms.compiling import inlined_step, step, unsigned, whole, word_at
+from beam_pipeline.transforms.compiling import as_int64, as_uint64, inlined_step, step, word_at
+from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.tagging.characters import CLOSER, SLASH, TITLE_OPENER, TOKEN_BREAK
 from beam_pipeline.transforms.tagging.descriptors import is_inside_run
 from beam_pipeline.transforms.tagging.folding import Text
@@ -48,34 +48,34 @@ def _has_bit(word: Any, bit: Any) -> Any:
 
 @inlined_step
 def _head_hashes(letters: Array, at: int) -> tuple[Any, ...]:
-    one = unsigned(letters[at]) * _MULTIPLIER
-    two = unsigned(word_at(letters, at)) * _MULTIPLIER
-    three = (two ^ unsigned(letters[at + 2])) * _MULTIPLIER
-    four = (two ^ unsigned(word_at(letters, at + 2))) * _MULTIPLIER
-    six = (four ^ unsigned(word_at(letters, at + 4))) * _MULTIPLIER
-    eight = (six ^ unsigned(word_at(letters, at + 6))) * _MULTIPLIER
+    one = as_uint64(letters[at]) * _MULTIPLIER
+    two = as_uint64(word_at(letters, at)) * _MULTIPLIER
+    three = (two ^ as_uint64(letters[at + 2])) * _MULTIPLIER
+    four = (two ^ as_uint64(word_at(letters, at + 2))) * _MULTIPLIER
+    six = (four ^ as_uint64(word_at(letters, at + 4))) * _MULTIPLIER
+    eight = (six ^ as_uint64(word_at(letters, at + 6))) * _MULTIPLIER
     return one, two, three, four, six, eight
 
 
 @inlined_step
 def _head_word(hashed: Any, openings: Openings) -> Any:
-    return unsigned(hashed << unsigned(12)) >> unsigned(openings.head_shift & 63)
+    return as_uint64(hashed << as_uint64(12)) >> as_uint64(openings.head_shift & 63)
 
 
 @inlined_step
 def _has_head(word: Any, hashed: Any) -> Any:
-    return word >> (hashed >> unsigned(58)) & word >> (hashed >> unsigned(52) & unsigned(63))
+    return word >> (hashed >> as_uint64(58)) & word >> (hashed >> as_uint64(52) & as_uint64(63))
 
 
 @step
 def add_opening(letters: Array, at: int, length: int, openings: Openings) -> None:
     if length == 1:
-        openings.singles[0] |= 1 << whole(_single_bit(letters, at))
-    bit = whole(_pair_bit(letters, at, openings)) if length > 1 else _ALWAYS
+        openings.singles[0] |= 1 << as_int64(_single_bit(letters, at))
+    bit = as_int64(_pair_bit(letters, at, openings)) if length > 1 else _ALWAYS
     openings.pairs[bit >> 5] |= 1 << (bit & 31)
     hashes = _head_hashes(letters, at)
     head = hashes[length - 1 if length <= 4 else min(length // 2 + 1, 5)]
-    bits = unsigned(1) << (head >> unsigned(58)) | unsigned(1) << (head >> unsigned(52) & unsigned(63))
+    bits = as_uint64(1) << (head >> as_uint64(58)) | as_uint64(1) << (head >> as_uint64(52) & as_uint64(63))
     openings.heads[_head_word(hashes[0 if length < 4 else 3], openings)] |= bits
 
 
@@ -94,12 +94,12 @@ def find_openings(text: Text, start: int, end: int, openings: Openings, found: A
     paired = 0
     for at in range(start, end):
         bit, found[paired] = found[at - start], at
-        paired += whole(_has_bit(openings.pairs[bit >> _half(5)], bit))
+        paired += as_int64(_has_bit(openings.pairs[bit >> _half(5)], bit))
     count = 0
     for index in range(paired):
-        at = found[count] = whole(found[index])
+        at = found[count] = as_int64(found[index])
         one, two, three, four, six, eight = _head_hashes(text.letters, at)
         short, long = openings.heads[_head_word(one, openings)], openings.heads[_head_word(four, openings)]
         may_be_short = _has_head(short, one) | _has_head(short, two) | _has_head(short, three)
-        count += whole(may_be_short | _has_head(long, four) | _has_head(long, six) | _has_head(long, eight)) & 1
+        count += as_int64(may_be_short | _has_head(long, four) | _has_head(long, six) | _has_head(long, eight)) & 1
     return count

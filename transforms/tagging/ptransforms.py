@@ -11,8 +11,8 @@ from apache_beam.typehints.row_type import RowTypeConstraint
 from apache_beam.typehints.schemas import named_fields_from_element_type
 
 from beam_pipeline.transforms.analysis.registry import build_analyzer, resolve_analyzer
-from beam_pipeline.transforms.arrays import lists_of, value_counts
-from beam_pipeline.transforms.batches.ptransforms import count, type_in_kind
+from beam_pipeline.transforms.core.arrays import lists_of, value_counts
+from beam_pipeline.transforms.core.ptransforms import count, type_in_kind
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.ptransforms import (
     Keywords,
@@ -25,7 +25,7 @@ from beam_pipeline.transforms.keywords.ptransforms import (
 from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.records.model import TAG_COLUMNS, Record, column_of, fields_of, record_fields, text_array
 from beam_pipeline.transforms.tagging.characters import TOKEN_JOINER
-from beam_pipeline.transforms.tagging.lexicon import Lexicon
+from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Matcher, check_match_mode
 from beam_pipeline.transforms.tagging.tagger import (
     Match,
@@ -94,7 +94,7 @@ def lexicon_of(keywords: Any, pipeline: beam.Pipeline) -> beam.PCollection:
     """The lexicon is built once for a collection of keywords, however many transforms use it."""
     table = as_table(keywords, pipeline)
     if not hasattr(table, "lexicon"):
-        table.lexicon = table | "Build lexicon" >> beam.Map(lambda table: Lexicon(table))
+        table.lexicon = table | "Build lexicon" >> beam.Map(lambda table: KeywordIndex(table))
     return table.lexicon
 
 
@@ -132,7 +132,7 @@ class _TagRecordsFn(KeywordsFn):
     def build(self, table: Any) -> Matcher:
         """Side inputs do not reach setup(), so the keywords join here. A later table needs an analyzer of its own."""
         analyzer = self._unused.pop() if self._unused else self._new_analyzer()
-        return Matcher(table if isinstance(table, Lexicon) else Lexicon(table), analyzer, self._match)
+        return Matcher(table if isinstance(table, KeywordIndex) else KeywordIndex(table), analyzer, self._match)
 
     def on_batch(self, batch: pa.RecordBatch, side_input: Any) -> Iterator[pa.RecordBatch]:
         return self._tag_batch(batch, text_array(column_of(batch, self._text_field)), side_input)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from beam_pipeline.transforms.keywords.table import Keyword, Row, is_complete
 from beam_pipeline.transforms.records.model import text_array
 from beam_pipeline.transforms.tagging.folding import Folded
-from beam_pipeline.transforms.tagging.lexicon import NUMBER, SMALL_NUMBER, TINY, TWO_HAN, shapes_of
+from beam_pipeline.transforms.tagging.index import NUMBER, SMALL_NUMBER, TINY, TWO_HAN, shapes_of
 
 # Counts in jieba's dictionary, out of 60 million. Titles that it knows mostly have under 100.
 _EVERYDAY_FREQUENCY = 300

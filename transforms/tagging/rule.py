@@ -5,8 +5,8 @@ Each step gives a verdict: PASSES, or the bit of its reason. `explain` prints th
 
 from typing import NamedTuple
 
-from beam_pipeline.transforms.arrays import Array
-from beam_pipeline.transforms.compiling import ask, inlined_step, step, whole
+from beam_pipeline.transforms.compiling import as_int64, ask, inlined_step, step
+from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.keywords.table import RULES
 from beam_pipeline.transforms.tagging.characters import (
     ASKED,
@@ -41,7 +41,7 @@ from beam_pipeline.transforms.tagging.descriptors import (
     past_descriptor,
 )
 from beam_pipeline.transforms.tagging.folding import IS_INITIAL, Text
-from beam_pipeline.transforms.tagging.lexicon import NUMBER, SMALL_NUMBER, TINY, TWO_HAN, Spellings
+from beam_pipeline.transforms.tagging.index import NUMBER, SMALL_NUMBER, TINY, TWO_HAN, Spellings
 from beam_pipeline.transforms.tagging.word_edges import is_between_chinese, mark_cuts_around
 
 PASSES = 0
@@ -103,7 +103,7 @@ def judge(
 
 @inlined_step
 def _script(text: Text, at: int) -> int:
-    return whole(text.letters[at] & KIND)
+    return as_int64(text.letters[at] & KIND)
 
 
 @step
@@ -111,7 +111,7 @@ def _digits_at(text: Text, at: int) -> tuple[int, int]:
     """How many digits stand here, up to five, and their value."""
     count = value = 0
     while count < 5 and _script(text, at + count) == DIGIT and not (count and text.gaps[at + count] & EDGE):
-        count, value = count + 1, value * 10 + (whole(text.letters[at + count]) >> 8 & 15)
+        count, value = count + 1, value * 10 + (as_int64(text.letters[at + count]) >> 8 & 15)
     return count, value
 
 
@@ -282,4 +282,6 @@ def _is_whole_title(text: Text, start: int, end: int, descriptors: Descriptors, 
 def _is_index_letter(text: Text, at: int, helper: int) -> bool:
     """Sharing sites file 大侦探 as D大侦探, by its pinyin."""
     is_lone = _script(text, at) == LATIN and _script(text, at + 1) == HAN and bool(text.gaps[at] & EDGE)
-    return is_lone and bool(ask(helper, IS_INITIAL, whole(text.letters[at]) >> 8, whole(text.letters[at + 1]) >> 8))
+    return is_lone and bool(
+        ask(helper, IS_INITIAL, as_int64(text.letters[at]) >> 8, as_int64(text.letters[at + 1]) >> 8)
+    )

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_pipeline.transforms.arrays import Array
-from beam_pipeline.transforms.compiling import inlined_step, kernel, pointers, prefetch, step, unsigned, whole
+from beam_pipeline.transforms.compiling import as_int64, as_uint64, inlined_step, kernel, pointers, prefetch, step
+from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.tagging.bloom import (
     EMPTY_HASH,
     PREFIX,
@@ -18,7 +18,7 @@ from beam_pipeline.transforms.tagging.bloom import (
 from beam_pipeline.transforms.tagging.characters import VARIANT, Characters
 from beam_pipeline.transforms.tagging.descriptors import Descriptors
 from beam_pipeline.transforms.tagging.folding import BLOCK, PADDING, Text, fold, most_positions
-from beam_pipeline.transforms.tagging.lexicon import Spellings
+from beam_pipeline.transforms.tagging.index import Spellings
 from beam_pipeline.transforms.tagging.openings import find_openings
 from beam_pipeline.transforms.tagging.rule import OVERLAPPED, PASSES, Settings, judge
 
@@ -68,7 +68,7 @@ def search(
         nth = taken_until = 0
         for block in range(0, ends[texts - 1], BLOCK):
             for index in range(_openings(text, block, ends[texts - 1], tables.filters, settings, scratch.openings)):
-                start = whole(scratch.openings[index])
+                start = as_int64(scratch.openings[index])
                 while start >= ends[nth] + PADDING:
                     nth += 1
                 # Step 5: leftmost, then longest.
@@ -98,7 +98,7 @@ def _judge_each(
         verdict = judge(text, start, end, spelling, spellings, tables.descriptors, settings)
         verdict |= OVERLAPPED if is_overlapped else PASSES
         span = text.spans[start] >> 32, text.spans[end - 1] & 0xFFFFFFFF
-        finding = (row, whole(spellings.entries[spelling]), span[0], span[1], verdict)
+        finding = (row, as_int64(spellings.entries[spelling]), span[0], span[1], verdict)
         if verdict != PASSES:
             _note(findings, count, finding)
             count += settings.explaining
@@ -119,7 +119,7 @@ def _fold_some(
     """Folds one text, and those after it that fit in the same block. Gives their number."""
     texts = filled = 0
     while row < rows and (not texts or filled + most_positions(offsets[row + 1] - offsets[row]) <= BLOCK):
-        ends[texts] = fold(data, whole(offsets[row]), whole(offsets[row + 1]), characters, text, filled, helper)
+        ends[texts] = fold(data, as_int64(offsets[row]), as_int64(offsets[row + 1]), characters, text, filled, helper)
         filled, texts, row = ends[texts] + PADDING, texts + 1, row + 1
     return texts
 
@@ -140,7 +140,7 @@ def _hash_prefixes(text: Text, start: int, most: int, filters: Filters, prefixes
     """Notes the hash of each run of letters from here that may start a keyword, and gives how many there are."""
     hashed, count = EMPTY_HASH, 0
     while count < most:
-        hashed, count = extended(hashed, whole(text.letters[start + count])), count + 1
+        hashed, count = extended(hashed, as_int64(text.letters[start + count])), count + 1
         if count % PREFIX_STEP == 0 and not may_be(PREFIX, hashed, filters):
             return count - 1
         prefixes[count] = hashed
@@ -152,8 +152,8 @@ def _spellings_near(hashed: Any, last_slot: int, filters: Filters, spellings: Sp
     """A few spellings, among which are all that have this hash."""
     if not may_be(WHOLE_KEYWORD, hashed, filters):
         return range(0)
-    slot = whole(hashed & unsigned(last_slot))
-    return range(whole(spellings.slot_starts[slot]), whole(spellings.slot_starts[slot + 1]))
+    slot = as_int64(hashed & as_uint64(last_slot))
+    return range(as_int64(spellings.slot_starts[slot]), as_int64(spellings.slot_starts[slot + 1]))
 
 
 @inlined_step
@@ -181,7 +181,7 @@ def _is_spelt(text: Text, start: int, end: int, spelling: int, spellings: Spelli
 @step
 def _distance(text: Text, start: int, spelling: int, spellings: Spellings) -> int:
     """Each category has one winner on a span: the keyword that is written most like the text."""
-    distance, first = whole(spellings.is_further[spelling]), spellings.offsets[spelling]
+    distance, first = as_int64(spellings.is_further[spelling]), spellings.offsets[spelling]
     for index in range(spellings.offsets[spelling + 1] - first):
         distance += (text.gaps[start + index] ^ spellings.gaps[first + index]) & VARIANT
     return distance

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import mask_of
+from beam_pipeline.transforms.core.arrays import mask_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.times import TimeParser
 

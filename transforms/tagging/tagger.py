@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.analysis.protocol import Analyzer
 from beam_pipeline.transforms.analysis.registry import build_analyzer
-from beam_pipeline.transforms.arrays import Array, mask_of
+from beam_pipeline.transforms.core.arrays import Array, mask_of
+from beam_pipeline.transforms.core.spans import taken
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.source import read_table
 from beam_pipeline.transforms.keywords.table import Keyword
-from beam_pipeline.transforms.records.model import DRAW, ENTRIES, TAG_COLUMNS, text_array
-from beam_pipeline.transforms.spans import taken
-from beam_pipeline.transforms.tagging.lexicon import Lexicon
+from beam_pipeline.transforms.records.model import ENTRIES, ROW_HASH, TAG_COLUMNS, text_array
+from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Matcher
 from beam_pipeline.transforms.tagging.selection import LEFT_OUT
 
@@ -53,7 +53,7 @@ def tag_batch(matcher: Matcher, batch: pa.RecordBatch, texts: pa.Array) -> pa.Re
     batch = batch.drop_columns([name for name in TAG_COLUMNS if name in batch.schema.names])
     for name, column in matcher.columns(hits, len(batch)).items():
         batch = batch.append_column(name, column)
-    if DRAW in batch.schema.names:
+    if ROW_HASH in batch.schema.names:
         batch = batch.append_column(ENTRIES, pa.ListArray.from_arrays(batch["matches"].offsets, hits.entries))
     return batch
 
@@ -102,12 +102,12 @@ class Tagger:
         match: str = "names",
         analyzer: str | Analyzer = "jieba",
     ) -> None:
-        self.__setstate__((Lexicon(read_table(keywords)), analyzer, match))
+        self.__setstate__((KeywordIndex(read_table(keywords)), analyzer, match))
 
-    def __getstate__(self) -> tuple[Lexicon, str | Analyzer, str]:
+    def __getstate__(self) -> tuple[KeywordIndex, str | Analyzer, str]:
         return self._settings
 
-    def __setstate__(self, settings: tuple[Lexicon, str | Analyzer, str]) -> None:
+    def __setstate__(self, settings: tuple[KeywordIndex, str | Analyzer, str]) -> None:
         """The built-in analyzers cannot be pickled, so each copy builds its own from the name."""
         lexicon, analyzer, match = self._settings = settings
         self._matcher = Matcher(lexicon, build_analyzer(analyzer) if isinstance(analyzer, str) else analyzer, match)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from beam_pipeline.transforms.arrays import Array
-from beam_pipeline.transforms.compiling import ask, inlined_step, step, unsigned, whole
+from beam_pipeline.transforms.compiling import as_int64, as_uint64, ask, inlined_step, step
+from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.tagging.bloom import EMPTY_HASH, extended
 from beam_pipeline.transforms.tagging.characters import ASKED, CUT, EDGE, HAN, KIND
 from beam_pipeline.transforms.tagging.folding import BLOCK, SEGMENT_CHINESE, Text
@@ -48,8 +48,8 @@ def mark_cuts_around(text: Text, at: int, helper: int, answers: Array) -> None:
 def _mark_cuts_in_short_run(text: Text, start: int, end: int, helper: int, answers: Array) -> None:
     hashed, length = EMPTY_HASH, end - start
     for at in range(start, end):
-        hashed = extended(hashed, whole(text.letters[at]))
-    slot = whole(hashed >> unsigned(32)) % _SLOTS * _SLOT_SIZE
+        hashed = extended(hashed, as_int64(text.letters[at]))
+    slot = as_int64(hashed >> as_uint64(32)) % _SLOTS * _SLOT_SIZE
     is_known = answers[slot + _LENGTH] == length
     for index in range(length):
         is_known &= answers[slot + _LETTERS + index] == text.letters[start + index]
@@ -60,4 +60,4 @@ def _mark_cuts_in_short_run(text: Text, start: int, end: int, helper: int, answe
         answers[slot + _LENGTH], answers[slot + _CUTS] = length, 0
         for index in range(length):
             answers[slot + _LETTERS + index] = text.letters[start + index]
-            answers[slot + _CUTS] |= whole(text.gaps[start + index] & CUT != 0) << index
+            answers[slot + _CUTS] |= as_int64(text.gaps[start + index] & CUT != 0) << index

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import Array, encode
+from beam_pipeline.transforms.core.arrays import Array, encode
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.vectors.settings import DictionarySettings
 from beam_pipeline.transforms.vectors.terms import AS_NGRAM, AS_TOKEN, IN_DOCUMENTS, TermCounts

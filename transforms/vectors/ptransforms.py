@@ -8,7 +8,7 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
-from beam_pipeline.transforms.batches.ptransforms import BatchingFn, GatherFn, SumFigures, type_in_kind
+from beam_pipeline.transforms.core.ptransforms import BatchingFn, GatherFn, SumMetrics, type_in_kind
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.vectors.dictionary import Dictionary
 from beam_pipeline.transforms.vectors.settings import DictionarySettings, Pruning, Weighting
@@ -39,7 +39,7 @@ class BuildDictionary(beam.PTransform):
         self._settings = min_support
 
     def expand(self, tokens: beam.PCollection) -> beam.PCollection:
-        is_windowed, add_up = not tokens.windowing.is_default(), beam.CombineGlobally(SumFigures())
+        is_windowed, add_up = not tokens.windowing.is_default(), beam.CombineGlobally(SumMetrics())
         batches = GatherFn(_checked_pair, _token_batch).applied_to(tokens, pa.RecordBatch)
         counts = batches | "Count terms" >> beam.Map(_count, self._settings)
         totals = counts | "Add up" >> (add_up.without_defaults() if is_windowed else add_up)

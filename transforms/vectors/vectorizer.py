@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import Array, lists_of, run_heads
+from beam_pipeline.transforms.core.arrays import Array, lists_of, run_heads
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.numbering import Numbering
 from beam_pipeline.transforms.outputs.formats import VECTOR_SIZE
@@ -102,8 +102,8 @@ class Vectorizer:
 
 
 @dataclass
-class VectorFigures:
+class VectorMetrics:
     vectors: int = 0
 
-    def add(self, other: "VectorFigures") -> None:
+    def add(self, other: "VectorMetrics") -> None:
         self.vectors += other.vectors

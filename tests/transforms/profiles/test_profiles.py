@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_pipeline import CategoryProfile, Match, Profile, TaggedRecord
-from beam_pipeline.transforms.batches.origin import batch_from_bytes, batch_to_bytes
+from beam_pipeline.transforms.core.batches import batch_from_bytes, batch_to_bytes
 from beam_pipeline.transforms.profiles.counts import Counts, merge
 from beam_pipeline.transforms.profiles.profile import Thresholds, profile_batch, profiles_in
 from beam_pipeline.transforms.profiles.usage import UsageCounter, usage_batch, usage_of

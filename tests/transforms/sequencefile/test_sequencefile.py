@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_pipeline import PipelineError
+from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.sequencefile.codecs import CODEC_CLASSES
 from beam_pipeline.transforms.sequencefile.header import Header
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
@@ -25,7 +26,6 @@ from beam_pipeline.transforms.sequencefile.writables import (
     writable,
 )
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
-from beam_pipeline.transforms.spans import Spans
 from tests.support.running import cli, json_lines, write
 from tests.support.servers import run
 from tests.support.tools import DATA, java

@@ -16,7 +16,7 @@ from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.tagging import bloom
 from beam_pipeline.transforms.tagging.explain import explain
 from beam_pipeline.transforms.tagging.folding import Folded
-from beam_pipeline.transforms.tagging.lexicon import Lexicon
+from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Matcher
 from beam_pipeline.transforms.tagging.tagger import matches_by_row
 from tests.support.running import json_lines
@@ -131,7 +131,7 @@ def test_the_same_with_the_real_analyzer(keywords, mode, data):
 @given(tables, st.data())
 def test_the_same_for_tokens(keywords, data):
     texts = data.draw(texts_for(keywords, *"\x1f" * 40))
-    found = matches_by_row(Matcher(Lexicon(KeywordTable.of(keywords)), None), texts)
+    found = matches_by_row(Matcher(KeywordIndex(KeywordTable.of(keywords)), None), texts)
     assert [found.get(row, []) for row in range(len(texts))] == [slow_match(keywords, text, "", None) for text in texts]
 
 

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any, BinaryIO, cast
 
-from beam_pipeline.transforms import limits
+from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.formats.base import Format, TextFormat, open_format
 from beam_pipeline.transforms.records.rows import Fields, Rows

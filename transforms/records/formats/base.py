@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import Array
+from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.formats import CONTAINERS, FORMATS
 from beam_pipeline.transforms.records.known_files import Ends

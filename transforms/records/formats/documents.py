@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms import limits
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.formats.base import Format
 from beam_pipeline.transforms.records.rows import Fields, Lines, Rows
 from beam_pipeline.transforms.records.spec import MissingFieldError
 from beam_pipeline.transforms.records.text.streams import archive_codec, is_wide, read_chunks
-from beam_pipeline.transforms.spans import Spans
 from beam_pipeline.transforms.storage.listing import root_of
 
 

@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from beam_pipeline.transforms import limits
-from beam_pipeline.transforms.arrays import Array, flat, nested
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.arrays import Array, flat, nested
+from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.records.formats.base import Reading, TextFormat
 from beam_pipeline.transforms.records.model import text_array
 from beam_pipeline.transforms.records.rows import Fields, Lines
 from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError, loose
 from beam_pipeline.transforms.records.text.json_document import DocumentBreaks, is_json_document
 from beam_pipeline.transforms.records.text.textfile import line_breaks
-from beam_pipeline.transforms.spans import Spans
 
 _MISSING = object()
 _NGINX_ESCAPE = re.compile(rb"\\x([0-9A-Fa-f]{2})|\\.")

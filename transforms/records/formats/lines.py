@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
+from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.records.formats.base import Reading, TextFormat
 from beam_pipeline.transforms.records.rows import Fields, Lines
 from beam_pipeline.transforms.records.spec import Field, MissingFieldError, compile_pattern
-from beam_pipeline.transforms.spans import Spans
 
 
 class PlainLines(TextFormat):

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from beam_pipeline.transforms import limits
-from beam_pipeline.transforms.arrays import nested
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.arrays import nested
+from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.formats.base import Format
 from beam_pipeline.transforms.records.rows import Fields, Rows, to_utf8, undecodable_reason
 from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError, find_name
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES
-from beam_pipeline.transforms.spans import Spans
 
 
 class Parquet(Format):

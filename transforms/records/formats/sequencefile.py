@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import Array, bytes_and_offsets
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets
+from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.formats.base import Format
 from beam_pipeline.transforms.records.formats.jsonl import JsonObjects
@@ -16,7 +17,6 @@ from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingField
 from beam_pipeline.transforms.records.text.layout import find_layout
 from beam_pipeline.transforms.sequencefile import writables
 from beam_pipeline.transforms.sequencefile.reader import Chunk, SequenceFileReader
-from beam_pipeline.transforms.spans import Spans
 
 
 class SequenceFile(Format):

@@ -12,7 +12,7 @@ from beam_pipeline.transforms.records.formats.base import Format
 from beam_pipeline.transforms.records.formats.delimited import Csv
 from beam_pipeline.transforms.records.rows import Fields, Rows
 from beam_pipeline.transforms.records.spec import MissingFieldError
-from beam_pipeline.transforms.workbooks import sheets_of
+from beam_pipeline.transforms.records.workbooks import sheets_of
 
 
 class Workbook(Format):

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import Array
+from beam_pipeline.transforms.core.arrays import Array
+from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.records.text.marks import counts_before, offsets_of_byte
 from beam_pipeline.transforms.records.text.quoting import find_quoted
 from beam_pipeline.transforms.records.text.textfile import line_breaks
-from beam_pipeline.transforms.spans import Spans
 
 
 class Dialect(NamedTuple):

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from beam_pipeline.transforms.arrays import Array
 from beam_pipeline.transforms.compiling import kernel
+from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.errors import PipelineError
 
 _START = re.compile(rb'\s*(?:\[\s*(?:\{|\]\s*$|$)|\{\s*\n\s*["}]|\{[^\n]*[,{\[]\s*\n\s*")')

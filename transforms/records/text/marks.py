@@ -8,9 +8,9 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from beam_pipeline.transforms.arrays import Array
 from beam_pipeline.transforms.compiling import kernel, plain_integers, pointers
-from beam_pipeline.transforms.spans import Spans
+from beam_pipeline.transforms.core.arrays import Array
+from beam_pipeline.transforms.core.spans import Spans
 
 _LANES = 64
 _USUAL_SPACING = 12

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_pipeline.transforms.arrays import Array
-from beam_pipeline.transforms.compiling import inlined_step, kernel, step, utf8_at, whole
-from beam_pipeline.transforms.spans import Spans
+from beam_pipeline.transforms.compiling import as_int64, inlined_step, kernel, step, utf8_at
+from beam_pipeline.transforms.core.arrays import Array
+from beam_pipeline.transforms.core.spans import Spans
 
 # An instruction is one of these, and three arguments.
 (
@@ -221,7 +221,7 @@ def _backtrack(
     """Takes the latest choice another way. Gives the instruction and the place to go on from, or -1 with none left."""
     while depth > 0:
         depth -= 1
-        index, at, noted = whole(choices[depth, 0]), whole(choices[depth, 1]), whole(choices[depth, 2])
+        index, at, noted = as_int64(choices[depth, 0]), as_int64(choices[depth, 1]), as_int64(choices[depth, 2])
         kind, first = program.instructions[index, 0], program.instructions[index, 1]
         if kind == _FORK:
             return program.instructions[index, 2], at, depth

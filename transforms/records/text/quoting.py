@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_pipeline.transforms import limits
-from beam_pipeline.transforms.arrays import Array
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.arrays import Array
 
 _QUOTE = ord('"')
 

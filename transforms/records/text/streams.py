@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
-from beam_pipeline.transforms import limits
+from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.sequencefile.codecs import decompress_stream
 from beam_pipeline.transforms.sequencefile.varint import DamageError

@@ -9,8 +9,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from beam_pipeline.transforms import limits
-from beam_pipeline.transforms.arrays import Array
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.rows import Lines
 from beam_pipeline.transforms.records.text.marks import bare_lines, offsets_of_byte

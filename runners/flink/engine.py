@@ -28,8 +28,8 @@ from apache_beam.runners.runner import PipelineState
 from apache_beam.utils.subprocess_server import JavaHelper, JavaJarServer
 
 from beam_pipeline.runners.engine import Build, Engine, FlagError, Launch, LaunchError, Report
-from beam_pipeline.runners.flink_cluster import POOL_PORT
-from beam_pipeline.runners.flink_rest import FlinkCluster
+from beam_pipeline.runners.flink.cluster import POOL_PORT
+from beam_pipeline.runners.flink.rest import FlinkCluster
 from beam_pipeline.runners.machine import usable_cores
 from beam_pipeline.runners.submitting import Submission, refuse_not_waiting, shipping_our_code
 from beam_pipeline.runners.worker_pool import serving_workers

@@ -4,18 +4,18 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from beam_pipeline.transforms.batches.figures import largest_first
+from beam_pipeline.transforms.core.metrics import largest_first
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.known_files import Counted
 from beam_pipeline.transforms.records.model import Reject
 from beam_pipeline.transforms.records.rows import ENCODING_ADVICE
-from beam_pipeline.transforms.records.spelt_times import DAY_FIRST, MONTH_FIRST
+from beam_pipeline.transforms.records.time_formats import DAY_FIRST, MONTH_FIRST
 
 _EXAMPLE_BYTES = 200
 
 
 @dataclass
-class ReadFigures:
+class ReadMetrics:
     accepted: Counter[str] = field(default_factory=Counter)  # by input file
     rejected: Counter[str] = field(default_factory=Counter)  # by input file
     reasons: Counter[str] = field(default_factory=Counter)
@@ -35,7 +35,7 @@ class ReadFigures:
     def _keep_if_first(self, example: Reject) -> None:
         self.examples[example.reason] = min(example, self.examples.get(example.reason, example))
 
-    def add(self, other: "ReadFigures") -> None:
+    def add(self, other: "ReadMetrics") -> None:
         self.accepted.update(other.accepted)
         self.rejected.update(other.rejected)
         self.reasons.update(other.reasons)
@@ -105,16 +105,16 @@ class RejectLimit:
                 return cls(0, share, False)
         raise PipelineError(f"`max_rejected` is a number of records or a share, such as 500 or 5%, not {setting!r}.")
 
-    def check(self, figures: ReadFigures, documents: bool) -> None:
+    def check(self, metrics: ReadMetrics, documents: bool) -> None:
         """Where each file is one of the `documents`, a rejected file is only one rejected record."""
-        rejected, read = figures.rejected.total(), figures.records_read
-        lost = [path for path in sorted(figures.rejected) if not figures.accepted[path]]
+        rejected, read = metrics.rejected.total(), metrics.records_read
+        lost = [path for path in sorted(metrics.rejected) if not metrics.accepted[path]]
         if rejected > self.count and rejected > self.share * read:
             problem = f"{rejected:,} of {read:,} records were rejected, more than `max_rejected` allows."
         elif self.whole_files and lost and (not documents or rejected == read):
-            problem = f"All {figures.rejected[lost[0]]:,} record(s) of {lost[0]} were rejected."
+            problem = f"All {metrics.rejected[lost[0]]:,} record(s) of {lost[0]} were rejected."
         else:
             return
         raise PipelineError(
-            f"{problem} {figures.describe_rejects()} Mend the input or the settings, or raise `max_rejected`."
+            f"{problem} {metrics.describe_rejects()} Mend the input or the settings, or raise `max_rejected`."
         )

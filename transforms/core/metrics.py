@@ -5,36 +5,36 @@ from collections.abc import Iterable
 from typing import Any, Protocol, Self, TypeVar
 
 
-class Figures(Protocol):
+class Metrics(Protocol):
     """Made with no arguments, it is zero. Adding must give the same total in any order and any grouping."""
 
     def add(self, other: Self) -> None: ...
 
 
-SomeFigures = TypeVar("SomeFigures", bound=Figures)
+SomeMetrics = TypeVar("SomeMetrics", bound=Metrics)
 
 
 class Totals:
-    """The sum of each kind of figures."""
+    """The sum of each kind of metrics."""
 
     def __init__(self) -> None:
         self._by_kind: dict[type, Any] = {}
 
-    def __getitem__(self, kind: type[SomeFigures]) -> SomeFigures:
-        total: SomeFigures = self._by_kind.setdefault(kind, kind())
+    def __getitem__(self, kind: type[SomeMetrics]) -> SomeMetrics:
+        total: SomeMetrics = self._by_kind.setdefault(kind, kind())
         return total
 
-    def add(self, figures: "Figures | Totals") -> None:
-        for one in figures._by_kind.values() if isinstance(figures, Totals) else [figures]:
+    def add(self, metrics: "Metrics | Totals") -> None:
+        for one in metrics._by_kind.values() if isinstance(metrics, Totals) else [metrics]:
             self[type(one)].add(one)
 
 
 class Collector(Protocol):
-    """Takes the elements of one bundle in turn, and then gives its figures."""
+    """Takes the elements of one bundle in turn, and then gives its metrics."""
 
     def add(self, element: Any) -> None: ...
 
-    def finish(self) -> Iterable[Figures]: ...
+    def finish(self) -> Iterable[Metrics]: ...
 
 
 def largest_first(counts: Counter[Any]) -> dict[Any, int]:

@@ -10,8 +10,8 @@ import apache_beam as beam
 import distributed
 from apache_beam.runners.dask.dask_runner import DaskOptions
 
-from beam_pipeline.runners import dask_tasks
-from beam_pipeline.runners.dask_runner import DaskRunner
+from beam_pipeline.runners.dask import tasks as dask_tasks
+from beam_pipeline.runners.dask.runner import DaskRunner
 from beam_pipeline.runners.engine import Build, Engine, Launch, LaunchError, Progress, Report, job_failure
 from beam_pipeline.runners.machine import usable_cores
 from beam_pipeline.runners.submitting import refuse_not_waiting

@@ -1,4 +1,4 @@
-"""What was tagged: the figures of the summary and of the report."""
+"""What was tagged: the metrics of the summary and of the report."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import (
+from beam_pipeline.transforms.compiling import kernel, plain_integers
+from beam_pipeline.transforms.core.arrays import (
     Array,
     first_few,
     mask_of,
     run_heads,
 )
-from beam_pipeline.transforms.compiling import kernel, plain_integers
-from beam_pipeline.transforms.records.model import DRAW, ENTRIES
+from beam_pipeline.transforms.records.model import ENTRIES, ROW_HASH
 from beam_pipeline.transforms.records.times import TimeParser, date_of
 from beam_pipeline.transforms.tagging.selection import LEFT_OUT
 
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     title: str
 
 
-# The draw, and the text before, in and after the match. Beam pickles figures often, and named tuples are slow at that.
+# The draw, and the text before, in and after the match. Beam pickles metrics often, and named tuples are slow at that.
 Example = tuple[int, str, str, str]
 
 
@@ -42,7 +42,7 @@ def _example(draw: int, text: str, start: int, end: int) -> Example:
 
 
 @dataclass
-class TagFigures:
+class TagMetrics:
     """Each number is of records: a record that has a keyword twice counts once."""
 
     tagged: int = 0
@@ -56,7 +56,7 @@ class TagFigures:
     days: Counter[tuple[str, str]] = field(default_factory=Counter)  # by day and category
     examples: dict[Entry, list[Example]] = field(default_factory=dict)  # those with the lowest draws
 
-    def add(self, other: "TagFigures") -> None:
+    def add(self, other: "TagMetrics") -> None:
         self.tagged += other.tagged
         self.without_user += other.without_user
         self.without_time += other.without_time
@@ -78,11 +78,11 @@ class TagFigures:
 
 
 class TagCounter:
-    """Collects TagFigures from a job's tagged batches. It counts by number, and looks each name up only once."""
+    """Collects TagMetrics from a job's tagged batches. It counts by number, and looks each name up only once."""
 
     def __init__(self, time_parser: TimeParser, keeps_examples: bool) -> None:
         self._time_parser, self._keeps_examples = time_parser, keeps_examples
-        self._figures = TagFigures()
+        self._metrics = TagMetrics()
         self._entries: dict[int, Entry] = {}
         self._keywords, self._shows, self._categories = _Groups(), _Groups(), _Groups()
         self._hopefuls: list[pa.RecordBatch] = []  # the examples in hand, and those that may replace them
@@ -91,20 +91,20 @@ class TagCounter:
         self._draw_to_beat = np.zeros(0, np.int64)  # by entry. It is 0 for one that has not been met
 
     def add(self, batch: pa.RecordBatch) -> None:
-        figures, names = self._figures, batch.schema.names
-        figures.without_user += batch["user"].null_count if "user" in names else 0
+        metrics, names = self._metrics, batch.schema.names
+        metrics.without_user += batch["user"].null_count if "user" in names else 0
         if LEFT_OUT in names:
-            figures.left_out.update(dict(enumerate(np.bincount(batch[LEFT_OUT].drop_null()).tolist())))
+            metrics.left_out.update(dict(enumerate(np.bincount(batch[LEFT_OUT].drop_null()).tolist())))
         entries = plain_integers(batch[ENTRIES].flatten().to_numpy())
         rows = plain_integers(batch[ENTRIES].value_parent_indices().to_numpy())
-        figures.tagged += len(run_heads(rows))
+        metrics.tagged += len(run_heads(rows))
         self._meet(entries, batch["matches"])
         self._keywords.count(rows, entries)
         self._shows.count(rows, entries)
         pairs = self._categories.count(rows, entries)
         if "time" in names:
-            figures.without_time += batch["time"].null_count
-            figures.widen(
+            metrics.without_time += batch["time"].null_count
+            metrics.widen(
                 [one for one in pc.min_max(batch["time"].cast(pa.int64())).as_py().values() if one is not None]
             )
             times = batch["time"].take(pairs >> 32)
@@ -113,16 +113,16 @@ class TagCounter:
         if self._keeps_examples:
             self._choose_examples(batch, rows, entries)
 
-    def finish(self) -> list[TagFigures]:
-        figures, categories = self._figures, list(self._categories.numbers)
-        figures.keywords, figures.shows = self._keywords.totals(), self._shows.totals()
-        figures.categories = self._categories.totals()
-        figures.days = Counter({(date_of(key >> 32), categories[key & _LOW_HALF]): n for key, n in self._days.items()})
+    def finish(self) -> list[TagMetrics]:
+        metrics, categories = self._metrics, list(self._categories.numbers)
+        metrics.keywords, metrics.shows = self._keywords.totals(), self._shows.totals()
+        metrics.categories = self._categories.totals()
+        metrics.days = Counter({(date_of(key >> 32), categories[key & _LOW_HALF]): n for key, n in self._days.items()})
         if self._hopefuls:
             self._keep_best_examples()
             for number, *example in zip(*self._hopefuls[0].to_pydict().values(), strict=True):
-                figures.keep_examples(self._entries[number], [_example(*example)])
-        return [figures]
+                metrics.keep_examples(self._entries[number], [_example(*example)])
+        return [metrics]
 
     def _meet(self, entries: Array, matches: pa.Array) -> None:
         self._draw_to_beat = _with_room(self._draw_to_beat, int(entries.max(initial=0)))
@@ -138,7 +138,7 @@ class TagCounter:
             self._categories.place(number, entry.category)
 
     def _choose_examples(self, batch: pa.RecordBatch, rows: Array, entries: Array) -> None:
-        draws = batch[DRAW].to_numpy().take(rows)
+        draws = batch[ROW_HASH].to_numpy().take(rows)
         # Most draws cannot beat the examples in hand, and so are never copied or sorted.
         hopeful = np.flatnonzero(draws <= self._draw_to_beat.take(entries))
         matches = batch["matches"].flatten()

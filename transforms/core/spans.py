@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.arrays import Array, offsets_of
 from beam_pipeline.transforms.compiling import copy_bytes, kernel, plain_integers, pointers
+from beam_pipeline.transforms.core.arrays import Array, offsets_of
 
 _MOST_BYTES = 2**31 - 1
 

@@ -12,7 +12,8 @@ from beam_pipeline.cli.settings import as_wrong_call, profiles_collection
 from beam_pipeline.jobs.forgetting import Forgetter
 from beam_pipeline.report.page import STATISTICS
 from beam_pipeline.runners.engine import FlagError
-from beam_pipeline.transforms import notices, storage
+from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.files import decode_table
 from beam_pipeline.transforms.outputs.folder import SUCCESS, locked
@@ -22,8 +23,8 @@ from beam_pipeline.transforms.profiles.database import ProfileStore
 from beam_pipeline.transforms.profiles.privacy import UserHasher
 from beam_pipeline.transforms.profiles.state import EarlierRun
 from beam_pipeline.transforms.records.spec import absolute_paths, encoding_name
-from beam_pipeline.transforms.secrets import check_reference
 from beam_pipeline.transforms.storage.listing import list_folders
+from beam_pipeline.transforms.storage.secrets import check_reference
 from beam_pipeline.transforms.tagging.selection import Selection
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import Array, bytes_and_offsets, encode, run_heads, stable_order
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, encode, run_heads, stable_order
 
 DAY_FIRST, MONTH_FIRST, EITHER_FIRST, DATE_AND_HOUR = "day first", "month first", "either first", "date and hour"
 

@@ -19,9 +19,9 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.dask import dask_runner
 from apache_beam.runners.runner import PipelineResult, PipelineState
 
-from beam_pipeline.runners import dask_tasks
-from beam_pipeline.runners.dask_stages import Channel, Stage, stages_of
-from beam_pipeline.runners.dask_tasks import Extent
+from beam_pipeline.runners.dask import tasks as dask_tasks
+from beam_pipeline.runners.dask.stages import Channel, Stage, stages_of
+from beam_pipeline.runners.dask.tasks import Extent
 from beam_pipeline.runners.engine import LaunchError
 
 # A shuffle cuts each piece this many ways, joins the cuts, and repeats. So the tasks do not number items times buckets.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.secrets import resolve_secret
+from beam_pipeline.transforms.storage.secrets import resolve_secret
 
 if TYPE_CHECKING:
     from pymongo.collection import Collection

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from beam_pipeline.transforms import limits
+from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.errors import PipelineError
 
 MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

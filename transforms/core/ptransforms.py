@@ -9,8 +9,8 @@ import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_pipeline.transforms.batches.figures import Collector, Totals
-from beam_pipeline.transforms.batches.origin import batch_from_bytes, batch_to_bytes
+from beam_pipeline.transforms.core.batches import batch_from_bytes, batch_to_bytes
+from beam_pipeline.transforms.core.metrics import Collector, Totals
 
 # Single records are gathered until they have about this many characters.
 _GATHERED_SIZE = 500_000
@@ -114,7 +114,7 @@ class GatherFn(BatchingFn):
 
 
 class Collect(beam.PTransform):
-    """Gives the elements of each bundle to a collector of its own, and gives on the collector's figures."""
+    """Gives the elements of each bundle to a collector of its own, and gives on the collector's metrics."""
 
     def __init__(self, new_collector: Callable[[], Collector]) -> None:
         super().__init__()
@@ -138,12 +138,12 @@ class _CollectFn(beam.DoFn):
         return list(map(GlobalWindows.windowed_value, self._collector.finish()))
 
 
-class SumFigures(beam.CombineFn):
+class SumMetrics(beam.CombineFn):
     def create_accumulator(self) -> Any:
         return Totals()
 
-    def add_input(self, totals: Any, figures: Any) -> Any:
-        totals.add(figures)
+    def add_input(self, totals: Any, metrics: Any) -> Any:
+        totals.add(metrics)
         return totals
 
     def merge_accumulators(self, partial_totals: Iterable[Any]) -> Any:

@@ -14,7 +14,7 @@ import zipfile
 from pathlib import Path
 
 from beam_pipeline.runners.engine import LaunchError
-from beam_pipeline.runners.flink_rest import FlinkCluster
+from beam_pipeline.runners.flink.rest import FlinkCluster
 
 FLINK_VERSION = "2.2.1"
 POOL_PORT = 50000

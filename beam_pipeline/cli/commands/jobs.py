@@ -20,7 +20,8 @@ from beam_pipeline.cli.settings import tag_job, tokenize_job, vectorize_job
 from beam_pipeline.jobs.plan import check_what_the_launcher_sees, checked_input, inputs_that_overwriting_drops
 from beam_pipeline.jobs.settings import Execution, Job, SavedKeywords, TagJob, TokenizeJob
 from beam_pipeline.runners.engine import FlagError, Launch, Progress, Report
-from beam_pipeline.transforms import limits, notices, storage
+from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core import limits, notices
 from beam_pipeline.transforms.outputs.folder import locked, marked
 from beam_pipeline.transforms.profiles.history import History
 from beam_pipeline.transforms.records.work import unpacked_size

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from beam_pipeline.cli.flags import COMMANDS, JOBS, Flag
 from beam_pipeline.cli.parser import Call
-from beam_pipeline.runners import flex_template, flink_cluster
+from beam_pipeline.runners.dataflow import template as flex_template
 from beam_pipeline.runners.engine import FlagError
+from beam_pipeline.runners.flink import cluster as flink_cluster
 
 _NUMBERS = {int: "^[0-9]+$", float: r"^[0-9]*\.?[0-9]+$"}
 

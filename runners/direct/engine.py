@@ -17,8 +17,8 @@ from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms import core
 
+from beam_pipeline.runners.direct.workers import LocalWorkers
 from beam_pipeline.runners.engine import Build, Engine, Launch, Progress, Report, job_failure
-from beam_pipeline.runners.local_workers import LocalWorkers
 from beam_pipeline.runners.machine import return_freed_memory, usable_cores
 
 _TICK_SECONDS = 0.1

@@ -16,7 +16,7 @@ from apache_beam.runners.common import DoFnRunner, Receiver
 from apache_beam.transforms.sideinputs import SideInputMap
 from apache_beam.transforms.window import GlobalWindows
 
-from beam_pipeline.runners.dask_stages import Channel, Stage
+from beam_pipeline.runners.dask.stages import Channel, Stage
 from beam_pipeline.runners.engine import Progress
 from beam_pipeline.runners.machine import keep_freed_memory
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.arrays import (
+from beam_pipeline.transforms.core.arrays import (
     Array,
     distinct,
     encode,
@@ -64,7 +64,7 @@ def shapes_of(keywords: Folded) -> tuple[Array, Array]:
     return shapes, 2 * lengths - latin - digits < _JUMPING_WIDTH
 
 
-class Lexicon:
+class KeywordIndex:
     """An entry is a folded keyword and a category. It has a spelling for each of its rows, and perhaps more."""
 
     def __init__(self, table: KeywordTable) -> None:

@@ -16,7 +16,7 @@ from beam_pipeline.transforms.keywords.files import table_bytes
 from beam_pipeline.transforms.keywords.layouts import Reading
 from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.keywords.table import KeywordTable
-from beam_pipeline.transforms.mongo import MongoCollection, is_mongo_uri
+from beam_pipeline.transforms.storage.mongo import MongoCollection, is_mongo_uri
 from beam_pipeline.transforms.tagging.review import review
 
 

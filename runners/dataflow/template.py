@@ -10,7 +10,7 @@ from pathlib import Path
 from beam_pipeline.runners.engine import LaunchError
 from beam_pipeline.runners.wheel import build_wheel
 
-DEPLOY = Path(__file__).parent / "deploy"
+DEPLOY = Path(__file__).parents[1] / "deploy"
 
 
 def prepare_context(folder: Path, image: str, metadata: str) -> None:

@@ -1,0 +1,1 @@
+"""Dask, with a translation of the Beam graph that is our own."""

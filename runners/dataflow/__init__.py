@@ -1,0 +1,1 @@
+"""Dataflow: submitting a job, and building its templates."""

@@ -1,0 +1,1 @@
+"""DirectRunner, on worker processes that this machine forks."""

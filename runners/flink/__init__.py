@@ -1,0 +1,1 @@
+"""Flink: submitting a job, and starting a local cluster."""
