@@ -49,8 +49,13 @@ class Launch:
 class Engine:
     """It checks its flags when it is made. Use it in a `with` block."""
 
-    workers: int  # how many work items to plan for at once
-    spills_counts = True  # for an engine that keeps a whole shuffle in memory
+    workers: int  # How many work items to plan for at once.
+    spills_counts = True  # This is for an engine that keeps a whole shuffle in memory.
+    # Whether the workers are this process's children, which have its files, its environment and what it has loaded.
+    is_local = False
+
+    def __init__(self, launch: Launch) -> None:
+        pass
 
     def __enter__(self) -> "Engine":
         return self

@@ -3,15 +3,16 @@
 import contextlib
 import ctypes
 import math
-import mmap
 import os
 import sys
 import threading
 import time
 from pathlib import Path
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
-_LARGEST_KEPT, _HEAP_STEP = 32 << 20, 192 << 20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+# An engine sets this if it leaves threads that wait for workers that are gone. The process must then not wait for them.
+has_stranded_threads = threading.Event()
 
 
 def usable_cores() -> int:
@@ -31,21 +32,7 @@ def keep_freed_memory() -> None:
     By default it returns them to the kernel, and the page faults that follow cost more than a third of the matching
     time. They also contend between processes, which is what keeps a second worker from paying off.
     """
-    _tune_malloc(largest_kept=_LARGEST_KEPT, most_free=64 << 20)
-
-
-def use_huge_pages() -> None:
-    """For a worker of our own. Pages of 2 MB spare it most page faults, and many misses in its large tables.
-
-    Most Linux systems give them only when asked, and glibc asks only if a variable was set when the process started.
-    So this has the heap grow by one large step, and asks for that step.
-    """
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        libc.sbrk.restype = libc.malloc.restype = ctypes.c_void_p
-        start = libc.sbrk(0) // mmap.PAGESIZE * mmap.PAGESIZE
-        libc.mallopt(_M_TOP_PAD, _HEAP_STEP)
-        libc.free(ctypes.c_void_p(libc.malloc(_LARGEST_KEPT - mmap.PAGESIZE)))
-        libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(libc.sbrk(0) - start), mmap.MADV_HUGEPAGE)
+    _tune_malloc(largest_kept=32 << 20, most_free=64 << 20)
 
 
 def return_freed_memory() -> None:

@@ -10,14 +10,9 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options import pipeline_options
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
-from beam_pipeline.runners.engine import Engine, FlagError, Launch, LaunchError
+from beam_pipeline.runners.engine import Engine, FlagError, LaunchError
 
 _DIRECT = ("direct", "fnapi", "switchingdirect")
-_ENGINES = dict.fromkeys(_DIRECT, "direct.engine:DirectEngine") | {
-    "dask": "dask.engine:DaskEngine",
-    "flink": "flink.engine:FlinkEngine",
-    "dataflow": "dataflow.engine:DataflowEngine",
-}
 _SECRET_FLAGS = {
     "s3_secret_access_key": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
     "s3_session_token": "AWS_SESSION_TOKEN",
@@ -97,7 +92,25 @@ def _refuse_secrets(options: PipelineOptions) -> None:
             )
 
 
-def choose_engine(launch: Launch) -> Engine:
-    module, _, name = _ENGINES.get(runner_name(launch.options), "submitting:OtherEngine").partition(":")
-    engine: Engine = getattr(importlib.import_module(f"beam_pipeline.runners.{module}"), name)(launch)
-    return engine
+def engine_for(options: PipelineOptions) -> type[Engine]:
+    """Gives the engine that `--runner` names. Only that one is imported, since each needs libraries of its own."""
+    if is_direct(options):
+        from beam_pipeline.runners.direct.engine import DirectEngine
+
+        return DirectEngine
+    match runner_name(options):
+        case "dask":
+            from beam_pipeline.runners.dask.engine import DaskEngine
+
+            return DaskEngine
+        case "flink":
+            from beam_pipeline.runners.flink.engine import FlinkEngine
+
+            return FlinkEngine
+        case "dataflow":
+            from beam_pipeline.runners.dataflow.engine import DataflowEngine
+
+            return DataflowEngine
+    from beam_pipeline.runners.submitting import OtherEngine
+
+    return OtherEngine

@@ -11,18 +11,18 @@ class Flag:
     name: str
     help: str
     default: object = None
-    kind: Callable[[str], object] = str  # `bool` makes an on/off flag
+    kind: Callable[[str], object] = str  # `bool` makes an on/off flag.
     choices: tuple[str, ...] = ()
     repeats: bool = False
     required: bool = False
+    is_place: bool = False  # Whether it names a file or a secret, which may be in the cloud.
 
 
 @dataclass(frozen=True)
 class Command:
     help: str
-    handler: str  # module:function, below beam_pipeline.cli
     groups: dict[str, list[Flag]]
-    operand: tuple[str, str, str] | None = None  # name, argparse's nargs, help
+    operand: tuple[str, str, str] | None = None  # Its name, argparse's nargs, and its help.
     takes_beam_flags: bool = True
 
     @property
@@ -37,7 +37,7 @@ def _switch(name: str, help: str) -> Flag:
 _INPUT_FORMATS = ("auto", *FORMATS)
 _ENCODING = Flag("encoding", "Encoding of the input, such as gbk, gb18030, big5 or utf-16", "utf-8")
 _INPUT = [
-    Flag("input", "A file, folder or glob, local or on s3://, gs:// or hdfs://", repeats=True),
+    Flag("input", "A file, folder or glob, local or on s3://, gs:// or hdfs://", repeats=True, is_place=True),
     Flag("input_format", "Format of the input; auto goes by magic and extension", "auto", choices=_INPUT_FORMATS),
     Flag("text_field", "Name, dotted JSON path or column number from 1; a comma list is joined with /", "text"),
     Flag("id_field", "The field that identifies a record"),
@@ -53,10 +53,16 @@ _INPUT = [
         "max_rejected", "Fail past this many rejects, such as 500 or 5%. Default: past both 1% and 100, or a whole file"
     ),
 ]
-_KEYWORDS_FLAG = Flag("keywords", "A keyword file (TSV, CSV, JSON Lines, xlsx), or mongodb://host/database")
+_KEYWORDS_FLAG = Flag(
+    "keywords", "A keyword file (TSV, CSV, JSON Lines, xlsx), or mongodb://host/database", is_place=True
+)
 _KEYWORD_DETAILS = [
     Flag("keywords_collection", "MongoDB collection of the keywords", "file_keyword"),
-    Flag("keywords_password", "Where MongoDB's password is: env:NAME, file:PATH or projects/PROJECT/secrets/NAME"),
+    Flag(
+        "keywords_password",
+        "Where MongoDB's password is: env:NAME, file:PATH or projects/PROJECT/secrets/NAME",
+        is_place=True,
+    ),
     Flag("categories", "Names for the categories, such as 2=综艺,3=韩剧"),
 ]
 _KEYWORDS = [_KEYWORDS_FLAG, *_KEYWORD_DETAILS]
@@ -75,11 +81,15 @@ _MATCH = Flag(
     "names",
     choices=("names", "prose", "titles"),
 )
-_OUTPUT = Flag("output", "Folder for the result")
+_OUTPUT = Flag("output", "Folder for the result", is_place=True)
 _OVERWRITE = _switch("overwrite", "Replace an earlier result, once the new one is whole")
 _PROFILE_DETAILS = [
     Flag("profiles_collection", "MongoDB collection of the profiles", "user_profile"),
-    Flag("profiles_password", "Where the password for profiles_to is. Default: as for the keywords, at the same login"),
+    Flag(
+        "profiles_password",
+        "Where the password for profiles_to is. Default: as for the keywords, at the same login",
+        is_place=True,
+    ),
 ]
 _KEY_PLACE = "It takes the key's place: env:NAME, file:PATH or projects/..."
 _CLUSTER_FOLDER = Flag(
@@ -89,8 +99,8 @@ _POOL_PORT = Flag("pool_port", "Port of the worker pool", 50000, int)
 _ANALYSIS = [
     _ANALYZER,
     *_KEYWORDS,
-    Flag("user_dict", "A user dictionary in jieba's format"),
-    Flag("stop_words", "A file of tokens to drop, one on each line"),
+    Flag("user_dict", "A user dictionary in jieba's format", is_place=True),
+    Flag("stop_words", "A file of tokens to drop, one on each line", is_place=True),
     _switch("lowercase", "Put tokens in lower case"),
     _switch("keep_punctuation", "Keep jieba's tokens that have no letter or digit"),
 ]
@@ -113,7 +123,6 @@ _MAHOUT_OUTPUT = [
 COMMANDS = {
     "tag": Command(
         "Tag records with keyword categories, and profile users. With no flags, it runs the sample.",
-        "commands.jobs:tag",
         {
             "input": _INPUT,
             "keywords": [*_KEYWORDS, _MATCH, _ANALYZER],
@@ -132,6 +141,7 @@ COMMANDS = {
                     "merge_with",
                     "An earlier result, or a glob of them, to count too. With it, input may be left out",
                     repeats=True,
+                    is_place=True,
                 ),
                 Flag("window", "Profiles count only this many whole days, such as 30d, up to until or else with today"),
                 _switch("remap", "Earlier counts take their titles and categories from this run's keywords"),
@@ -139,7 +149,7 @@ COMMANDS = {
                 *_PROFILE_DETAILS,
                 _switch("profiles_prune", "Take the profiles that this result lacks out of MongoDB"),
                 _switch("profiles_force", "Replace profiles in MongoDB even if they hold newer records"),
-                Flag("hash_users", f"Replace users by keyed hashes. {_KEY_PLACE}"),
+                Flag("hash_users", f"Replace users by keyed hashes. {_KEY_PLACE}", is_place=True),
             ],
             "output": [
                 _OUTPUT,
@@ -154,7 +164,6 @@ COMMANDS = {
     ),
     "tokenize": Command(
         "Turn documents into tokens, as Mahout's DocumentProcessor does.",
-        "commands.jobs:tokenize",
         {
             "input": _INPUT,
             "analysis": _ANALYSIS,
@@ -163,7 +172,6 @@ COMMANDS = {
     ),
     "vectorize": Command(
         "Turn documents, or tokenized-documents, into TF-IDF vectors, as Mahout's seq2sparse does.",
-        "commands.jobs:vectorize",
         {
             "input": _INPUT,
             "analysis": _ANALYSIS,
@@ -191,7 +199,6 @@ COMMANDS = {
     ),
     "audience": Command(
         "Print the users of a result who have some labels, strongest first.",
-        "commands.users:print_audience",
         {
             "audience": [
                 Flag("label", "A label that the user must have", repeats=True),
@@ -204,7 +211,6 @@ COMMANDS = {
     ),
     "forget": Command(
         "Take users out of results, in place.",
-        "commands.users:forget_users",
         {
             "users": [
                 Flag("users", "A file with one user on each line", required=True),
@@ -218,7 +224,6 @@ COMMANDS = {
     ),
     "keywords import": Command(
         "Add a keyword file to MongoDB. Doing it again adds nothing.",
-        "commands.keywords:import_table",
         {
             "keywords": [
                 *_FILE_AND_DATABASE,
@@ -230,13 +235,11 @@ COMMANDS = {
     ),
     "keywords remove": Command(
         "Delete the keywords of a file from MongoDB.",
-        "commands.keywords:remove_from_table",
         {"keywords": _FILE_AND_DATABASE},
         ("places", "*", "FILE and mongodb://host/database, in place of the two flags"),
     ),
     "keywords export": Command(
         "Write a keyword table to a file.",
-        "commands.keywords:export_table",
         {
             "keywords": [
                 *_KEYWORDS,
@@ -249,19 +252,16 @@ COMMANDS = {
     ),
     "keywords check": Command(
         "Review a keyword table.",
-        "commands.keywords:check_table",
         {"keywords": [*_KEYWORDS, _ENCODING]},
         ("places", "*", "the table, in place of --keywords"),
     ),
     "explain": Command(
         "Say why each keyword did or did not match a text. With no --keywords, it uses the sample's.",
-        "commands.explain:explain_text",
         {"keywords": [*_KEYWORDS, _ENCODING, _MATCH, _ANALYZER]},
         ("text", "+", "a file name or other text"),
     ),
     "dump": Command(
         "Print SequenceFiles as JSON Lines.",
-        "commands.dump:dump",
         {
             "output": [
                 _switch("count", "Print only the number of records"),
@@ -274,13 +274,10 @@ COMMANDS = {
         },
         ("files", "+", "files, folders or globs"),
     ),
-    "report": Command("Write report.html for a finished tag run.", "results:report", {}, ("folder", "+", "the result")),
-    "sample": Command(
-        "Copy the sample's log and keywords to a folder.", "results:copy_sample", {}, ("folder", "+", "where to"), False
-    ),
+    "report": Command("Write report.html for a finished tag run.", {}, ("folder", "+", "the result")),
+    "sample": Command("Copy the sample's log and keywords to a folder.", {}, ("folder", "+", "where to"), False),
     "cluster start": Command(
         "Start a Flink cluster on this machine.",
-        "commands.deploy:start",
         {
             "cluster": [
                 _CLUSTER_FOLDER,
@@ -293,18 +290,14 @@ COMMANDS = {
         },
         takes_beam_flags=False,
     ),
-    "cluster stop": Command(
-        "Stop that cluster.", "commands.deploy:stop", {"cluster": [_CLUSTER_FOLDER]}, takes_beam_flags=False
-    ),
+    "cluster stop": Command("Stop that cluster.", {"cluster": [_CLUSTER_FOLDER]}, takes_beam_flags=False),
     "cluster pool": Command(
         "Serve Python workers to a TaskManager on this host.",
-        "commands.deploy:pool",
         {"pool": [_POOL_PORT]},
         takes_beam_flags=False,
     ),
     "template build": Command(
         "Build the Dataflow Flex Template's image, and publish the template.",
-        "commands.deploy:build_template",
         {
             "template": [
                 Flag("image", "The image's name in your registry", required=True),
@@ -316,8 +309,6 @@ COMMANDS = {
         },
         takes_beam_flags=False,
     ),
-    "template metadata": Command(
-        "Print the template's metadata.json.", "commands.deploy:print_metadata", {}, takes_beam_flags=False
-    ),
+    "template metadata": Command("Print the template's metadata.json.", {}, takes_beam_flags=False),
 }
 JOBS = ("tag", "tokenize", "vectorize")

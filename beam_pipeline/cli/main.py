@@ -1,7 +1,6 @@
 """The entry point: exit statuses, and errors as a sentence or two."""
 
 import contextlib
-import importlib
 import logging
 import os
 import re
@@ -13,11 +12,12 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
+from beam_pipeline.cli.dispatch import handler_of
 from beam_pipeline.cli.importing import importing_quickly
 from beam_pipeline.cli.parser import parse
 from beam_pipeline.jobs.wording import with_flags
 from beam_pipeline.runners.engine import FlagError, LaunchError
-from beam_pipeline.runners.machine import keep_freed_memory
+from beam_pipeline.runners.machine import has_stranded_threads, keep_freed_memory
 from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.errors import PipelineError
 
@@ -40,25 +40,26 @@ def run() -> NoReturn:
     status = main(sys.argv[1:])
     with contextlib.suppress(OSError):
         sys.stdout.flush()
-    if "beam_pipeline.runners.direct.engine" in sys.modules:
-        os._exit(status)  # after a failure, Beam's threads wait for workers that are gone
+    if has_stranded_threads.is_set():
+        os._exit(status)
     sys.exit(status)
 
 
 def main(words: Sequence[str]) -> int:
-    debug, terminal = False, sys.stderr  # an engine may silence sys.stderr
-    notices.tell = lambda notice: print(with_flags(notice), file=sys.__stderr__, flush=True)
+    debug = False
+    terminal = sys.stderr  # An engine may silence sys.stderr.
+    notices.send_to(lambda notice: print(with_flags(notice), file=sys.__stderr__, flush=True))
     try:
         call = parse(words)
-        if debug := call.flags.debug:
+        debug = call.flags.debug
+        if debug:
             logging.basicConfig(level=logging.INFO)
         else:
             logging.disable(logging.CRITICAL)
             warnings.simplefilter("ignore")
             threading.excepthook = lambda failure: None  # gRPC's threads cry out when a worker is ended
-        module, _, function = call.command.handler.partition(":")
         with importing_quickly(["scipy"]):  # Numba would import it, to check its version
-            handler = getattr(importlib.import_module(f"beam_pipeline.cli.{module}"), function)
+            handler = handler_of(call.name)
         handler(call)
     except KeyboardInterrupt:
         print("Interrupted.", file=terminal)
@@ -69,6 +70,7 @@ def main(words: Sequence[str]) -> int:
         message = str(error)
         if not isinstance(error, PipelineError | LaunchError | OSError):
             message = f"{type(error).__name__}: {error} (--debug shows the traceback)"
-        print(_PASSWORD.sub(r"\1***@", traceback.format_exc() * debug + f"Error: {with_flags(message)}"), file=terminal)
+        details = traceback.format_exc() if debug else ""
+        print(_PASSWORD.sub(r"\1***@", f"{details}Error: {with_flags(message)}"), file=terminal)
         return WRONG_CALL if isinstance(error, FlagError) else FAILED
     return DONE

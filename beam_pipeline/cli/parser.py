@@ -13,6 +13,7 @@ _DEBUG = Flag("debug", "Show Beam's logs, and the traceback of a failure", False
 
 
 class Call(NamedTuple):
+    name: str
     command: Command
     flags: argparse.Namespace
     beam_flags: list[str]
@@ -36,7 +37,7 @@ def parse(words: Sequence[str]) -> Call:
         getattr(flags, command.operand[0]).extend(rest)
         rest = []
     _refuse_misspelt(rest, command, only_near=command.takes_beam_flags)
-    return Call(command, flags, rest)
+    return Call(name, command, flags, rest)
 
 
 def _refuse_misspelt(words: Sequence[str], command: Command, only_near: bool) -> None:

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from beam_pipeline.jobs.settings import EarlierKeywords, TagJob, TokenizeJob, VectorizeJob
+from beam_pipeline.jobs.tag.settings import EarlierKeywords, TagJob
+from beam_pipeline.jobs.tokenize.settings import TokenizeJob
+from beam_pipeline.jobs.vectorize.settings import VectorizeJob
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.analysis.registry import resolve_analyzer
 from beam_pipeline.transforms.analysis.tokenizer import TokenizerSettings
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.keywords.source import KeywordSource
+from beam_pipeline.transforms.keywords.source import KeywordSource, password_in
 from beam_pipeline.transforms.outputs.folder import Claim
 from beam_pipeline.transforms.outputs.formats import OutputFormat
 from beam_pipeline.transforms.profiles.database import ProfileStore
@@ -22,7 +24,7 @@ from beam_pipeline.transforms.profiles.window import window_length
 from beam_pipeline.transforms.records.metrics import RejectLimit
 from beam_pipeline.transforms.records.spec import InputSpec, absolute_paths
 from beam_pipeline.transforms.sequencefile.writer import Compression
-from beam_pipeline.transforms.storage.mongo import MongoCollection, is_mongo_uri, split_password
+from beam_pipeline.transforms.storage.mongo import MongoCollection, split_password
 from beam_pipeline.transforms.storage.secrets import FORMS, check_reference
 from beam_pipeline.transforms.tagging.selection import Selection
 from beam_pipeline.transforms.vectors.settings import DictionarySettings, Pruning, Weighting
@@ -50,25 +52,32 @@ def as_wrong_call() -> Iterator[None]:
         raise FlagError(str(error)) from error
 
 
-def password_reference(uri: str, reference: str | None, flag: str, stays_local: bool) -> str | None:
+def refuse_passwords_in_addresses(flags: argparse.Namespace) -> None:
+    """Workers on other machines do not inherit this process's environment, where such a password would be put."""
+    for address_flag, password_flag in (("keywords", "keywords_password"), ("profiles_to", "profiles_password")):
+        address = getattr(flags, address_flag, None)
+        if address and password_in(address):
+            raise FlagError(
+                "A password in a MongoDB address would be stored in the job, for anyone who can see it. "
+                f"Write mongodb://user@host/database, and give --{password_flag}={FORMS}."
+            )
+
+
+def password_reference(uri: str, reference: str | None, flag: str) -> str | None:
     """A password inside the address goes into this process's environment, which local workers inherit."""
-    password = split_password(uri)[1] if is_mongo_uri(uri) else None
+    password = password_in(uri)
     if reference:
         reference = check_reference(reference, f"--{flag}")
-    if password and not stays_local:
-        raise FlagError(
-            "A password in a MongoDB address would be stored in the job, for anyone who can see it. "
-            f"Write mongodb://user@host/database, and give --{flag}={FORMS}."
-        )
     if password and not reference:
-        os.environ[variable := f"BEAM_PIPELINE_{flag.upper()}"] = password
+        variable = f"BEAM_PIPELINE_{flag.upper()}"
+        os.environ[variable] = password
         return f"env:{variable}"
     return reference
 
 
-def keyword_source(flags: argparse.Namespace, place: str, stays_local: bool = True) -> KeywordSource:
+def keyword_source(flags: argparse.Namespace, place: str) -> KeywordSource:
     with as_wrong_call():
-        password = password_reference(place, flags.keywords_password, "keywords_password", stays_local)
+        password = password_reference(place, flags.keywords_password, "keywords_password")
         return KeywordSource.of(place, flags.keywords_collection, flags.categories, password, flags.encoding)
 
 
@@ -84,7 +93,7 @@ def _shared(flags: argparse.Namespace, compression: str = "none", **job_needs: A
     }
 
 
-def tag_job(flags: argparse.Namespace, stays_local: bool) -> TagJob:
+def tag_job(flags: argparse.Namespace) -> TagJob:
     for flag, needed in [*_NEEDS, *(_NEEDS_WITH_INPUT if flags.input else [])]:
         if getattr(flags, flag) and not getattr(flags, needed):
             raise FlagError(f"--{flag} needs --{needed}.")
@@ -97,12 +106,10 @@ def tag_job(flags: argparse.Namespace, stays_local: bool) -> TagJob:
     with as_wrong_call():
         resolve_analyzer(flags.analyzer)
         merge_with, output = absolute_paths(flags.merge_with or []), storage.absolute(flags.output)
-        keywords = keyword_source(flags, flags.keywords, stays_local) if flags.keywords else None
+        keywords = keyword_source(flags, flags.keywords) if flags.keywords else None
         store = None
         if flags.profiles_to:
-            store = ProfileStore(
-                profiles_collection(flags, keywords, stays_local), flags.profiles_force, flags.profiles_prune
-            )
+            store = ProfileStore(profiles_collection(flags, keywords), flags.profiles_force, flags.profiles_prune)
         return TagJob(
             **_shared(
                 flags, private=flags.no_tagged or flags.hash_users is not None, identifies_files=bool(flags.user_field)
@@ -123,11 +130,9 @@ def tag_job(flags: argparse.Namespace, stays_local: bool) -> TagJob:
         )
 
 
-def profiles_collection(
-    flags: argparse.Namespace, keywords: KeywordSource | None, stays_local: bool
-) -> MongoCollection:
+def profiles_collection(flags: argparse.Namespace, keywords: KeywordSource | None) -> MongoCollection:
     uri = split_password(flags.profiles_to)[0]
-    password = password_reference(flags.profiles_to, flags.profiles_password, "profiles_password", stays_local)
+    password = password_reference(flags.profiles_to, flags.profiles_password, "profiles_password")
     if (
         not password
         and keywords
@@ -138,7 +143,7 @@ def profiles_collection(
     return MongoCollection(uri, flags.profiles_collection, password)
 
 
-def tokenize_job(flags: argparse.Namespace, stays_local: bool) -> TokenizeJob:
+def tokenize_job(flags: argparse.Namespace) -> TokenizeJob:
     if flags.compression != "none" and flags.output_format != "sequencefile":
         raise FlagError("--compression is for --output_format=sequencefile.")
     with as_wrong_call():
@@ -147,15 +152,15 @@ def tokenize_job(flags: argparse.Namespace, stays_local: bool) -> TokenizeJob:
         return TokenizeJob(
             **shared,
             tokenizer=TokenizerSettings.of(flags.analyzer, *options, shared["input"].encoding),
-            keywords=keyword_source(flags, flags.keywords, stays_local) if flags.keywords else None,
+            keywords=keyword_source(flags, flags.keywords) if flags.keywords else None,
         )
 
 
-def vectorize_job(flags: argparse.Namespace, stays_local: bool) -> VectorizeJob:
+def vectorize_job(flags: argparse.Namespace) -> VectorizeJob:
     for flag in ("named_vector", "sequential_access_vector"):
         if getattr(flags, flag) and flags.output_format != "sequencefile":
             raise FlagError(f"--{flag} is for --output_format=sequencefile.")
-    job = tokenize_job(flags, stays_local)
+    job = tokenize_job(flags)
     layout = replace(job.format, named_vectors=flags.named_vector, sequential_vectors=flags.sequential_access_vector)
     with as_wrong_call():
         pruning = Pruning(flags.min_df, flags.max_df_percent)

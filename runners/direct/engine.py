@@ -7,56 +7,29 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
-from functools import cache, partial
-from types import MethodType
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 import grpc
-from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
+from apache_beam.options.pipeline_options import DirectOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-from apache_beam.transforms import core
 
 from beam_pipeline.runners.direct.workers import LocalWorkers
 from beam_pipeline.runners.engine import Build, Engine, Launch, Progress, Report, job_failure
-from beam_pipeline.runners.machine import return_freed_memory, usable_cores
+from beam_pipeline.runners.machine import has_stranded_threads, return_freed_memory, usable_cores
 
 _TICK_SECONDS = 0.1
 _PROGRESS = struct.Struct("qqq")
 
 
-class _Options(PipelineOptions):
-    """Beam parses the flags again for each of the hundreds of views that it takes. All views share their values."""
-
-    @cache  # noqa: B019 (there is one for a process)
-    def view_as(self, kind: type) -> Any:
-        return super().view_as(kind)
-
-
-@contextlib.contextmanager
-def _remembering_signatures() -> Iterator[None]:
-    """Beam inspects every method of a DoFn six times, which is half of the time that a graph takes to build."""
-    inspect, known = core.get_function_args_defaults, {}
-
-    def remembered(function: Any) -> Any:
-        if not isinstance(function, MethodType):
-            return inspect(function)
-        if function.__func__ not in known:
-            known[function.__func__] = inspect(function)
-        return tuple(map(list, known[function.__func__]))
-
-    core.get_function_args_defaults = remembered
-    try:
-        yield
-    finally:
-        core.get_function_args_defaults = inspect
-
-
 class DirectEngine(Engine):
     """The job always runs in worker processes, so that the driver can stop them at once and then tidy up."""
 
+    is_local = True
+
     def __init__(self, launch: Launch) -> None:
-        self._options = launch.options.view_as(_Options)
+        self._options = launch.options
         direct = launch.options.view_as(DirectOptions)
         if launch.gives("direct_num_workers"):
             self.workers = max(direct.direct_num_workers, 0) or usable_cores()
@@ -67,7 +40,6 @@ class DirectEngine(Engine):
 
     def run(self, build: Build, show: Report | None) -> None:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(_remembering_signatures())
             workers = stack.enter_context(LocalWorkers(self.workers, self._options))
             return_freed_memory()
             stack.enter_context(listening_on_loopback())
@@ -87,6 +59,7 @@ class DirectEngine(Engine):
                 signal_end.close()
 
             # Beam waits for a dead worker for ever, so it gets a thread that can be left behind.
+            has_stranded_threads.set()
             threading.Thread(target=drive, daemon=True).start()
             while not multiprocessing.connection.wait([ended], _TICK_SECONDS):
                 workers.check_alive()

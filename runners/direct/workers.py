@@ -18,12 +18,12 @@ from typing import Any
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import worker_handlers
-from apache_beam.runners.worker import opcounters, statesampler
+from apache_beam.runners.worker import statesampler
 from apache_beam.runners.worker.sdk_worker import SdkHarness
 from apache_beam.transforms import environments
 
 from beam_pipeline.runners.engine import LaunchError
-from beam_pipeline.runners.machine import end_with_parent, keep_freed_memory, use_huge_pages
+from beam_pipeline.runners.machine import end_with_parent, keep_freed_memory
 
 _URN = "beam_pipeline:env:local_worker:v1"
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # by default it is 700, and our steps make many objects and few cycles
@@ -35,13 +35,6 @@ class _Environment(environments.Environment):
 
 
 environments.Environment.register_urn(_URN, bytes, lambda *parts: _Environment())
-
-
-class _CountersWithoutSizes(opcounters.OperationCounters):
-    """Beam encodes the first elements of every step to learn their size, which a local run has no use for."""
-
-    def update_from(self, element: Any) -> None:
-        pass
 
 
 class LocalWorkers:
@@ -102,11 +95,9 @@ def _work(orders: Connection, settings: dict[str, Any], silenced_level: int) -> 
     if silenced_level:
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (Beam prints each failure here, as well as reporting it)
     keep_freed_memory()
-    use_huge_pages()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # A bundle ends only when the thread that times its steps next wakes, which by default is up to 0.2 s later.
     statesampler.StateSampler = partial(statesampler.StateSampler, sampling_period_ms=5)
-    opcounters.OperationCounters = _CountersWithoutSizes
     FileSystems.set_options(PipelineOptions.from_dictionary(settings))
     address, worker_id = orders.recv()
     try:

@@ -6,14 +6,14 @@ from collections import Counter
 import apache_beam as beam
 import pyarrow as pa
 import pytest
+from beam_pipeline.jobs.tag_graph import build_tag
+from beam_pipeline.jobs.tokenize_graph import build_tokenize
 
 import beam_pipeline
 from beam_pipeline.cli.parser import parse
 from beam_pipeline.cli.settings import tag_job, tokenize_job
 from beam_pipeline.jobs.settings import Execution
-from beam_pipeline.jobs.tag_graph import build_tag
-from beam_pipeline.jobs.tokenize_graph import build_tokenize
-from beam_pipeline.transforms.records.model import ROW_HASH
+from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.suggestions import sampling
 from tests.support.running import TAG, cli, files_in, write
 

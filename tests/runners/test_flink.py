@@ -15,11 +15,11 @@ import apache_beam as beam
 import psutil
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
+from beam_pipeline.jobs.tag_graph import build_tag
 
 from beam_pipeline.cli.parser import parse
 from beam_pipeline.cli.settings import tag_job
 from beam_pipeline.jobs.settings import Execution
-from beam_pipeline.jobs.tag_graph import build_tag
 from beam_pipeline.runners.engine import FlagError, Launch
 from beam_pipeline.runners.flink import engine as flink
 from beam_pipeline.runners.flink.cluster import FLINK_VERSION

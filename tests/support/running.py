@@ -14,7 +14,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from beam_pipeline.cli.parser import parse
 from beam_pipeline.cli.settings import tag_job
 from beam_pipeline.jobs.settings import Execution
-from beam_pipeline.jobs.tag_graph import build_tag
+from beam_pipeline.jobs.tag.graph import build_tag
 from beam_pipeline.transforms.records.model import Reject, records_in
 from beam_pipeline.transforms.records.reader import checked_columns, find_cuts, read_item
 from beam_pipeline.transforms.records.spec import InputSpec
@@ -114,7 +114,7 @@ def log_text(count, users=50):
 def in_process(*words):
     """A job on the engine inside Beam, without the cost of starting the command. Gives its notes."""
     call = parse(list(map(str, words)))
-    job = tag_job(call.flags, True)
+    job = tag_job(call.flags)
     with beam.Pipeline("FnApiRunner", PipelineOptions([])) as pipeline:
         build_tag(pipeline, job, Execution(2))
     return " ".join(summary(job.output)["notes"])

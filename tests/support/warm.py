@@ -17,9 +17,9 @@ _IMPORTED = (
     "cli.main",
     "cli.commands.jobs",
     "runners.options",
-    "jobs.tag_graph",
-    "jobs.tokenize_graph",
-    "jobs.vectorize_graph",
+    "jobs.tag.graph",
+    "jobs.tokenize.graph",
+    "jobs.vectorize.graph",
 )
 
 
@@ -50,8 +50,8 @@ def _server():
 
 
 def _serve():
-    from beam_pipeline.cli.commands.jobs import CLOUD_CLIENTS
     from beam_pipeline.cli.importing import importing_quickly
+    from beam_pipeline.cli.launch import CLOUD_CLIENTS
 
     with importing_quickly(["scipy", *CLOUD_CLIENTS]):
         for name in _IMPORTED:

@@ -17,8 +17,7 @@ _spare_engines: list[rjieba.Jieba] = []
 
 
 @functools.cache
-def take_over_default_engine() -> None:
-    """Importing rjieba builds an engine for its own functions. In a process of ours, the next analyzer may have it."""
+def _take_over_default_engine() -> None:
     _spare_engines.append(rjieba.cut.__self__)  # type: ignore[attr-defined]
 
 
@@ -26,6 +25,11 @@ class Jieba:
     """jieba's tokens, from its Rust engine."""
 
     emits_punctuation = True
+
+    @staticmethod
+    def before_forking() -> None:
+        """Importing rjieba builds an engine for its own functions. The command's workers inherit it, and build none."""
+        _take_over_default_engine()
 
     def __init__(self) -> None:
         self._engine = _spare_engines.pop() if _spare_engines else rjieba.Jieba()

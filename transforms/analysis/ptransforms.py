@@ -1,6 +1,7 @@
-"""Tokenize."""
+"""Tokenize, and the step that the jobs share with it."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -9,8 +10,10 @@ import pyarrow as pa
 from beam_pipeline.transforms.analysis.tokenizer import Tokenizer, TokenizerSettings, WordList
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.batches import slices_of
-from beam_pipeline.transforms.core.ptransforms import type_in_kind
-from beam_pipeline.transforms.keywords.ptransforms import Keywords, KeywordsFn, as_side_input, as_table, checked
+from beam_pipeline.transforms.core.ptransforms import BatchingFn, type_in_kind
+from beam_pipeline.transforms.keywords.ptransforms import Keywords, as_side_input, as_tables, checked
+from beam_pipeline.transforms.keywords.supply import FromLabel, Supply, ToolsByTable
+from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.records.model import column_of, record_fields, text_array
 
 # Tokens take up to three times the room of their text in a batch, and twenty times as Python's strings.
@@ -31,7 +34,7 @@ class Tokenize(beam.PTransform):
 
     def __init__(
         self,
-        analyzer: str | TokenizerSettings = "jieba",
+        analyzer: str = "jieba",
         *,
         keywords: Keywords = (),
         user_dict: WordList | None = None,
@@ -40,33 +43,46 @@ class Tokenize(beam.PTransform):
         keep_punctuation: bool = False,
     ) -> None:
         super().__init__()
-        if not isinstance(analyzer, TokenizerSettings):
-            analyzer = TokenizerSettings.of(analyzer, user_dict, stop_words, lowercase, keep_punctuation)
-        self._fn = _TokenizeFn(analyzer)
+        self._settings = TokenizerSettings.of(analyzer, user_dict, stop_words, lowercase, keep_punctuation)
         self._keywords = checked(keywords)
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        table = as_side_input(as_table(self._keywords, documents.pipeline), documents)
-        return self._fn.applied_to(documents, type_in_kind(documents, tuple[Any, list[str]]), table)
+        if isinstance(self._keywords, KeywordTable) and not len(self._keywords):
+            supply, side_input = Supply(), self._keywords  # A side input would start a new stage for nothing.
+        else:
+            supply, side_input = as_side_input(as_tables(self._keywords, documents.pipeline), documents)
+        output_type = type_in_kind(documents, tuple[Any, list[str]])
+        return TokenizeFn(self._settings, supply).applied_to(documents, output_type, side_input)
 
 
-class _TokenizeFn(KeywordsFn):
+class TokenizeBatches(beam.PTransform):
+    """Tokenizes the batches of `ReadBatches`, whose label leads to the staged keyword table. It has no side input."""
+
     def __init__(self, settings: TokenizerSettings) -> None:
         super().__init__()
         self._settings = settings
 
-    def setup(self) -> None:
-        super().setup()
-        self._unused = [Tokenizer(self._settings)]
+    def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        return TokenizeFn(self._settings, FromLabel()).applied_to(batches, pa.RecordBatch)
 
-    def build(self, table: Any) -> Tokenizer:
-        """Side inputs do not reach setup(), so the keywords join here. A later table needs a dictionary of its own."""
-        tokenizer = self._unused.pop() if self._unused else Tokenizer(self._settings)
-        tokenizer.add_keywords(table.column("keyword").to_pylist())
-        return tokenizer
+
+class TokenizeFn(BatchingFn):
+    """Does the work of both transforms above."""
+
+    def __init__(self, settings: TokenizerSettings, supply: Supply) -> None:
+        self._settings = settings
+        self._supply = supply
+
+    def setup(self) -> None:
+        self._tokenizers = ToolsByTable(self._supply, partial(Tokenizer, self._settings), _with_keywords)
+
+    def start_bundle(self) -> None:
+        super().start_bundle()
+        self._tokenizers.start_bundle()
 
     def on_batch(self, batch: pa.RecordBatch, side_input: Any) -> Iterator[pa.RecordBatch]:
-        tokenizer, names = self.built_for(side_input), batch.schema.names
+        tokenizer = self._tokenizers.current(side_input, batch)
+        names = batch.schema.names
         for some in slices_of(batch, _BYTES_AT_A_TIME):
             ids = some["id"] if "id" in names else pa.nulls(len(some), pa.string())
             if "tokens" in names and "text" not in names:
@@ -81,5 +97,10 @@ class _TokenizeFn(KeywordsFn):
 
     def on_singles(self, held: list[Any], places: list[Any], side_input: Any) -> Iterable[Any]:
         texts, _, ids, _ = zip(*held, strict=True)
-        tokens = self.built_for(side_input).tokenize(ids, texts).to_pylist()
+        tokens = self._tokenizers.current(side_input).tokenize(ids, texts).to_pylist()
         return (place.with_value(pair) for place, pair in zip(places, zip(ids, tokens, strict=True), strict=True))
+
+
+def _with_keywords(table: KeywordTable, tokenizer: Tokenizer) -> Tokenizer:
+    tokenizer.add_keywords(table.column("keyword").to_pylist())
+    return tokenizer

@@ -31,7 +31,7 @@ _ALIASES = _JAVA_NAMES | {java.rpartition(".")[2]: name for java, name in _JAVA_
 
 
 def resolve_analyzer(name: str) -> Callable[[], Analyzer]:
-    """The class behind a name. Nothing is built, so this is cheap enough to call before launch."""
+    """Gives the class behind a name. Nothing is built, so this is cheap enough to call before launch."""
     target = _BUILT_IN.get(_ALIASES.get(name, name.lower()))
     cause = ""
     if target is None:
@@ -52,3 +52,10 @@ def resolve_analyzer(name: str) -> Callable[[], Analyzer]:
 
 def build_analyzer(name: str) -> Analyzer:
     return resolve_analyzer(name)()
+
+
+def prepare_for_forking(name: str) -> None:
+    """Lets the analyzer's class load what this process's forked workers can then share."""
+    prepare = getattr(resolve_analyzer(name), "before_forking", None)
+    if prepare:
+        prepare()

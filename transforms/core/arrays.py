@@ -12,34 +12,49 @@ Array = npt.NDArray[Any]
 
 
 def offsets_of(lengths: Array, kind: type = np.int64) -> Array:
-    """Where each of the runs starts, and where the last one ends."""
+    """Gives where each of the runs starts, and where the last one ends."""
     offsets: Array = np.zeros(len(lengths) + 1, kind)
     np.cumsum(lengths, dtype=kind, out=offsets[1:])
     return offsets
 
 
 def ranges(starts: Array, lengths: Array) -> Array:
-    """Every index of every range, end to end."""
+    """Gives every index of every range, end to end."""
     offsets = offsets_of(lengths)
     indices: Array = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
     return indices
 
 
 def run_heads(values: Array) -> Array:
-    """The index of the first value in each run of equal ones."""
+    """Gives the index of the first value in each run of equal ones."""
     changed = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=changed[1:])
     return np.flatnonzero(changed)
 
 
 def distinct(values: Array, nearly_sorted: bool = False) -> Array:
-    """Like np.unique, which hashes integers and is several times slower than this sort."""
-    ordered = np.sort(values, stable=nearly_sorted)  # NumPy's stable sort makes use of the order that it finds
+    """Gives what np.unique does. That function hashes integers, which is several times slower than this sort."""
+    ordered = np.sort(values, stable=nearly_sorted)  # NumPy's stable sort makes use of the order that it finds.
     return ordered.take(run_heads(ordered))
 
 
+def paired(high: Array, low: Array) -> Array:
+    """Gives one number for each pair, which sorts by the first and then by the second. The second is below 2**32."""
+    pairs: Array = (high.astype(np.int64) << 32) | low
+    return pairs
+
+
+def unpaired(pairs: Array) -> tuple[Array, Array]:
+    return pairs >> 32, pairs & 0xFFFFFFFF
+
+
+def distinct_pairs(high: Array, low: Array, nearly_sorted: bool = False) -> tuple[Array, Array]:
+    """Gives each pair once, in order."""
+    return unpaired(distinct(paired(high, low), nearly_sorted))
+
+
 def stable_order(keys: Array) -> Array:
-    """A stable argsort of numbers that are not negative. It goes by 16 bits, which NumPy sorts in linear time."""
+    """Gives a stable argsort of numbers that are not negative. NumPy sorts 16 bits at a time in linear time."""
     order = np.argsort(keys.astype(np.uint16), stable=True)
     for shift in range(16, int(keys.max(initial=0)).bit_length(), 16):
         order = order.take(np.argsort((keys.take(order) >> shift).astype(np.uint16), stable=True))
@@ -47,24 +62,46 @@ def stable_order(keys: Array) -> Array:
 
 
 def order_within_groups(groups: Array, keys: Array) -> Array:
-    """A stable argsort by key inside each group. The groups are in order already, and no key is negative."""
+    """Gives a stable argsort by key inside each group. The groups are in order already, and no key is negative."""
     return np.argsort(groups.astype(np.int64) * (int(keys.max(initial=0)) + 1) + keys, stable=True)
 
 
 def first_few(groups: Array, most: int) -> Array:
-    """The indices of the first values of each group."""
+    """Gives the indices of the first values of each group."""
     order = stable_order(groups)
     heads = run_heads(groups[order])
     return order[ranges(heads, np.minimum(np.diff(heads, append=len(order)), most))]
 
 
 def bytes_and_offsets(strings: pa.Array) -> tuple[Array, Array]:
-    """The bytes of a string or binary array, and the offsets of its values in them, without a copy of the bytes."""
+    """Gives the bytes of a string or binary array, and the offsets of its values, without a copy of the bytes.
+
+    The bytes are always read-only and the offsets always writable, so one compiled form of a kernel serves every array.
+    """
     if not len(strings):
-        return np.empty(0, np.uint8), np.zeros(1, np.int32)
+        return np.frombuffer(b"", np.uint8), np.zeros(1, np.int32)
     _, offset_buffer, data = strings.buffers()
     offsets = np.frombuffer(offset_buffer, np.int32, len(strings) + 1, 4 * strings.offset)
-    return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+    all_bytes = np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8)
+    return all_bytes[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def string_hashes(strings: pa.Array) -> Array:
+    """Gives 64 bits for each string, which are the same in every process. Only the high ones are well mixed."""
+    from beam_pipeline.transforms.kernels.hashing import hash_strings  # Numba is slow to import.
+
+    hashes = np.empty(len(strings), np.uint64)
+    hash_strings(*bytes_and_offsets(strings), hashes)
+    return hashes
+
+
+def scrambled(numbers: Array) -> Array:
+    """Gives a random-looking uint64 for each uint64. Samples depend on this formula, so it must not change."""
+    mixed = numbers.copy()
+    for _ in range(2):
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(29)
+    return mixed
 
 
 def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -72,24 +109,27 @@ def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def filled(column: pa.Array, value: Any) -> pa.Array:
-    """Like fill_null, which takes its time even where there is no null."""
+    """Does what fill_null does, but costs nothing where there is no null."""
     return column.fill_null(value) if column.null_count else column
 
 
 def encode(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
-    """Number the distinct values in order of appearance. Nulls get -1."""
+    """Dictionary encodes a column: gives each value's number, and the distinct values in order of appearance.
+
+    A null gets -1.
+    """
     encoded = flat(column).dictionary_encode()
     return filled(encoded.indices, -1).to_numpy().astype(np.int64), encoded.dictionary
 
 
 def first_appearances(numbers: Array) -> Array:
-    """Where each of encode()'s numbers first stands."""
+    """Gives where each of encode()'s numbers first stands."""
     return run_heads(np.maximum.accumulate(numbers))
 
 
 def encode_pairs(left: pa.Array, right: pa.Array) -> tuple[Array, Array]:
-    """Number the distinct pairs of values in order of appearance, and say where each first stands."""
-    numbers = encode(pa.array(encode(left)[0] << 32 | encode(right)[0]))[0]
+    """Numbers the distinct pairs of values in order of appearance, and says where each first stands."""
+    numbers = encode(pa.array(paired(encode(left)[0], encode(right)[0])))[0]
     return numbers, first_appearances(numbers)
 
 
@@ -107,7 +147,7 @@ def mask_of(booleans: pa.Array) -> Array:
 
 
 def nested(column: pa.Array, names: Sequence[str]) -> pa.Array:
-    """The field that the names lead to, through structs. A null on the way gives null."""
+    """Gives the field that the names lead to, through structs. A null on the way gives null."""
     for name in names:
         column = column.flatten()[column.type.get_field_index(name)]
     return column

@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import bytes_and_offsets, flat
 from beam_pipeline.transforms.errors import PipelineError
-
-RULES = ("", "names", "prose", "block", "titles")
+from beam_pipeline.transforms.kernels.layout import RULES
 
 _LINE_BREAKS_AND_TABS = re.compile(r"[\x00-\x1f\x85\u2028\u2029]+")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
@@ -117,6 +116,14 @@ class KeywordTable:
 
     def __iter__(self) -> Iterator[Keyword]:
         return map(Keyword, *(column.to_pylist() for column in self.rows.columns))
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.rows.nbytes)
+
+    def snapshot(self) -> "KeywordTable":
+        """A table can stand in for a source of one."""
+        return self
 
     def column(self, name: str) -> pa.Array:
         return flat(self.rows[name])

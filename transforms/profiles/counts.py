@@ -1,72 +1,73 @@
 """Partial counts: how many records each user had, on each day, of each set of keywords. They add up exactly."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.compiling import as_int64, as_uint64, kernel, pointers
+from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import (
     Array,
-    bytes_and_offsets,
     distinct,
+    encode,
     flat,
     offsets_of,
     order_within_groups,
-    run_heads,
     stable_order,
 )
-from beam_pipeline.transforms.numbering import Numbering
+from beam_pipeline.transforms.exchange.pieces import rows_by_bucket
+from beam_pipeline.transforms.kernels.counting import NO_FIRST, NO_LAST, Sums, sum_by_show
+from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.profiles.keyword_sets import shows_of
-from beam_pipeline.transforms.profiles.tally import NO_DAY, NO_FIRST, NO_LAST, Rows
+from beam_pipeline.transforms.profiles.rows import NO_DAY, CountRows
 from beam_pipeline.transforms.records.model import TIME_TYPE
 
-_ROWS_BEFORE_FOLDING = 1 << 21
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_ROWS_BEFORE_ADDING = 1 << 21
+_INPUT_BYTES_PER_BUCKET = 128 * limits.MIB
+_INPUT_BYTES_PER_ROW = 150  # About this much log makes one row of counts.
 
 
 @dataclass(frozen=True)
 class Counts:
+    """The users and the sets are dictionary encoded: the rows hold their places in these two arrays."""
+
     users: pa.Array
     sets: pa.Array
-    rows: Rows
+    rows: CountRows
 
     def __len__(self) -> int:
         return len(self.rows.users)
 
     @classmethod
     def empty(cls) -> "Counts":
-        return cls(pa.array([], pa.string()), pa.array([], pa.string()), Rows.of())
+        return cls(pa.array([], pa.string()), pa.array([], pa.string()), CountRows.of())
 
-    def where(self, mask: Array) -> "Counts":
-        """It keeps no name that its rows do not use."""
-        return self._taken(np.flatnonzero(mask))
-
-    def _taken(self, indices: Array) -> "Counts":
+    def take(self, indices: Array) -> "Counts":
+        """Gives those rows, and no name that they do not use."""
         rows = self.rows.take(indices)
-        (user_ids, users), (set_ids, sets) = _compact(rows.users, self.users), _compact(rows.sets, self.sets)
+        user_ids, users = _without_unused(rows.users, self.users)
+        set_ids, sets = _without_unused(rows.sets, self.sets)
         return Counts(users, sets, rows._replace(users=user_ids, sets=set_ids))
 
-    def by_bucket(self, buckets: int) -> Iterator[tuple[int, "Counts"]]:
-        bucket_of_row = buckets_of(self.users, buckets).take(self.rows.users)
-        order = np.argsort(bucket_of_row, kind="stable")
-        for rows in np.split(order, run_heads(bucket_of_row.take(order)))[1:]:
-            yield int(bucket_of_row[rows[0]]), self._taken(rows)
-
     def by_show(self) -> "Counts":
-        """All days together, with shows in place of sets. Users and shows are sorted, and the rows follow them."""
-        rows = self.rows._replace(days=np.zeros_like(self.rows.days)).folded() if len(self.rows.days) else self.rows
-        order = pc.sort_indices(self.users).to_numpy()
-        rows = rows._replace(users=np.argsort(order).astype(np.int32).take(rows.users))
-        owners, show_ids, shows = shows_of(self.sets)
-        offsets = offsets_of(np.bincount(owners, minlength=len(self.sets)))
-        room = int(np.diff(offsets).take(rows.sets).sum())
-        sums = Rows(*(np.zeros(room if len(column) else 0, column.dtype) for column in rows))
-        count = _spread(rows.take(stable_order(rows.users)), offsets, show_ids, np.full(len(shows), -1), sums)
-        by_show = order_within_groups(sums.users[:count], sums.sets[:count])
-        return Counts(self.users.take(order), shows, sums.take(by_show))
+        """Adds all days up, and puts shows in place of sets. Users and shows are sorted, and the rows follow them."""
+        user_order = pc.sort_indices(self.users).to_numpy()
+        rank_of_user = np.argsort(user_order).astype(np.int32)
+        rows = self.rows._replace(users=rank_of_user.take(self.rows.users))
+        rows = rows.take(stable_order(rows.users))
+        by_set = Sums(*map(read_only, (rows.users, rows.sets, rows.records, rows.first, rows.last)))
+
+        set_ids, show_ids, shows = shows_of(self.sets)
+        shows_per_set = np.bincount(set_ids, minlength=len(self.sets))
+        room = int(shows_per_set.take(rows.sets).sum())
+        by_show = Sums(*(np.empty(room if len(column) else 0, column.dtype) for column in by_set))
+        count = sum_by_show(by_set, offsets_of(shows_per_set), show_ids, np.full(len(shows), -1), by_show)
+
+        users, keys, records, first, last = (column[:count] for column in by_show)
+        sums = CountRows.of(users, keys, records, np.zeros(len(first), np.int32), first, last)
+        return Counts(self.users.take(user_order), shows, sums.take(order_within_groups(users, keys)))
 
     def to_batch(self) -> pa.RecordBatch:
         rows = self.rows
@@ -75,97 +76,84 @@ class Counts:
             "keywords": pa.DictionaryArray.from_arrays(rows.sets, self.sets, safe=False),
             "records": rows.records,
         }
-        if len(rows.days):
+        if rows.has_times:
             columns["day"] = pa.array(rows.days, pa.date32(), mask=rows.days == NO_DAY)
-            columns |= {"first_seen": as_times(rows.first), "last_seen": as_times(rows.last)}
+            columns["first_seen"] = as_times(rows.first)
+            columns["last_seen"] = as_times(rows.last)
         return pa.record_batch(columns)
 
     @classmethod
     def from_batch(cls, batch: pa.RecordBatch) -> "Counts":
-        users, sets = (flat(batch[name]).dictionary_encode() for name in ("user", "keywords"))
+        users = flat(batch["user"]).dictionary_encode()
+        sets = flat(batch["keywords"]).dictionary_encode()
         columns = [users.indices.to_numpy(), sets.indices.to_numpy(), batch["records"].to_numpy()]
         if "day" in batch.schema.names:
             columns.append(batch["day"].cast(pa.int32()).fill_null(NO_DAY).to_numpy())
-            columns += first_and_last(batch["first_seen"], batch["last_seen"])
-        return cls(users.dictionary, sets.dictionary, Rows.of(*columns))
-
-    def with_sets(self, sets: pa.Array) -> "Counts":
-        return replace(self, sets=sets)
+            columns.append(as_instants(batch["first_seen"], NO_FIRST))
+            columns.append(as_instants(batch["last_seen"], NO_LAST))
+        return cls(users.dictionary, sets.dictionary, CountRows.of(*columns))
 
 
-@kernel
-def _spread(rows: Rows, offsets: Array, shows: Array, latest: Array, sums: Rows) -> int:
-    """Adds each row to each show of its set. The rows are in order of user, and `latest` is each show's last sum."""
-    size, has_times, count = len(rows.users), len(rows.days) > 0, 0
-    rows, offsets, shows, latest, sums = pointers((rows, offsets, shows, latest, sums))
-    for row in range(size):
-        for index in range(offsets[rows.sets[row]], offsets[rows.sets[row] + 1]):
-            at = latest[shows[index]]
-            if at < 0 or sums.users[at] != rows.users[row]:
-                latest[shows[index]] = at = count
-                sums.users[at], sums.sets[at], count = rows.users[row], shows[index], count + 1
-                if has_times:
-                    sums.first[at], sums.last[at] = NO_FIRST, NO_LAST
-            sums.records[at] += rows.records[row]
-            if has_times:
-                sums.first[at], sums.last[at] = min(sums.first[at], rows.first[row]), max(sums.last[at], rows.last[row])
-    return count
+class CountSumming:
+    """Tells the exchange how to cut batches of counts up by user, and how to add them up."""
+
+    def split(
+        self, partial: pa.RecordBatch, buckets_of: Callable[[pa.Array], Array]
+    ) -> Iterator[tuple[int, pa.RecordBatch]]:
+        counts = Counts.from_batch(partial)
+        for bucket, rows in rows_by_bucket(buckets_of(counts.users).take(counts.rows.users)):
+            yield bucket, counts.take(rows).to_batch()
+
+    def add_up(self, partials: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
+        """Its memory follows the size of the sum, and not that of the partials."""
+        held: list[Counts] = []
+        size = 0
+        limit = _ROWS_BEFORE_ADDING
+        for partial in partials:
+            held.append(Counts.from_batch(partial))
+            size += len(partial)
+            if size > limit:
+                held = [_added(held)]
+                size = len(held[0])
+                limit = max(limit, 2 * size)
+        return _added(held).to_batch()
 
 
-def buckets_of(users: pa.Array, buckets: int) -> Array:
-    """A user's bucket is the same in every process."""
-    (data, offsets), found = bytes_and_offsets(users), np.empty(len(users), np.uint16)
-    data.flags.writeable = False
-    _hash(data, offsets, buckets, found)
-    return found
+def buckets_wanted(input_bytes: int, earlier_rows: int) -> float:
+    """Gives the number of buckets in which a run's counts are small enough for a worker."""
+    return (input_bytes + earlier_rows * _INPUT_BYTES_PER_ROW) / _INPUT_BYTES_PER_BUCKET
 
 
-@kernel
-def _hash(data: Array, offsets: Array, buckets: int, found: Array) -> None:
-    for row in range(len(found)):
-        hashed = _MULTIPLIER
-        for at in range(offsets[row], offsets[row + 1]):
-            hashed = (hashed ^ data[at]) * _MULTIPLIER
-        found[row] = as_int64(hashed >> as_uint64(32)) * buckets >> 32
+def _added(partials: Sequence[Counts]) -> Counts:
+    user_ids, users = in_one_dictionary([(partial.rows.users, partial.users) for partial in partials])
+    set_ids, sets = in_one_dictionary([(partial.rows.sets, partial.sets) for partial in partials])
+    all_rows = [partial.rows for partial in partials]
+    if any(rows.has_times for rows in all_rows):
+        all_rows = [rows.with_times() for rows in all_rows]
+    _, _, *other_columns = zip(*all_rows, strict=True)
+    return Counts(users, sets, CountRows.of(user_ids, set_ids, *map(np.concatenate, other_columns)).added_up())
 
 
-def merge(partials: Iterable[Counts]) -> Counts:
-    """Memory follows the size of the sum, not that of the partials."""
-    held: list[Counts] = []
-    size, limit = 0, _ROWS_BEFORE_FOLDING
-    for partial in partials:
-        held.append(partial)
-        if (size := size + len(partial)) > limit:
-            held = [_add(held)]
-            size = len(held[0])
-            limit = max(limit, 2 * size)
-    return _add(held)
+def in_one_dictionary(parts: Sequence[tuple[Array, pa.Array]]) -> tuple[Array, pa.Array]:
+    """Joins dictionary encoded columns, each given as its ids and its names."""
+    new_ids, names = encode(pa.chunked_array([names for _, names in parts]))
+    starts = offsets_of(np.array([len(names) for _, names in parts]))
+    return np.concatenate([new_ids[start:].take(ids) for (ids, _), start in zip(parts, starts, strict=False)]), names
 
 
-def _add(partials: Sequence[Counts]) -> Counts:
-    user_ids, users = _renumber([(part.rows.users, part.users) for part in partials])
-    set_ids, sets = _renumber([(part.rows.sets, part.sets) for part in partials])
-    has_times = any(len(part.rows.days) for part in partials)
-    others = zip(*((part.rows.with_times() if has_times else part.rows)[2:] for part in partials), strict=True)
-    return Counts(users, sets, Rows.of(user_ids, set_ids, *map(np.concatenate, others)).folded())
+def _without_unused(ids: Array, names: pa.Array) -> tuple[Array, pa.Array]:
+    if 16 * len(ids) < len(names):  # With thousands of buckets, a pass over all names for each would cost the most.
+        used_ids = distinct(ids)
+        return np.searchsorted(used_ids, ids).astype(np.int32), names.take(used_ids)
+    is_used = np.zeros(len(names), bool)
+    is_used[ids] = True
+    new_ids = np.cumsum(is_used, dtype=np.int32) - 1
+    return new_ids.take(ids), names.filter(is_used)
 
 
-def _renumber(parts: Sequence[tuple[Array, pa.Array]]) -> tuple[Array, pa.Array]:
-    numbering = Numbering()
-    return np.concatenate([numbering.numbers_of(names).take(ids) for ids, names in parts]), numbering.strings()
-
-
-def _compact(ids: Array, names: pa.Array) -> tuple[Array, pa.Array]:
-    if 16 * len(ids) < len(names):  # with thousands of buckets, a pass over all names for each would cost the most
-        few = distinct(ids)
-        return np.searchsorted(few, ids).astype(np.int32), names.take(few)
-    used = np.zeros(len(names), bool)
-    used[ids] = True
-    return np.cumsum(used, dtype=np.int32).take(ids) - 1, names.filter(used)
-
-
-def first_and_last(first: pa.Array, last: pa.Array) -> list[Array]:
-    return [times.cast(pa.int64()).fill_null(none).to_numpy() for times, none in ((first, NO_FIRST), (last, NO_LAST))]
+def as_instants(times: pa.Array, unknown: int) -> Array:
+    instants: Array = times.cast(pa.int64()).fill_null(unknown).to_numpy()
+    return instants
 
 
 def as_times(instants: Array) -> pa.Array:

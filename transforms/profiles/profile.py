@@ -14,6 +14,7 @@ from beam_pipeline.transforms.core.arrays import (
     Array,
     lists_of,
     mask_of,
+    offsets_of,
     order_within_groups,
     ranges,
     run_heads,
@@ -59,42 +60,73 @@ class Thresholds:
 
 
 def profile_batch(counts: Counts, thresholds: Thresholds) -> pa.RecordBatch:
-    counts = counts.by_show()
-    rows = counts.rows  # a user's are: the total, then each category followed by its titles
-    halves = pc.split_pattern(counts.sets, FIELDS, max_splits=1)
-    categories, titles = pc.list_element(halves, 0), pc.list_element(halves, 1)
-    has_category, has_title = (mask_of(pc.not_equal(part, "")).take(rows.sets) for part in (categories, titles))
-    totals = np.zeros(len(counts.users), np.int64)
-    totals[rows.users[~has_category]] = rows.records[~has_category]
-
-    is_heading = has_category & ~has_title
-    headings, title_rows = np.flatnonzero(is_heading), np.flatnonzero(has_title)
-    heading_of_title = np.cumsum(is_heading).take(title_rows) - 1
-    title_counts = np.bincount(heading_of_title, minlength=len(headings))
-    title_rows = title_rows.take(_largest_first(heading_of_title, rows.records.take(title_rows)))
-    title_starts = np.cumsum(title_counts) - title_counts
-
-    order = _largest_first(rows.users.take(headings), rows.records.take(headings))
-    headings, title_counts, title_starts = headings.take(order), title_counts.take(order), title_starts.take(order)
-    owners, records = rows.users.take(headings), rows.records.take(headings)
-    shares, shown = records / totals.take(owners), np.minimum(title_counts, TOP_TITLES)
-    names = categories.take(rows.sets.take(headings))
-    top_titles = lists_of(shown, titles.take(rows.sets.take(title_rows.take(ranges(title_starts, shown)))))
-    seen = [
-        as_times(ends.take(headings)) if len(ends) else pa.nulls(len(headings), TIME_TYPE)
-        for ends in (rows.first, rows.last)
-    ]
-    details = pa.StructArray.from_arrays(
-        [names, records, title_counts, shares, top_titles, *seen], CategoryProfile._fields
-    )
-
+    """Gives the profile of each user who has a tagged record."""
+    shows = _Shows(counts.by_show())
+    details = shows.category_profiles()
     # One file can name several shows, so the records must reach the threshold too.
-    passes = (np.minimum(title_counts, records) >= thresholds.min_titles) & (shares >= thresholds.min_share)
-    firsts = run_heads(owners)
-    users = owners.take(firsts)
-    labels = lists_of(np.add.reduceat(passes.astype(np.int64), firsts), names.filter(passes))
-    per_user = lists_of(np.diff(firsts, append=len(owners)), details)
-    return pa.record_batch([counts.users.take(users), totals.take(users), labels, per_user], Profile._fields)
+    evidence = np.minimum(details.field("titles").to_numpy(), details.field("records").to_numpy())
+    is_label = (evidence >= thresholds.min_titles) & (details.field("share").to_numpy() >= thresholds.min_share)
+
+    owners = shows.rows.users.take(shows.category_rows)
+    first_categories = run_heads(owners)
+    users = owners.take(first_categories)
+    labels_per_user = np.add.reduceat(is_label.astype(np.int64), first_categories)
+    categories_per_user = np.diff(first_categories, append=len(owners))
+    columns = {
+        "user": shows.users.take(users),
+        "records": shows.records_of_user.take(users),
+        "labels": lists_of(labels_per_user, details.field("category").filter(is_label)),
+        "categories": lists_of(categories_per_user, details),
+    }
+    return pa.record_batch(columns)
+
+
+class _Shows:
+    """Sorts out the rows of `Counts.by_show`. A user's rows are the total, and then each category with its titles."""
+
+    def __init__(self, counts: Counts) -> None:
+        self.users = counts.users
+        self.rows = rows = counts.rows
+        halves = pc.split_pattern(counts.sets, FIELDS, max_splits=1)
+        self._categories = pc.list_element(halves, 0)
+        self._titles = pc.list_element(halves, 1)
+        has_category = mask_of(pc.not_equal(self._categories, "")).take(rows.sets)
+        has_title = mask_of(pc.not_equal(self._titles, "")).take(rows.sets)
+
+        self.records_of_user = np.zeros(len(counts.users), np.int64)
+        self.records_of_user[rows.users[~has_category]] = rows.records[~has_category]
+
+        is_category = has_category & ~has_title
+        category_rows = np.flatnonzero(is_category)
+        title_rows = np.flatnonzero(has_title)
+        category_of_title = np.cumsum(is_category).take(title_rows) - 1
+        title_counts = np.bincount(category_of_title, minlength=len(category_rows))
+        self._title_rows = title_rows.take(_largest_first(category_of_title, rows.records.take(title_rows)))
+
+        order = _largest_first(rows.users.take(category_rows), rows.records.take(category_rows))
+        self.category_rows = category_rows.take(order)
+        self._title_counts = title_counts.take(order)
+        self._title_starts = offsets_of(title_counts).take(order)
+
+    def category_profiles(self) -> pa.StructArray:
+        """Gives a `CategoryProfile` for each of `category_rows`."""
+        rows = self.rows.take(self.category_rows)
+        unknown = pa.nulls(len(self.category_rows), TIME_TYPE)
+        fields = {
+            "category": self._categories.take(rows.sets),
+            "records": rows.records,
+            "titles": self._title_counts,
+            "share": rows.records / self.records_of_user.take(rows.users),
+            "top_titles": self._top_titles(),
+            "first_seen": as_times(rows.first) if rows.has_times else unknown,
+            "last_seen": as_times(rows.last) if rows.has_times else unknown,
+        }
+        return pa.StructArray.from_arrays(list(fields.values()), list(fields))
+
+    def _top_titles(self) -> pa.Array:
+        shown = np.minimum(self._title_counts, TOP_TITLES)
+        top_rows = self._title_rows.take(ranges(self._title_starts, shown))
+        return lists_of(shown, self._titles.take(self.rows.sets.take(top_rows)))
 
 
 def _largest_first(groups: Array, records: Array) -> Array:
@@ -104,8 +136,8 @@ def _largest_first(groups: Array, records: Array) -> Array:
 @dataclass
 class ProfileMetrics:
     profiles: int = 0
-    users: Counter[str] = field(default_factory=Counter)  # those who have any record of a category
-    labels: Counter[str] = field(default_factory=Counter)  # those who have it as a label
+    users: Counter[str] = field(default_factory=Counter)  # Those who have any record of a category.
+    labels: Counter[str] = field(default_factory=Counter)  # Those who have it as a label.
 
     @classmethod
     def of(cls, profiles: pa.RecordBatch) -> "ProfileMetrics":

@@ -1,27 +1,38 @@
-"""BuildProfiles, and the other steps of a job that concern users."""
+"""BuildProfiles, the steps that it is made of, and the other steps of a job that concern users."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
+from apache_beam.pvalue import AsSingleton
 
-from beam_pipeline.transforms.core.batches import Origin
-from beam_pipeline.transforms.core.ptransforms import BatchingFn, GatherFn, SumMetrics, type_in_kind
+from beam_pipeline.transforms.core.batches import Label, Origin, label_of, labelled
+from beam_pipeline.transforms.core.ptransforms import (
+    BatchingFn,
+    Composite,
+    GatherFn,
+    SumMetrics,
+    each_batch,
+    type_in_kind,
+)
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.profiles.counts import Counts, buckets_of, merge
+from beam_pipeline.transforms.exchange.pieces import rows_by_bucket
+from beam_pipeline.transforms.exchange.ptransforms import SumByBucket, SumWithinBundles
+from beam_pipeline.transforms.profiles.counts import Counts, CountSumming
 from beam_pipeline.transforms.profiles.database import ProfileStore
-from beam_pipeline.transforms.profiles.exchange import Exchange, receive
 from beam_pipeline.transforms.profiles.privacy import UserHasher
 from beam_pipeline.transforms.profiles.profile import Profile, Thresholds, profile_batch, profiles_in
 from beam_pipeline.transforms.profiles.remapping import Remapper
+from beam_pipeline.transforms.profiles.state import StatePart
 from beam_pipeline.transforms.profiles.usage import UsageCounter, usage_batch, usage_of
-from beam_pipeline.transforms.profiles.window import Period
+from beam_pipeline.transforms.profiles.window import AsOf, Period, Window
 from beam_pipeline.transforms.records.times import TimeParser
+from beam_pipeline.transforms.storage.staging import Staged
 
-# Holding more sums would find more repeats, and so send less, but it takes more memory.
-_SUMS_HELD = 600_000
 _PROFILES_PER_BATCH = 20_000
 
 
@@ -38,91 +49,110 @@ class BuildProfiles(beam.PTransform):
     def __init__(self, *, min_titles: int = Thresholds.min_titles, min_share: float = Thresholds.min_share) -> None:
         super().__init__()
         self._thresholds = Thresholds(min_titles, min_share)
-        self._history: tuple[Any, ...] | None = None
 
-    def with_history(self, earlier: beam.PCollection, rules: beam.PCollection, time_parser: TimeParser) -> Self:
-        """For a job, whose `rules` are one `(exchange, window)`. It counts by day, and adds `earlier` counts.
-
-        It then gives `(profiles, counts, period)`.
-        """
-        self._history = earlier, beam.pvalue.AsSingleton(rules), time_parser
-        return self
-
-    def expand(self, tagged: beam.PCollection) -> Any:
+    def expand(self, tagged: beam.PCollection) -> beam.PCollection:
         if tagged.windowing.windowfn.is_merging():
             by_user = tagged | beam.FlatMap(_keyed_by_user).with_output_types(tuple[str, Any]) | beam.GroupByKey()
             return _SessionProfilesFn(self._thresholds).applied_to(by_user, Profile)
         batches = GatherFn(lambda element: (usage_of(element), 0), usage_batch).applied_to(tagged, pa.RecordBatch)
-        earlier, rules, time_parser = self._history or (None, (Exchange(), None), None)
-        partials = {"counts": batches | "Count" >> beam.ParDo(_CountFn(time_parser)).with_output_types(pa.RecordBatch)}
-        partials |= {} if earlier is None else {"earlier counts": earlier}
-        sent = _from_each(partials, "Send", lambda: beam.FlatMap(_sent, rules).with_output_types(tuple[int, Any]))
-        counts = sent | "By user" >> beam.GroupByKey() | "Merge" >> beam.Map(_merged).with_output_types(pa.RecordBatch)
-        to_profiles = beam.FlatMap(_profiles, self._thresholds, rules).with_output_types(type_in_kind(tagged, Profile))
-        profiles = counts | "Profile" >> to_profiles
-        if earlier is None:
-            return profiles
-        periods = _from_each(partials, "Period of", lambda: beam.Map(_period, rules))
-        return profiles, counts, periods | "Period" >> beam.CombineGlobally(SumMetrics())
+        counts = {"counts": batches | CountUsage()} | SumByBucket(CountSumming())
+        return counts | MakeProfiles(self._thresholds, type_in_kind(tagged, Profile))
+
+    def with_history(self, earlier: beam.PCollection, rules: beam.PCollection, time_parser: TimeParser) -> Any:
+        """Kept for programs that call it. It gives a transform whose result is that of `BuildProfilesByDay`.
+
+        `rules` holds one `(exchange, window)`.
+        """
+
+        @beam.ptransform_fn
+        def with_history(tagged: beam.PCollection) -> Any:
+            labelled_tagged = tagged | "Label records" >> each_batch(labelled, AsSingleton(rules))
+            labelled_earlier = earlier | "Label counts" >> each_batch(labelled, AsSingleton(rules))
+            return labelled_tagged | BuildProfilesByDay(self._thresholds, time_parser, labelled_earlier, rules)
+
+        return with_history()
 
 
-def _from_each(collections: dict[str, beam.PCollection], verb: str, new_step: Callable[[], Any]) -> beam.PCollection:
-    """The step comes before the Flatten, so that runners fuse it with each branch."""
-    first, *others = (one | f"{verb} {name}" >> new_step() for name, one in collections.items())
-    return (first, *others) | f"{verb} all" >> beam.Flatten() if others else first
+class CountUsage(beam.PTransform):
+    """Turns tagged batches into partial counts. Given a time parser, which knows the zone, it counts by day."""
 
-
-class _CountFn(beam.DoFn):
-    def __init__(self, time_parser: TimeParser | None) -> None:
+    def __init__(self, time_parser: TimeParser | None = None) -> None:
+        super().__init__()
         self._time_parser = time_parser
 
-    def start_bundle(self) -> None:
-        self._held: dict[Any, tuple[UsageCounter, Any, bool]] = {}
-        self._rows = 0
-
-    def process(self, batch: Any, place: Any = beam.DoFn.WindowedValueParam) -> Any:
-        if (windows := tuple(place.windows)) not in self._held:
-            self._held[windows] = UsageCounter(self._time_parser), place.with_value(None), Origin.of(batch).gathered
-        before = len(counter := self._held[windows][0])
-        counter.add(batch)
-        self._rows += len(counter) - before
-        return self.finish_bundle() if self._rows >= _SUMS_HELD else None
-
-    def finish_bundle(self) -> Any:
-        held, self._held, self._rows = self._held, {}, 0
-        return [
-            place.with_value(Origin(gathered=gathered).stamp(counter.counts().to_batch()))
-            for counter, place, gathered in held.values()
-        ]
+    def expand(self, tagged: beam.PCollection) -> beam.PCollection:
+        return tagged | SumWithinBundles(partial(UsageCounter, self._time_parser))
 
 
-def _sent(counts: Any, rules: Any) -> Iterable[Any]:
-    return rules[0].send(counts)  # type: ignore[no-any-return]
+class MakeProfiles(beam.PTransform):
+    """Turns the counts of each bucket of users into profiles. If the counts carry a `Window`, only its days count."""
+
+    def __init__(self, thresholds: Thresholds, output_type: Any = pa.RecordBatch) -> None:
+        super().__init__()
+        self._thresholds = thresholds
+        self._output_type = output_type
+
+    def expand(self, counts: beam.PCollection) -> beam.PCollection:
+        return counts | beam.FlatMap(_profiles, self._thresholds).with_output_types(self._output_type)
 
 
-def _period(counts: Any, rules: Any) -> Any:
-    return Period.of(Counts.from_batch(counts), rules[1])
-
-
-def _merged(bucket: tuple[int, Iterable[Any]]) -> Any:
-    gathered = False
-
-    def partials() -> Iterator[Counts]:
-        nonlocal gathered
-        for batch in map(receive, bucket[1]):
-            gathered |= Origin.of(batch).gathered
-            yield Counts.from_batch(batch)
-
-    total = merge(partials())
-    return Origin(bucket[0], gathered=gathered).stamp(total.to_batch())
-
-
-def _profiles(counts: Any, thresholds: Thresholds, rules: Any) -> Iterator[Any]:
-    origin, counted, window = Origin.of(counts), Counts.from_batch(counts), rules[1]
-    profiles = profile_batch(window.applied_to(counted) if window else counted, thresholds)
+def _profiles(batch: Any, thresholds: Thresholds) -> Iterator[Any]:
+    counts = Counts.from_batch(batch)
+    window = label_of(batch, Window)
+    profiles = profile_batch(window.applied_to(counts) if window else counts, thresholds)
+    origin = Origin.of(batch)
     for start in range(0, len(profiles), _PROFILES_PER_BATCH):
         some = profiles.slice(start, _PROFILES_PER_BATCH)
-        yield from profiles_in(some) if origin.gathered else [origin._replace(sequence=start).stamp(some)]
+        if origin.gathered:
+            yield from profiles_in(some)
+        else:
+            yield labelled(some, [origin._replace(sequence=start), label_of(batch, AsOf)])
+
+
+class ProfilesByDay(NamedTuple):
+    profiles: beam.PCollection  # Batches, which carry an `AsOf`.
+    counts: beam.PCollection  # A batch for each bucket of users, with all days, inside the window or not.
+    period: beam.PCollection  # One `Totals`, which has the `Period` that the profiles count.
+
+
+class BuildProfilesByDay(Composite):
+    """Builds a job's profiles, from its tagged batches and the counts of earlier runs.
+
+    Args:
+        earlier: Batches of counts.
+        labels: A collection of one tuple of labels, which has the `Window` if there is one.
+        awaited: Collections of one element. No profile is made until they are all there.
+    """
+
+    def __init__(
+        self,
+        thresholds: Thresholds,
+        time_parser: TimeParser,
+        earlier: beam.PCollection,
+        labels: beam.PCollection,
+        *awaited: beam.PCollection,
+    ) -> None:
+        super().__init__()
+        self._thresholds = thresholds
+        self._time_parser = time_parser
+        self._earlier = earlier
+        self._singletons = (labels, *awaited)
+
+    def expand(self, tagged: beam.PCollection) -> ProfilesByDay:
+        partials = {"counts": tagged | CountUsage(self._time_parser), "earlier counts": self._earlier}
+        periods = [some | f"Period of {name}" >> beam.Map(_period_of) for name, some in partials.items()]
+        period = periods | beam.Flatten() | "Whole period" >> beam.CombineGlobally(SumMetrics())
+        labels = period | "Add as_of" >> beam.Map(_with_as_of, *map(AsSingleton, self._singletons))
+        counts = partials | SumByBucket(CountSumming(), labels)
+        return ProfilesByDay(counts | MakeProfiles(self._thresholds), counts, period)
+
+
+def _period_of(counts: Any) -> Any:
+    return Period.of(Counts.from_batch(counts), label_of(counts, Window))
+
+
+def _with_as_of(totals: Any, labels: Any, *awaited: Any) -> Any:
+    return *labels, AsOf(totals[Period].last)
 
 
 def _keyed_by_user(element: Any) -> Iterator[Any]:
@@ -135,20 +165,22 @@ def _keyed_by_user(element: Any) -> Iterator[Any]:
 
 
 class _SessionProfilesFn(BatchingFn):
-    """Profiles many sessions as one batch, in which each session passes for a user."""
+    """Profiles many sessions as one batch, in which each session's number passes for a user."""
 
     def __init__(self, thresholds: Thresholds) -> None:
         self._thresholds = thresholds
 
     def prepare(self, element: Any) -> tuple[Any, int]:
-        usages = list(element[1])
-        return (element[0], usages), 30 * len(usages)
+        user, usages = element[0], list(element[1])
+        return (user, usages), 30 * len(usages)
 
     def on_singles(self, held: list[Any], places: list[Any], side_input: Any) -> Iterator[Any]:
-        batch = usage_batch([(str(index), *usage) for index, (_, usages) in enumerate(held) for usage in usages])
-        (counter := UsageCounter(None)).add(batch)
+        counter = UsageCounter(None)
+        counter.add(usage_batch([(str(number), *usage) for number, (_, usages) in enumerate(held) for usage in usages]))
         for profile in profiles_in(profile_batch(counter.counts(), self._thresholds)):
-            yield places[int(profile.user)].with_value(profile._replace(user=held[int(profile.user)][0]))
+            number = int(profile.user)
+            user, _ = held[number]
+            yield places[number].with_value(profile._replace(user=user))
 
 
 class HashUsersFn(beam.DoFn):
@@ -162,58 +194,80 @@ class HashUsersFn(beam.DoFn):
         yield batch.set_column(batch.schema.names.index("user"), "user", self._hasher.hash_all(batch["user"]))
 
 
+class StateItem(NamedTuple):
+    """The work of reading one part of an earlier result's state."""
+
+    number: int
+    part: StatePart
+    labels: tuple[Label | None, ...]
+    remap_to: Staged | None  # The index whose titles and categories the counts are to have.
+
+
 class ReadStateFn(beam.DoFn):
-    """From a numbered group of `StatePart`s to batches of counts. Given a lexicon, it remaps them to that."""
+    """Turns a `StateItem` into labelled batches of counts."""
 
     def setup(self) -> None:
         self._remapper: Remapper | None = None
 
-    def process(self, numbered: Any, lexicon: Any) -> Iterator[pa.RecordBatch]:
-        if lexicon is not None and not self._remapper:
-            self._remapper = Remapper(lexicon)
-        for counts in (counts for part in numbered[1] for counts in part.counts()):
-            yield (counts.with_sets(self._remapper.remapped(counts.sets)) if self._remapper else counts).to_batch()
+    def process(self, item: Any) -> Iterator[pa.RecordBatch]:
+        if item.remap_to and not self._remapper:
+            self._remapper = Remapper(item.remap_to.open())
+        for counts in item.part.counts():
+            if self._remapper:
+                counts = replace(counts, sets=self._remapper.remapped(counts.sets))
+            yield labelled(counts.to_batch(), item.labels)
 
 
 class StoreProfiles(beam.PTransform):
-    """Writes a job's batches of profiles to MongoDB, and gives metrics.
+    """Writes the result of `BuildProfilesByDay` to MongoDB, and gives metrics.
 
-    It waits for `passed`, so that a run with too many rejects writes nothing.
+    Args:
+        exchange: A collection of one `Exchange`, whose buckets are those of the profiles.
     """
 
-    def __init__(self, store: ProfileStore, rules: Any, period: Any, passed: Any) -> None:
+    def __init__(self, store: ProfileStore, exchange: beam.PCollection, period: beam.PCollection) -> None:
         super().__init__()
-        self._store, self._rules, self._period, self._passed = store, rules, period, passed
+        self._store = store
+        self._exchange = exchange
+        self._period = period
 
     def expand(self, profiles: beam.PCollection) -> beam.PCollection:
-        store, single = self._store, beam.pvalue.AsSingleton
-        waited = single(self._period), single(self._passed)
-        metrics = profiles | "Upsert" >> beam.Map(
-            lambda batch, totals, _: store.upsert(batch, totals[Period].newest), *waited
-        )
-        if not store.prune:
-            return metrics
+        upserted = profiles | "Upsert" >> beam.Map(_upsert, self._store)
+        if not self._store.prune:
+            return upserted
         # The users of both sides meet by bucket, so that no worker needs them all.
-        kept = profiles | "Kept" >> beam.Map(
-            lambda batch: (Origin.of(batch).part, (True, pa.concat_arrays([batch["user"]])))
+        kept = profiles | "Kept" >> beam.Map(_kept_users).with_output_types(tuple[int, Any])
+        stored = self._exchange | "Stored" >> beam.FlatMap(_stored_users, self._store).with_output_types(
+            tuple[int, Any]
         )
-        stored = self._rules | "Stored" >> beam.FlatMap(_stored_users, store)
-        kept.element_type = stored.element_type = beam.typehints.KV[int, Any]
-        sides = (kept, stored) | beam.Flatten() | beam.GroupByKey()
-        return (metrics, sides | "Prune" >> beam.Map(_pruned, store, *waited)) | "All" >> beam.Flatten()
+        buckets = (kept, stored) | beam.Flatten() | beam.GroupByKey()
+        pruned = buckets | "Prune" >> beam.Map(_prune, self._store, AsSingleton(self._period))
+        return (upserted, pruned) | "All" >> beam.Flatten()
 
 
-def _stored_users(rules: Any, store: ProfileStore) -> Iterator[Any]:
+class _Users(NamedTuple):
+    names: pa.Array
+    are_kept: bool  # Whether this run gave them a profile. Otherwise they were found in MongoDB.
+
+
+def _upsert(profiles: Any, store: ProfileStore) -> Any:
+    return store.upsert(profiles, (label_of(profiles, AsOf) or AsOf()).time)
+
+
+def _kept_users(profiles: Any) -> Any:
+    # This copies the slice. A pickle of it would hold the whole array.
+    return Origin.of(profiles).part, _Users(pa.concat_arrays([profiles["user"]]), are_kept=True)
+
+
+def _stored_users(exchange: Any, store: ProfileStore) -> Iterator[Any]:
     for users in store.users():
-        buckets = buckets_of(users, rules[0].buckets)
-        yield from ((bucket, (False, users.filter(buckets == bucket))) for bucket in set(buckets.tolist()))
+        for bucket, rows in rows_by_bucket(exchange.buckets_of(users)):
+            yield bucket, _Users(users.take(rows), are_kept=False)
 
 
-def _pruned(bucket: Any, store: ProfileStore, totals: Any, passed: Any) -> Any:
+def _prune(bucket: Any, store: ProfileStore, totals: Any) -> Any:
     sides = list(bucket[1])
-    kept, stored = (
-        pa.chunked_array([users for side, users in sides if side is wanted], pa.string()) for wanted in (True, False)
-    )
-    return store.remove(
-        stored.filter(pc.invert(pc.is_in(stored, kept.combine_chunks()))).to_pylist(), totals[Period].newest
-    )
+    kept = pa.chunked_array([users.names for users in sides if users.are_kept], pa.string())
+    stored = pa.chunked_array([users.names for users in sides if not users.are_kept], pa.string())
+    gone = stored.filter(pc.invert(pc.is_in(stored, kept.combine_chunks())))
+    return store.remove(gone.to_pylist(), totals[Period].newest)

@@ -13,29 +13,36 @@ from beam_pipeline.transforms.tagging.index import KeywordIndex
 
 
 class Remapper:
-    def __init__(self, lexicon: KeywordIndex) -> None:
-        self._lexicon, self._keys = lexicon, keys_of(lexicon.keywords)
+    def __init__(self, index: KeywordIndex) -> None:
+        self._index = index
+        self._keys = keys_of(index.keywords_of(np.arange(len(index))))
 
     def remapped(self, sets: pa.Array) -> pa.Array:
-        """A keyword is known by its folded form.
+        """Gives each set with its keywords' new names. A keyword is known by its folded form.
 
         One that has left the table, or now only blocks, stays with no category. It then counts for nothing, and a later
         table can bring it back.
         """
         owners, (spellings, _, _) = members_of(sets)
-        ids, spellings = encode(spellings)
-        keys, by_key = keys_of(spellings), defaultdict(list)
+        spelling_ids, spellings = encode(spellings)
+        keys = keys_of(spellings)
+        names_by_key = defaultdict(list)
         for entry in pc.indices_nonzero(pc.is_in(self._keys, keys)).to_pylist():
-            by_key[self._keys[entry].as_py()].append(self._lexicon.names_of(entry))
-        successors = []
-        for spelling, key in zip(spellings.to_pylist(), keys.to_pylist(), strict=True):
-            # As in matching, each category has one keyword: the same spelling if it is there, or else the first.
-            best_last = [*by_key[key][::-1], *(names for names in by_key[key] if names[0] == spelling)]
-            by_category = {category: FIELDS.join([keyword, category, title]) for keyword, title, category in best_last}
-            counting = [name for category, name in by_category.items() if category]
-            successors.append(counting or [FIELDS.join([spelling, "", ""])])
-        counts = np.array(list(map(len, successors)), np.int64)
+            names_by_key[self._keys[entry].as_py()].append(self._index.names_of(entry))
+        successors = [
+            _successors(spelling, names_by_key[key])
+            for spelling, key in zip(spellings.to_pylist(), keys.to_pylist(), strict=True)
+        ]
+        counts = np.array([len(some) for some in successors], np.int64)
         names = pa.array([name for some in successors for name in some], pa.string())
-        return joined_sets(
-            np.repeat(owners, counts[ids]), names.take(ranges(offsets_of(counts)[ids], counts[ids])), len(sets)
-        )
+        new_members = names.take(ranges(offsets_of(counts)[spelling_ids], counts[spelling_ids]))
+        return joined_sets(np.repeat(owners, counts[spelling_ids]), new_members, len(sets))
+
+
+def _successors(spelling: str, candidates: list[tuple[str, str, str]]) -> list[str]:
+    """As in matching, each category has one keyword: the same spelling if it is there, or else the first."""
+    by_category: dict[str, str] = {}
+    for keyword, title, category in candidates:
+        if category and (keyword == spelling or category not in by_category):
+            by_category[category] = FIELDS.join([keyword, category, title])
+    return list(by_category.values()) or [FIELDS.join([spelling, "", ""])]

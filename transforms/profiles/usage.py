@@ -8,21 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, lists_of, mask_of
-from beam_pipeline.transforms.core.batches import Origin
+from beam_pipeline.transforms.core.arrays import Array, encode, filled, lists_of, mask_of
+from beam_pipeline.transforms.core.batches import ENTRIES, Origin
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.numbering import Numbering
-from beam_pipeline.transforms.profiles.counts import Counts, first_and_last
-from beam_pipeline.transforms.profiles.keyword_sets import SetNumbers
-from beam_pipeline.transforms.profiles.tally import NO_DAY, Rows, Tally
+from beam_pipeline.transforms.kernels.counting import NO_FIRST, NO_LAST
+from beam_pipeline.transforms.profiles.counts import Counts, as_instants, in_one_dictionary
+from beam_pipeline.transforms.profiles.keyword_sets import keyword_lists
+from beam_pipeline.transforms.profiles.rows import NO_DAY, CountRows
 from beam_pipeline.transforms.records.columns import trimmed_times
-from beam_pipeline.transforms.records.model import ROW_HASH, TIME_TYPE, column_of, fields_of, text_array
+from beam_pipeline.transforms.records.model import TIME_TYPE, column_of, fields_of, text_array
 from beam_pipeline.transforms.records.times import TimeParser
 from beam_pipeline.transforms.tagging.tagger import TaggedRecord
 
 
 def usage_of(element: Any) -> tuple[Any, Any, Any]:
-    """The user, the time and the matches of a TaggedRecord, or of a row of the user's own."""
+    """Gives the user, the time and the matches of a TaggedRecord, or of a row of the user's own."""
     if type(element) is TaggedRecord:
         return element.user, element.time, element.matches or ()
     fields = fields_of(element) if isinstance(element, dict) or hasattr(element, "_asdict") else vars(element)
@@ -48,7 +48,7 @@ def _instants(times: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(times.type):
         return times.cast(TIME_TYPE, safe=False)
     texts = trimmed_times(times.cast(pa.string()))
-    is_missing = pc.is_in(texts, pa.array(["nan", "NaT"]))  # as pandas leaves a gap
+    is_missing = pc.is_in(texts, pa.array(["nan", "NaT"]))  # This is how pandas leaves a gap.
     read = TimeParser().parse(pc.if_else(is_missing, None, texts), "The column 'time'")
     if read.unreadable.any():
         value = texts[int(read.unreadable.argmax())].as_py()
@@ -57,30 +57,63 @@ def _instants(times: pa.Array) -> pa.Array:
 
 
 class UsageCounter:
-    """Counts tagged batches, whoever made them. Its length is the number of sums that it holds."""
+    """Counts tagged batches, whoever made them. It holds a few small columns of each, and adds them all up at once."""
 
     def __init__(self, time_parser: TimeParser | None) -> None:
         """Without a parser, which knows the time zone, all days count as one."""
+        self.nbytes = 0
         self._time_parser = time_parser
-        self._users, self._sets, self._tally = Numbering(), SetNumbers(), Tally()
-
-    def __len__(self) -> int:
-        return len(self._tally)
+        self._users: list[pa.Array] = []
+        self._sets: list[tuple[Array, pa.Array]] = []
+        self._times: list[pa.Array] = []
 
     def add(self, batch: pa.RecordBatch) -> None:
         users = column_of(batch, "user").cast(pa.string())
-        column_of(batch, "matches")
-        if ROW_HASH not in batch.schema.names and pc.min(pc.binary_length(users)).as_py() == 0:
-            users = pc.if_else(pc.equal(users, ""), None, users)
-        columns = [self._users.numbers_of(users), self._sets.of(batch), np.ones(len(batch), np.int64)]
-        if "time" in batch.schema.names and (times := _instants(batch["time"])).null_count < len(times):
-            columns += [self._days_of(times), *first_and_last(times, times)]
-        self._tally.add(Rows.of(*columns))
+        set_ids, sets = _keyword_sets(batch)
+        times = _instants(batch["time"]) if "time" in batch.schema.names else pa.nulls(0, TIME_TYPE)
+        self._users.append(users)
+        self._sets.append((set_ids, sets))
+        self._times.append(times)
+        self.nbytes += users.nbytes + set_ids.nbytes + sets.nbytes + times.nbytes
+
+    def counts(self) -> Counts:
+        user_ids, users = encode(pa.chunked_array(self._users))
+        set_ids, sets = in_one_dictionary(self._sets)
+        rows = CountRows.of(user_ids, set_ids, np.ones(len(user_ids), np.int64), *self._time_columns())
+        has_user = (user_ids >= 0) & (user_ids != users.index("").as_py())
+        if not has_user.all():
+            rows = rows.take(np.flatnonzero(has_user))
+        return Counts(users, sets, rows.added_up())
+
+    def partial_sums(self) -> pa.RecordBatch:
+        return self.counts().to_batch()
+
+    def _time_columns(self) -> list[Array]:
+        if all(times.null_count == len(times) for times in self._times):
+            return []
+        times = pa.concat_arrays(
+            [some or pa.nulls(len(users), TIME_TYPE) for some, users in zip(self._times, self._users, strict=True)]
+        )
+        return [self._days_of(times), as_instants(times, NO_FIRST), as_instants(times, NO_LAST)]
 
     def _days_of(self, times: pa.Array) -> Array:
         if not self._time_parser:
             return np.zeros(len(times), np.int32)
         return np.where(mask_of(times.is_valid()), self._time_parser.days(times.fill_null(0)), NO_DAY)
 
-    def counts(self) -> Counts:
-        return Counts(self._users.strings(), self._sets.sets(), self._tally.rows())
+
+def _keyword_sets(batch: pa.RecordBatch) -> tuple[Array, pa.Array]:
+    """Dictionary encodes each record's set of keywords. The first set is the empty one, of the untagged records."""
+    matches = column_of(batch, "matches")
+    set_ids = np.zeros(len(batch), np.int32)
+    empty_set = pa.array([""])
+    if pa.types.is_null(matches.type):
+        return set_ids, empty_set
+    lengths = filled(matches.value_lengths(), 0).to_numpy()
+    tagged = np.flatnonzero(lengths)
+    if not len(tagged):
+        return set_ids, empty_set
+    entries = batch[ENTRIES].flatten() if ENTRIES in batch.schema.names else None
+    tagged_ids, sets = keyword_lists(matches.flatten(), lengths.take(tagged), entries)
+    set_ids[tagged] = tagged_ids + 1
+    return set_ids, pa.concat_arrays([empty_set, sets])

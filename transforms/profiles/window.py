@@ -8,21 +8,23 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.kernels.counting import NO_FIRST, NO_LAST
 from beam_pipeline.transforms.profiles.counts import Counts
-from beam_pipeline.transforms.profiles.tally import NO_FIRST, NO_LAST
 from beam_pipeline.transforms.records.model import TIME_TYPE
 from beam_pipeline.transforms.records.times import TimeParser
 
 
 def window_length(setting: str) -> int:
-    if not (length := re.fullmatch(r"0*([1-9]\d{0,5})\s*(?:d|days?|天)?", setting.strip().lower())):
+    length = re.fullmatch(r"0*([1-9]\d{0,5})\s*(?:d|days?|天)?", setting.strip().lower())
+    if not length:
         raise PipelineError(f"`window` is a number of whole days, such as 30d, not {setting!r}.")
     return int(length[1])
 
 
 class Window(NamedTuple):
-    """In days since 1970. The end is not in it."""
+    """The label that says which days the profiles count. They are days since 1970, and the end is not one of them."""
 
     start: int
     end: int
@@ -34,9 +36,22 @@ class Window(NamedTuple):
             end = int(TimeParser(timezone).days(pa.array([datetime.now(UTC)], TIME_TYPE))[0]) + 1
         return cls(end - length, end)
 
+    def holds(self, days: Array) -> Array:
+        return (days >= self.start) & (days < self.end)
+
     def applied_to(self, counts: Counts) -> Counts:
         days = counts.rows.with_times().days
-        return counts.where((days >= self.start) & (days < self.end))
+        return counts.take(np.flatnonzero(self.holds(days)))
+
+
+class AsOf(NamedTuple):
+    """The label that gives the time of the newest record that the profiles count, in milliseconds."""
+
+    last: int = NO_LAST
+
+    @property
+    def time(self) -> datetime | None:
+        return None if self.last == NO_LAST else pa.scalar(self.last, TIME_TYPE).as_py()
 
 
 @dataclass
@@ -49,14 +64,15 @@ class Period:
     @classmethod
     def of(cls, counts: Counts, window: Window | None) -> "Period":
         rows = counts.rows
-        inside = (rows.days >= window.start) & (rows.days < window.end) if window else np.True_
-        return cls(
-            int(rows.first.min(initial=NO_FIRST, where=inside)), int(rows.last.max(initial=NO_LAST, where=inside))
-        )
+        inside = window.holds(rows.days) if window else np.True_
+        first = rows.first.min(initial=NO_FIRST, where=inside)
+        last = rows.last.max(initial=NO_LAST, where=inside)
+        return cls(int(first), int(last))
 
     def add(self, other: "Period") -> None:
-        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
+        self.first = min(self.first, other.first)
+        self.last = max(self.last, other.last)
 
     @property
     def newest(self) -> datetime | None:
-        return None if self.last == NO_LAST else pa.scalar(self.last, TIME_TYPE).as_py()
+        return AsOf(self.last).time

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, filled
-from beam_pipeline.transforms.records.model import ROW_HASH
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, filled, scrambled
+from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.records.rows import Fields, Rows
 from beam_pipeline.transforms.records.spec import InputSpec
 
@@ -61,11 +61,9 @@ def placed(columns: Columns, places: Places, spec: InputSpec) -> Columns:
         )
         ids = pc.binary_join_element_wise(sources, pa.array(places.positions).cast(pa.string()), ":")
         columns = columns | {"id": pc.coalesce(columns["id"], ids) if "id" in columns else ids}
-    mixed = (places.positions + (places.ordinals << 40)).astype(np.uint64) + (np.uint64(places.salts) << np.uint64(32))
-    for _ in range(2):
-        mixed *= np.uint64(0x9E3779B97F4A7C15)
-        mixed ^= mixed >> np.uint64(29)
-    return columns | {ROW_HASH: pa.array((mixed >> np.uint64(1)).view(np.int64))}
+    in_file = (places.positions + (places.ordinals << 40)).astype(np.uint64)
+    row_hashes = scrambled(in_file + (np.uint64(places.salts) << np.uint64(32))) >> np.uint64(1)
+    return columns | {ROW_HASH: pa.array(row_hashes.view(np.int64))}
 
 
 def trimmed_times(values: pa.Array) -> pa.Array:

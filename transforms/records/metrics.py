@@ -8,7 +8,7 @@ from beam_pipeline.transforms.core.metrics import largest_first
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.known_files import Counted
 from beam_pipeline.transforms.records.model import Reject
-from beam_pipeline.transforms.records.rows import ENCODING_ADVICE
+from beam_pipeline.transforms.records.rows import ENCODING_ADVICE, UndecodableReason
 from beam_pipeline.transforms.records.time_formats import DAY_FIRST, MONTH_FIRST
 
 _EXAMPLE_BYTES = 200
@@ -28,7 +28,7 @@ class ReadMetrics:
     def count_reject(self, reject: Reject, private: bool) -> None:
         self.rejected[reject.source] += 1
         self.reasons[reject.reason] += 1
-        if "`encoding`" in reject.reason:
+        if isinstance(reject.reason, UndecodableReason):
             self.undecodable[reject.source] += 1
         self._keep_if_first(reject._replace(data=b"" if private else reject.data[:_EXAMPLE_BYTES]))
 

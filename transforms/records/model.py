@@ -20,11 +20,6 @@ _CATEGORY = {"category": pa.string(), "records": pa.int64(), "titles": pa.int64(
 _CATEGORY |= {"top_titles": _TEXTS, "first_seen": TIME_TYPE, "last_seen": TIME_TYPE}
 PROFILE_COLUMNS = {"user": pa.string(), "records": pa.int64(), "labels": _TEXTS}
 PROFILE_COLUMNS["categories"] = pa.list_(pa.struct(_CATEGORY))
-# The commands' batches also have this column: a random-looking number from 0 to 2**63, fixed by the row's file and
-# place. Samples and examples take the lowest numbers, so they do not depend on how the work was shared out.
-ROW_HASH = "_row_hash"
-# Once tagged, they have this one too: the lexicon's number for each match, which is quicker to count than its names.
-ENTRIES = "_entries"
 TOKENIZED = "tokenized-documents"  # the folder to which `tokenize` writes, and from which `vectorize` reads
 
 
@@ -109,13 +104,38 @@ def records_in(batch: pa.RecordBatch) -> Iterator[Record]:
 
 
 def text_array(texts: Any) -> pa.Array:
-    """Arrow strings, from a list, a pandas column or another Arrow array. None and NaN are empty texts."""
+    """Gives valid Arrow strings, from a list, a pandas column or another Arrow array. None and NaN are empty texts."""
     if isinstance(texts, pa.Array | pa.ChunkedArray):
-        return filled(flat(texts).cast(pa.string()), "")
+        return filled(_checked_strings(flat(texts)), "")
     try:
-        return flat(pa.array(texts, pa.string(), from_pandas=True)).fill_null("")
+        return text_array(pa.array(texts, pa.string(), from_pandas=True))  # Arrow may hold a pandas column already.
     except UnicodeEncodeError:
         # os.listdir gives lone surrogates for bytes it cannot decode. One `?` each keeps the spans right.
         return text_array([text.encode(errors="replace") if isinstance(text, str) else text for text in texts])
     except pa.ArrowTypeError as error:
         raise PipelineError(f"Expected texts: {error}.") from None
+    except pa.ArrowInvalid:
+        raise _not_utf8(pa.array(texts, pa.binary(), from_pandas=True)) from None
+
+
+def _checked_strings(column: pa.Array) -> pa.Array:
+    """Arrow does not check the strings that it is given, and the kernels would read past the end of a broken one."""
+    try:
+        strings = column.cast(pa.string())
+        strings.validate(full=True)
+    except pa.ArrowInvalid:
+        raise _not_utf8(column.cast(pa.binary())) from None
+    return strings
+
+
+def _not_utf8(values: pa.Array) -> PipelineError:
+    try:
+        values.validate(full=True)
+    except pa.ArrowInvalid as error:
+        return PipelineError(f"The texts are not a valid Arrow array: {error}.")
+    for row, value in enumerate(values.to_pylist()):
+        try:
+            (value or b"").decode()
+        except UnicodeDecodeError:
+            return PipelineError(f"The text in row {row} (counting from 0) is not valid UTF-8. Decode it first.")
+    return PipelineError("The texts cannot be read as strings.")

@@ -1,9 +1,9 @@
-"""ReadRecords and ReadFromSequenceFile."""
+"""ReadRecords, the ReadBatches that it shares with the jobs, and ReadFromSequenceFile."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
@@ -12,10 +12,11 @@ from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.core.ptransforms import SumMetrics, count, spread
+from beam_pipeline.transforms.core.batches import ROW_HASH, labelled
+from beam_pipeline.transforms.core.ptransforms import Composite, Spread, SumMetrics, count, each_batch, labels_from
 from beam_pipeline.transforms.records import work
 from beam_pipeline.transforms.records.metrics import ReadMetrics, RejectLimit
-from beam_pipeline.transforms.records.model import ROW_HASH, Record, Reject, records_in
+from beam_pipeline.transforms.records.model import Record, Reject, records_in
 from beam_pipeline.transforms.records.reader import checked_columns, find_cuts, read_item
 from beam_pipeline.transforms.records.spec import Field, InputSpec, Paths, absolute_paths
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
@@ -39,7 +40,7 @@ class ReadRecords(beam.PTransform):
 
     def __init__(
         self,
-        paths: Paths | InputSpec,
+        paths: Paths,
         *,
         input_format: str = "auto",
         text_field: Field | Sequence[Field] = "text",
@@ -54,42 +55,63 @@ class ReadRecords(beam.PTransform):
         time_format: str | None = None,
         with_rejects: bool = False,
         batched: bool = False,
-        max_rejected: float | str | RejectLimit | None = None,
+        max_rejected: float | str | None = None,
     ) -> None:
         super().__init__()
         fields = (text_field, user_field, id_field, time_field)
         layout: Any = (delimiter, pattern, encoding, header, timezone, time_format)
-        self._spec = paths if isinstance(paths, InputSpec) else InputSpec.of(paths, input_format, *fields, *layout)
-        self._limit = (
-            max_rejected if isinstance(max_rejected, RejectLimit | None) else RejectLimit.parse(str(max_rejected))
-        )
-        self._batched, self._with_rejects, self._with_metrics = batched, with_rejects, False
+        self._spec = InputSpec.of(paths, input_format, *fields, *layout)
+        self._limit = None if max_rejected is None else RejectLimit.parse(str(max_rejected))
+        self._batched = batched
+        self._with_rejects = with_rejects
 
-    def with_figures(self) -> Self:
-        """For a job: it gives `(records, rejects, totals)`, and the totals come only if they pass the limit."""
-        self._with_metrics = True
-        return self
-
-    def expand(self, start: Any) -> Any:
-        """A job, which lists and checks its input itself, gives a collection of one `Listing` as the start."""
-        spec = self._spec
-        listing = start if isinstance(start, beam.PCollection) else _listing(start, spec.inputs, spec)
-        items = listing | _SpreadWork(partial(find_cuts, spec))
-        read = items | "Read" >> beam.FlatMap(_read, spec, self._with_metrics).with_outputs(
-            "rejects", "metrics", main="batches"
-        )
-        records, rejects = read.batches, read.rejects
-        records.element_type, rejects.element_type, read.metrics.element_type = pa.RecordBatch, Reject, Any
-        if not self._batched:
-            records |= "Single records" >> beam.FlatMap(_single_records).with_output_types(Record)
-        totals = read.metrics | beam.CombineGlobally(SumMetrics())
-        totals |= "Check rejects" >> beam.Map(_within_limit, self._limit, spec.input_format == "files")
-        if self._with_metrics:
-            return records, rejects, totals
+    def expand(self, start: beam.pvalue.PBegin) -> Any:
+        records, rejects, _ = self._read(start)
         if self._with_rejects:
             return records, rejects
         _ = rejects | beam.Map(_log_reject)
         return records
+
+    def with_figures(self) -> beam.PTransform:
+        """Kept for programs that call it. It gives a transform whose result is `(records, rejects, totals)`."""
+        return self.label >> beam.ptransform_fn(self._read)()
+
+    def _read(self, start: beam.pvalue.PBegin) -> Any:
+        batches, rejects, totals = _listing(start, self._spec.inputs, self._spec) | ReadBatches(self._spec, self._limit)
+        if self._batched:
+            return batches | "Drop row hashes" >> each_batch(_without_row_hashes), rejects, totals
+        return batches | "Single records" >> beam.FlatMap(_single_records).with_output_types(Record), rejects, totals
+
+
+class Read(NamedTuple):
+    batches: beam.PCollection  # They have the column ROW_HASH.
+    rejects: beam.PCollection
+    totals: beam.PCollection  # One `Totals`, with the `ReadMetrics`. It comes only if the rejects are within the limit.
+
+
+class ReadBatches(Composite):
+    """Reads all the files of a collection of one `Listing`.
+
+    Args:
+        labels: A collection of one tuple of labels. It joins each work item as a side input, and each batch carries it.
+    """
+
+    def __init__(self, spec: InputSpec, limit: RejectLimit | None, labels: beam.PCollection | None = None) -> None:
+        super().__init__()
+        self._spec = spec
+        self._limit = limit
+        self._labels = labels
+
+    def expand(self, listing: beam.PCollection) -> Read:
+        items = listing | _SpreadWork(partial(find_cuts, self._spec))
+        read_step = beam.FlatMap(_read, self._spec, labels_from(self._labels))
+        read = items | "Read" >> read_step.with_outputs("rejects", "metrics", main="batches")
+        read.batches.element_type = pa.RecordBatch
+        read.rejects.element_type = Reject
+        read.metrics.element_type = Any
+        totals = read.metrics | beam.CombineGlobally(SumMetrics())
+        check = beam.Map(_within_limit, self._limit, self._spec.input_format == "files")
+        return Read(read.batches, read.rejects, totals | "Check rejects" >> check)
 
 
 class ReadFromSequenceFile(beam.PTransform):
@@ -109,10 +131,7 @@ class ReadFromSequenceFile(beam.PTransform):
 
 
 class _SpreadWork(beam.PTransform):
-    """From a listing to work items, each free to go to any worker.
-
-    It groups by key where Reshuffle would do: Reshuffle's random keys collide, and some runners drop it.
-    """
+    """Turns a listing into work items, each free to go to any worker. The cutting of large files is spread too."""
 
     def __init__(self, cuts: Any) -> None:
         super().__init__()
@@ -120,8 +139,8 @@ class _SpreadWork(beam.PTransform):
 
     def expand(self, listing: beam.PCollection) -> beam.PCollection:
         items = listing | "Pack" >> beam.FlatMap(work.work_items).with_output_types(Any)
-        pieces = spread(items, "packs") | "Cut" >> beam.FlatMap(work.cut, self._cuts).with_output_types(Any)
-        return spread(pieces, "items")
+        pieces = items | "Spread packs" >> Spread() | "Cut" >> beam.FlatMap(work.cut, self._cuts).with_output_types(Any)
+        return pieces | "Spread items" >> Spread()
 
 
 def _listing(start: beam.pvalue.PBegin, inputs: Sequence[str], spec: InputSpec | None) -> beam.PCollection:
@@ -135,7 +154,7 @@ def _list(inputs: list[str], spec: InputSpec | None, workers: int) -> Any:
     return work.Listing(files, workers, checked_columns(files, spec) if spec else ())
 
 
-def _read(item: Any, spec: InputSpec, with_row_hashes: bool) -> Iterator[Any]:
+def _read(item: Any, spec: InputSpec, labels: Any) -> Iterator[Any]:
     for found in read_item(item, spec):
         if isinstance(found, Reject):
             yield TaggedOutput("rejects", found)
@@ -144,7 +163,11 @@ def _read(item: Any, spec: InputSpec, with_row_hashes: bool) -> Iterator[Any]:
             count("records_rejected", found.rejected.total())
             yield TaggedOutput("metrics", found)
         elif len(found):
-            yield found if with_row_hashes else found.drop_columns([ROW_HASH])
+            yield labelled(found, labels)
+
+
+def _without_row_hashes(batch: Any) -> Any:
+    return batch.drop_columns([ROW_HASH])
 
 
 def _single_records(batch: Any) -> Iterable[Any]:

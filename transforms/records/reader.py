@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.core.batches import Origin
+from beam_pipeline.transforms.core.batches import ROW_HASH, Origin
 from beam_pipeline.transforms.records.columns import Columns, Places, columns_of, placed, salt_of
 from beam_pipeline.transforms.records.formats.base import Format, open_format
 from beam_pipeline.transforms.records.known_files import Ends
 from beam_pipeline.transforms.records.metrics import ReadMetrics
-from beam_pipeline.transforms.records.model import COLUMN_TYPES, ROW_HASH, Reject
+from beam_pipeline.transforms.records.model import COLUMN_TYPES, Reject
 from beam_pipeline.transforms.records.small_files import read_joining
 from beam_pipeline.transforms.records.spec import InputSpec, MissingFieldError
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.compiling import kernel, plain_integers
 from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.core.spans import Spans
+from beam_pipeline.transforms.kernels.numbers import read_only
+from beam_pipeline.transforms.kernels.text_blocks import find_blank_lines
 from beam_pipeline.transforms.records.model import Reject
 from beam_pipeline.transforms.records.spec import Field
 
@@ -72,17 +73,13 @@ class Lines(Rows):
         is_filler, blank = np.zeros(256, bool), np.empty(len(self.text.starts), bool)
         is_filler[list(b" \t\r\x1a" + fillers)] = True
         data, starts, ends = self.text
-        _find_blank(np.frombuffer(data, np.uint8), plain_integers(starts), plain_integers(ends), is_filler, blank)
+        all_bytes = read_only(np.frombuffer(data, np.uint8))
+        find_blank_lines(all_bytes, read_only(starts, np.int64), read_only(ends, np.int64), is_filler, blank)
         return blank
 
 
-@kernel
-def _find_blank(data: Array, starts: Array, ends: Array, is_filler: Array, blank: Array) -> None:
-    for line in range(len(blank)):
-        at = starts[line]
-        while at < ends[line] and is_filler[data[at]]:
-            at += 1
-        blank[line] = at >= ends[line]
+class UndecodableReason(str):
+    """The reason for a reject whose bytes are not in the encoding. A run counts those apart, to give advice."""
 
 
 class Decoded(NamedTuple):
@@ -90,8 +87,8 @@ class Decoded(NamedTuple):
     undecodable: Array
 
 
-def undecodable_reason(encoding: str) -> str:
-    return f"not valid {encoding.upper()} (see `encoding`)"
+def undecodable_reason(encoding: str, subject: str = "") -> str:
+    return UndecodableReason(f"{subject}not valid {encoding.upper()} (see `encoding`)")
 
 
 def is_utf8(data: bytes) -> bool:

@@ -35,6 +35,10 @@ class Listing(NamedTuple):
     columns: tuple[str, ...] = ()  # those that its records will have
     starts: Mapping[str, int] = {}  # of the files whose first bytes an earlier run has counted
 
+    @property
+    def input_bytes(self) -> int:
+        return sum(map(unpacked_size, self.files))
+
 
 class WorkItem(NamedTuple):
     """What one worker reads in one go. With more than one `share` it is one file, still to be cut into that many."""

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.compiling import as_int64, inlined_step, kernel, pointers
-from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.kernels.hadoop import DENSE, FLOAT32, NAMED, SEQUENTIAL, put_vectors
+from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.sequencefile.varint import WRONG_SIZE, DamageError
 
 VECTOR = "org.apache.mahout.math.VectorWritable"
-_DENSE, _SEQUENTIAL, _NAMED, _FLOAT32 = 1, 2, 4, 8
 _MOST_HEAD_BYTES, _MOST_ENTRY_BYTES, _LONGEST_NAME = 11, 13, 65_535
 _BEYOND_16_BITS = re.compile("[\U00010000-\U0010ffff]")
 
@@ -32,37 +31,10 @@ def encode_vectors(batch: pa.RecordBatch, size: int, named: bool, sequential: bo
     indices, values = batch["indices"].flatten().to_numpy(), batch["values"].flatten().to_numpy().view(np.int64)
     data = np.empty(_MOST_HEAD_BYTES * len(batch) + _MOST_ENTRY_BYTES * len(indices), np.uint8)
     edges = np.zeros(len(batch) + 1, np.int64)
-    indices.flags.writeable = values.flags.writeable = False  # so that one compiled form serves every batch
-    _encode(_NAMED * named | _SEQUENTIAL * sequential, size, bounds - bounds[0], indices, values, data, edges)
+    flags = (NAMED if named else 0) | (SEQUENTIAL if sequential else 0)
+    put_vectors(flags, size, bounds - bounds[0], read_only(indices), read_only(values), data, edges)
     for name, start, end in zip(batch["id"].to_pylist(), edges[:-1].tolist(), edges[1:].tolist(), strict=True):
         yield data[start:end].tobytes() + (_java_utf(name) if named else b"")
-
-
-@kernel
-def _encode(flags: int, size: int, bounds: Array, indices: Array, values: Array, data: Array, edges: Array) -> None:
-    rows, at = len(bounds) - 1, 0
-    bounds, indices, values, data, edges = pointers((bounds, indices, values, data, edges))
-    for row in range(rows):
-        data[at] = flags
-        at = _put_number(data, _put_number(data, at + 1, size), bounds[row + 1] - bounds[row])
-        previous = 0
-        for entry in range(bounds[row], bounds[row + 1]):
-            at = _put_number(data, at, as_int64(indices[entry]) - previous)
-            if flags & _SEQUENTIAL:
-                previous = as_int64(indices[entry])
-            for byte in range(8):
-                data[at + byte] = values[entry] >> 56 - 8 * byte & 0xFF
-            at += 8
-        edges[row + 1] = at
-
-
-@inlined_step
-def _put_number(data: Array, at: int, number: int) -> int:
-    while number >= 0x80:
-        data[at] = number & 0x7F | 0x80
-        at, number = at + 1, number >> 7
-    data[at] = number
-    return at + 1
 
 
 def _java_utf(name: str) -> bytes:
@@ -79,17 +51,17 @@ def _java_utf(name: str) -> bytes:
 def decode_vector(data: bytes) -> Vector:
     try:
         flags, (size, at) = data[0], _number_at(data, 1)
-        count, at = (size, at) if flags & _DENSE else _number_at(data, at)
-        value, entries, index = struct.Struct(">f" if flags & _FLOAT32 else ">d"), {}, 0
+        count, at = (size, at) if flags & DENSE else _number_at(data, at)
+        value, entries, index = struct.Struct(">f" if flags & FLOAT32 else ">d"), {}, 0
         for place in range(count):
-            if flags & _DENSE:
+            if flags & DENSE:
                 index = place
             else:
                 number, at = _number_at(data, at)
-                index = index + number if flags & _SEQUENTIAL else number
+                index = index + number if flags & SEQUENTIAL else number
             entries[index], at = value.unpack_from(data, at)[0], at + value.size
         name = None
-        if flags & _NAMED:
+        if flags & NAMED:
             halves = data[at + 2 :].replace(b"\xc0\x80", b"\0").decode(errors="surrogatepass")
             name = halves.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
             at += 2 + int.from_bytes(data[at : at + 2])

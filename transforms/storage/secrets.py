@@ -17,6 +17,11 @@ def check_reference(reference: str, setting: str) -> str:
     return "file:" + storage.absolute(reference[5:]) if reference.startswith("file:") else reference
 
 
+def is_in_cloud(place: str) -> bool:
+    """Says whether a path, or the reference to a secret, may need a cloud's client."""
+    return place.startswith("projects/") or storage.is_remote(place.removeprefix("file:"))
+
+
 def resolve_secret(reference: str) -> str:
     kind, _, place = reference.partition(":")
     if kind == "env":

@@ -16,7 +16,7 @@ from beam_pipeline.transforms.core.arrays import (
     mask_of,
     run_heads,
 )
-from beam_pipeline.transforms.records.model import ROW_HASH
+from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.suggestions.phrases import may_be_titles
 from beam_pipeline.transforms.suggestions.unwrapping import unwrapped
 from beam_pipeline.transforms.tagging.folding import keys_of

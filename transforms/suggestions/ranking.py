@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import flat, mask_of
+from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.keywords.table import KeywordTable
-from beam_pipeline.transforms.records.model import ROW_HASH
 from beam_pipeline.transforms.suggestions.candidates import MIN_USERS, Candidate, Sighting, candidates_in
 from beam_pipeline.transforms.suggestions.guessing import (
     NAMES_REMEMBERED,

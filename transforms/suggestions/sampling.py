@@ -12,11 +12,9 @@ import pyarrow.compute as pc
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, flat, mask_of, nested
-from beam_pipeline.transforms.core.batches import Origin
-from beam_pipeline.transforms.records.model import ROW_HASH
+from beam_pipeline.transforms.core.batches import LEFT_OUT, ROW_HASH, Origin
 from beam_pipeline.transforms.suggestions.phrases import phrases_in
 from beam_pipeline.transforms.tagging.folding import keys_of
-from beam_pipeline.transforms.tagging.selection import LEFT_OUT
 
 _WHOLE_INPUT_BYTES = 32 * limits.MIB
 _SAMPLE_BYTES = (12 * limits.MIB, 64 * limits.MIB)
@@ -46,8 +44,8 @@ def _is_sampled(row_hashes: pa.Array, step: int) -> Array:
 class Sightings:
     """The sample has one record in `step`. Each gives a row for every phrase that no keyword accounts for.
 
-    The columns are `phrase`, its `level` in the path, and the record's row hash, `text` and any `user`. A record that is
-    plainly of a known show also has that show's `title` and `category`, and gives one more row, with no phrase.
+    The columns are `phrase`, its `level` in the path, and the record's row hash, `text` and any `user`. A record that
+    is plainly of a known show also has that show's `title` and `category`, and gives one more row, with no phrase.
     """
 
     step: int = 1

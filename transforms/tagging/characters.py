@@ -1,41 +1,48 @@
-"""What each character folds to. The table fills as characters turn up.
-
-A symbol is `gap flags << 32 | folded code point << 8 | kind`. A folded text keeps the low half of each letter's symbol.
-"""
+"""What each character folds to. The table fills as characters turn up. `kernels/layout.py` describes its symbols."""
 
 import contextlib
 import functools
 import mmap
 import unicodedata
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import opencc
 import regex
 
 from beam_pipeline.transforms.core.arrays import Array
-
-# The kinds below SEPARATOR need more than a look-up. Those above it are the scripts of letters and digits.
-UNSEEN, ESCAPE, INVISIBLE, MARK, JAMO, SEVERAL, SEPARATOR, LATIN, DIGIT, HAN, KANA, HANGUL, OTHER = range(13)
-KIND, FLAGS_SHIFT = 0xFF, 32
-
-# Gap flags say what stands between a letter and the one before it.
-EDGE = 1 << 0  # the two do not touch
-SEPARATED = 1 << 1  # a real separator is there, and not only the edge of a character such as ①
-SLASH = 1 << 2
-OPENER, CLOSER = 1 << 3, 1 << 4  # of a [group]
-TITLE_OPENER, TITLE_CLOSER = 1 << 5, 1 << 15
-# These two are about the letter itself. A variant had an accent, or was a Japanese or regional form.
-VARIANT, CAPITAL = 1 << 6, 1 << 7
-LINK = 1 << 8  # & or ×
-BLANK, DASH, WALL = 1 << 9, 1 << 10, 1 << 11
-TOKEN_BREAK = 1 << 12
-ASKED, CUT = 1 << 13, 1 << 14  # whether the analyzer has seen this place, and whether it cuts there
-TEXT_EDGE = EDGE | SEPARATED | SLASH | WALL | TOKEN_BREAK
+from beam_pipeline.transforms.kernels.layout import (
+    BLANK,
+    CAPITAL,
+    CLOSER,
+    DASH,
+    EDGE,
+    ESCAPE,
+    EXPANSION_ROOM,
+    FLAGS_SHIFT,
+    HAN,
+    INVISIBLE,
+    JAMO,
+    KIND,
+    LATIN,
+    LINK,
+    MARK,
+    MOST_LETTERS,
+    OPENER,
+    OTHER,
+    SEPARATED,
+    SEPARATOR,
+    SEVERAL,
+    SLASH,
+    TITLE_CLOSER,
+    TITLE_OPENER,
+    TOKEN_BREAK,
+    VARIANT,
+    WALL,
+    Characters,
+)
 
 TOKEN_JOINER = "\x1f"
-MOST_LETTERS = 4  # that one character may fold to. It bounds the memory for a text
-EXPANSION_ROOM = 8
 
 _FLAGS = {
     "[【": OPENER | WALL,
@@ -54,11 +61,6 @@ _SCRIPTS = regex.compile(
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 # Neither Unicode nor OpenCC relates these a character at a time.
 _SAME_AS = {"æ": "ae", "œ": "oe", "ı": "i", "ð": "d", "þ": "th", "著": "着"}
-
-
-class Characters(NamedTuple):
-    symbols: Array  # by code point
-    expansions: Array  # for those of the kind SEVERAL: their symbols, and then zeros
 
 
 def _shared_zeros(count: int) -> Array:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from beam_pipeline.transforms.analysis.protocol import Analyzer
+from beam_pipeline.transforms.kernels import rule
+from beam_pipeline.transforms.kernels.layout import EDGE
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.records.model import text_array
-from beam_pipeline.transforms.tagging import rule
-from beam_pipeline.transforms.tagging.characters import EDGE
-from beam_pipeline.transforms.tagging.folding import Folded, spelt
+from beam_pipeline.transforms.tagging.folding import as_text, fold
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Matcher
 from beam_pipeline.transforms.tagging.tagger import Match
@@ -81,10 +81,11 @@ _REFUSALS = {
 
 
 def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str) -> Explanation:
-    matcher = Matcher(lexicon := KeywordIndex(table), analyzer, match)
-    folded = Folded.of(text_array([text]))
+    index = KeywordIndex(table)
+    matcher = Matcher(index, analyzer, match)
+    folded = fold(text_array([text]))
     edges = [*np.flatnonzero(folded.gaps & EDGE), len(folded.letters)]
-    words = [spelt(folded.letters[start:end]) for start, end in pairwise(edges)]
+    words = [as_text(folded.letters[start:end]) for start, end in pairwise(edges)]
     tokens = [token for word in words for token in analyzer.tokenize(word)]
 
     verdicts: dict[tuple[int, int, int], int] = {}
@@ -94,7 +95,7 @@ def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str) -> E
     winners = [found for found, verdict in verdicts.items() if verdict == rule.PASSES]
     matches, losses = [], []
     for (entry, start, end), verdict in verdicts.items():
-        keyword, title, category = lexicon.names_of(entry)
+        keyword, title, category = index.names_of(entry)
         if matcher.blocks[entry]:
             continue
         if verdict == rule.PASSES:
@@ -108,7 +109,7 @@ def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str) -> E
 
 
 def _beaten_by(entry: int, matcher: Matcher) -> Refusal:
-    rival = matcher.lexicon.names_of(entry)[0]
+    rival = matcher.index.names_of(entry)[0]
     if matcher.blocks[entry]:
         return Refusal(5, f"the blocking phrase {rival} covers it", "Remove that phrase, or make it longer.")
     return Refusal(

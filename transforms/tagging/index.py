@@ -1,7 +1,5 @@
 """The keyword table in the form that the search needs: flat arrays, quick to build and to send to workers."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +8,7 @@ from beam_pipeline.transforms.core.arrays import (
     Array,
     distinct,
     encode,
+    encode_pairs,
     first_appearances,
     flat,
     mask_of,
@@ -17,13 +16,27 @@ from beam_pipeline.transforms.core.arrays import (
     ranges,
     run_heads,
 )
-from beam_pipeline.transforms.keywords.table import RULES, KeywordTable
+from beam_pipeline.transforms.kernels.layout import (
+    DIGIT,
+    EDGE,
+    HAN,
+    KIND,
+    LATIN,
+    LINK,
+    NUMBER,
+    ORDINARY,
+    RULES,
+    SMALL_NUMBER,
+    TINY,
+    TWO_HAN,
+    VARIANT,
+    Folded,
+    Spellings,
+)
+from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.tagging.bloom import BloomFilters
-from beam_pipeline.transforms.tagging.characters import DIGIT, EDGE, HAN, KIND, LATIN, LINK, VARIANT
-from beam_pipeline.transforms.tagging.folding import Folded, spelt
+from beam_pipeline.transforms.tagging.folding import as_strings, as_text, fold
 
-# The shapes of keyword that step 4 of the rule tells apart.
-ORDINARY, TWO_HAN, TINY, NUMBER, SMALL_NUMBER = range(5)
 # Step 1 keeps a keyword from jumping separators while it is narrower than this. A Chinese character is 2 wide.
 _JUMPING_WIDTH = 8
 # A pattern, what takes its place in a further spelling, and whether the text must then have that sign.
@@ -35,23 +48,8 @@ _FURTHER_SPELLINGS = (
 )
 
 
-class Spellings(NamedTuple):
-    """What compiled code knows of each spelling of each entry. They are in the order of their hashes' slots."""
-
-    slot_starts: Array
-    offsets: Array
-    letters: Array
-    gaps: Array
-    shapes: Array
-    is_narrow: Array
-    is_further: Array  # whether it was made from a keyword, and does not stand in the table
-    entries: Array
-    categories: Array
-    rules: Array
-
-
 def shapes_of(keywords: Folded) -> tuple[Array, Array]:
-    """The shape of each keyword, and whether it is narrow."""
+    """Gives the shape of each keyword, and whether it is narrow."""
     lengths = np.diff(keywords.offsets)
     latin, digits, han = (
         np.diff(offsets_of(keywords.letters & KIND == script).take(keywords.offsets)) for script in (LATIN, DIGIT, HAN)
@@ -65,29 +63,31 @@ def shapes_of(keywords: Folded) -> tuple[Array, Array]:
 
 
 class KeywordIndex:
-    """An entry is a folded keyword and a category. It has a spelling for each of its rows, and perhaps more."""
+    """An entry is a folded keyword and a category. It has a spelling for each of its rows, and perhaps more.
+
+    The names of entries stay in the table, and the index holds only the numbers of their rows.
+    """
 
     def __init__(self, table: KeywordTable) -> None:
-        self.fingerprint, self.edition = table.fingerprint, table.edition
+        self.table = table
+        self.fingerprint = table.fingerprint
+        self.edition = table.edition
         rules = pc.index_in(table.column("rule"), pa.array(RULES)).to_numpy()
         categories = pc.if_else(rules == RULES.index("block"), "", table.column("category"))
         folded, row_of_spelling = _spellings_of(table.column("keyword"))
-        keys = folded.keys()
+        keys = as_strings(folded)
 
-        # The table is sorted, so the first row of an entry has the spelling that sorts first.
         forms = pc.binary_join_element_wise(keys, pa.array(_variant_patterns(folded)).cast(pa.string()), "\t")
         entry_of_row, _ = encode(pc.binary_join_element_wise(forms[: len(table)], categories, "\t"))
-        rows = first_appearances(entry_of_row)
-        self.keywords = table.column("keyword").take(rows)
-        self.category_names = pc.unique(categories).sort()
-        self.category_ids = pc.index_in(categories.take(rows), self.category_names).to_numpy()
-        self.rules = rules[_first_where(rules > 0, entry_of_row, rows)].astype(np.uint8)
-        has_title = mask_of(pc.not_equal(table.column("title"), ""))
-        titles = table.column("title").take(_first_where(has_title, entry_of_row, rows))
-        # The same array twice is pickled once.
-        self.titles = pc.if_else(pc.equal(titles, ""), self.keywords, titles) if has_title.any() else self.keywords
-
         self.entry_of_row = entry_of_row.astype(np.int32)
+        # The table is sorted, so the first row of an entry has the spelling that sorts first.
+        self._rows = first_appearances(entry_of_row).astype(np.int32)
+        self.category_names = pc.unique(categories).sort()
+        self.category_ids = pc.index_in(categories.take(self._rows), self.category_names).to_numpy()
+        self.rules = rules[_first_where(rules > 0, entry_of_row, self._rows)].astype(np.uint8)
+        has_title = mask_of(pc.not_equal(table.column("title"), ""))
+        self._title_rows = _first_where(has_title, entry_of_row, self._rows) if has_title.any() else None
+        self.show_ids = self._number_shows()
 
         usable = np.flatnonzero(np.diff(folded.offsets))
         folded = _taken(folded, usable)
@@ -96,12 +96,39 @@ class KeywordIndex:
         self.spellings = self._ordered(folded, entry_of_row[row_of_spelling[usable]], usable >= len(table))
 
     def __len__(self) -> int:
-        return len(self.keywords)
+        return len(self._rows)
+
+    @property
+    def nbytes(self) -> int:
+        """This is an estimate, for Beam's counters."""
+        return self.table.nbytes + sum(array.nbytes for array in self.spellings)
+
+    def keywords_of(self, entries: Array) -> pa.Array:
+        return self.table.column("keyword").take(self._rows.take(entries))
+
+    def categories_of(self, entries: Array) -> pa.Array:
+        return self.category_names.take(self.category_ids.take(entries))
+
+    def names(self, entries: Array) -> dict[str, pa.Array]:
+        """Gives the columns `keyword`, `title` and `category`. An entry with no title has its keyword for one."""
+        keywords = titles = self.keywords_of(entries)
+        if self._title_rows is not None:
+            own_titles = self.table.column("title").take(self._title_rows.take(entries))
+            titles = pc.if_else(pc.equal(own_titles, ""), keywords, own_titles)
+        return {"keyword": keywords, "title": titles, "category": self.categories_of(entries)}
 
     def names_of(self, entry: int) -> tuple[str, str, str]:
-        """Its keyword, its title and its category."""
-        category = self.category_names[self.category_ids[entry]]
-        return self.keywords[entry].as_py(), self.titles[entry].as_py(), category.as_py()
+        """Gives one entry's keyword, title and category."""
+        keyword, title, category = (column[0].as_py() for column in self.names(np.array([entry])).values())
+        return keyword, title, category
+
+    def _number_shows(self) -> Array:
+        """A show is a title and a category. Each goes by the number of its first entry."""
+        entries = np.arange(len(self), dtype=np.int32)
+        if self._title_rows is None:
+            return entries
+        numbers, first_entries = encode_pairs(self.names(entries)["title"], pa.array(self.category_ids))
+        return first_entries.take(numbers).astype(np.int32)
 
     def _ordered(self, folded: Folded, entries: Array, is_further: Array) -> Spellings:
         hashes = self.filters.add(folded)
@@ -118,7 +145,7 @@ class KeywordIndex:
 
 
 def _spellings_of(keywords: pa.Array) -> tuple[Folded, Array]:
-    """Each keyword, then the further spellings of some; and the row that each came from."""
+    """Folds each keyword, and then the further spellings of some. It also gives the row that each came from."""
     keywords = pc.replace_substring(keywords, "／", "/")  # a name on disk cannot have the slash of its title
     texts, rows, needs_link = [keywords], [np.arange(len(keywords))], [False]
     linked = np.flatnonzero(mask_of(pc.match_substring_regex(keywords, "(?i)[&＆×✕✖╳⨯x]|and")))
@@ -126,14 +153,14 @@ def _spellings_of(keywords: pa.Array) -> tuple[Folded, Array]:
         rows.append(linked[mask_of(pc.match_substring_regex(keywords.take(linked), pattern))])
         texts.append(pc.replace_substring_regex(keywords.take(rows[-1]), pattern, replacement))
         needs_link.append(is_sign)
-    folded = Folded.of(pa.concat_arrays(texts))
+    folded = fold(pa.concat_arrays(texts))
     may_drop_link = np.repeat(np.logical_not(needs_link), list(map(len, rows)))
     folded.gaps[np.repeat(may_drop_link, np.diff(folded.offsets))] &= ~np.uint16(LINK)
     return folded, np.concatenate(rows)
 
 
 def _variant_patterns(folded: Folded) -> Array:
-    """A number that differs between Amelie and Amélie. A table that has both keeps both, each for its own texts."""
+    """Gives a number that differs between Amelie and Amélie. A table that has both keeps each for its own texts."""
     positions = np.flatnonzero(folded.gaps & VARIANT)
     owners = np.searchsorted(folded.offsets, positions, side="right") - 1
     patterns = np.zeros(len(folded.offsets) - 1, np.int64)
@@ -148,7 +175,7 @@ def _taken(folded: Folded, indices: Array) -> Folded:
 
 
 def _first_where(wanted: Array, groups: Array, default: Array) -> Array:
-    """For each group, its first wanted row, or else its default one."""
+    """Gives for each group its first wanted row, or else its default one."""
     rows = np.flatnonzero(wanted)
     found, firsts = np.unique(groups[rows], return_index=True)
     chosen = default.copy()
@@ -167,7 +194,7 @@ def _dictionary_words(folded: Folded, keys: pa.Array) -> pa.Array:
     broken = first_runs != last_runs
     outer = distinct(np.concatenate([first_runs[broken], last_runs[broken]]))
     outer = outer[run_ends[outer] - run_starts[outer] > 1]
-    letters = spelt(folded.letters)
+    letters = as_text(folded.letters)
     runs = [letters[start:end] for start, end in zip(run_starts[outer].tolist(), run_ends[outer].tolist(), strict=True)]
     is_whole = (np.diff(offsets_of(han)[folded.offsets]) == ends - starts) & (ends - starts > 1)
     words = pc.unique(pa.concat_arrays([keys.filter(is_whole), pa.array(runs, pa.string())]))

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -12,17 +14,11 @@ from apache_beam.typehints.schemas import named_fields_from_element_type
 
 from beam_pipeline.transforms.analysis.registry import build_analyzer, resolve_analyzer
 from beam_pipeline.transforms.core.arrays import lists_of, value_counts
-from beam_pipeline.transforms.core.ptransforms import count, type_in_kind
+from beam_pipeline.transforms.core.ptransforms import BatchingFn, Derived, LargeObjectCoder, count, type_in_kind
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.keywords.ptransforms import (
-    Keywords,
-    KeywordsFn,
-    ReadKeywords,
-    as_side_input,
-    as_table,
-    checked,
-)
+from beam_pipeline.transforms.keywords.ptransforms import Keywords, as_side_input, as_tables, checked
 from beam_pipeline.transforms.keywords.source import KeywordSource
+from beam_pipeline.transforms.keywords.supply import FromLabel, Refreshed, Supply, ToolsByTable
 from beam_pipeline.transforms.records.model import TAG_COLUMNS, Record, column_of, fields_of, record_fields, text_array
 from beam_pipeline.transforms.tagging.characters import TOKEN_JOINER
 from beam_pipeline.transforms.tagging.index import KeywordIndex
@@ -31,10 +27,14 @@ from beam_pipeline.transforms.tagging.tagger import (
     Match,
     TaggedRecord,
     matches_by_row,
-    tag_batch,
+    tag_job_batch,
     tagged_only,
     tagged_rows,
+    with_tags,
 )
+
+beam.coders.registry.register_coder(KeywordIndex, LargeObjectCoder)
+_indexes = Derived()
 
 
 class TagRecords(beam.PTransform):
@@ -63,15 +63,17 @@ class TagRecords(beam.PTransform):
     ) -> None:
         super().__init__()
         resolve_analyzer(analyzer)
-        self._keywords, self._text_field, self._refresh = checked(keywords), text_field, refresh
-        source = None if refresh is None else _source_to_refresh(self._keywords, refresh)
-        kind = _TagRecordsFn if text_field is None else _TagRowsFn
-        self._fn = kind(analyzer, check_match_mode(match), keep_untagged, text_field or "text", source, refresh or 0)
+        self._keywords = checked(keywords)
+        self._settings = _Settings(analyzer, check_match_mode(match), keep_untagged, text_field or "text")
+        self._has_own_rows = text_field is not None
+        self._refreshed = None if refresh is None else _refreshed(self._keywords, refresh)
 
     def expand(self, records: beam.PCollection) -> beam.PCollection:
-        single_type = TaggedRecord if self._text_field is None else _with_tag_fields(records.element_type)
-        lexicon = None if self._refresh else as_side_input(lexicon_of(self._keywords, records.pipeline), records)
-        return self._fn.applied_to(records, type_in_kind(records, single_type), lexicon)
+        supply, side_input = (self._refreshed, None) if self._refreshed else _index_for(records, self._keywords)
+        if self._has_own_rows:
+            output_type = type_in_kind(records, _with_tag_fields(records.element_type))
+            return _TagRowsFn(self._settings, supply).applied_to(records, output_type, side_input)
+        return TagRecordsFn(self._settings, supply).applied_to(records, type_in_kind(records, TaggedRecord), side_input)
 
 
 class TagTokens(beam.PTransform):
@@ -83,98 +85,138 @@ class TagTokens(beam.PTransform):
     def __init__(self, keywords: Keywords, *, keep_untagged: bool = True) -> None:
         super().__init__()
         self._keywords = checked(keywords)
-        self._fn = _TagTokensFn(None, "prose", keep_untagged, "text")
+        self._settings = _Settings(None, "prose", keep_untagged)
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        lexicon = as_side_input(lexicon_of(self._keywords, documents.pipeline), documents)
-        return self._fn.applied_to(documents, type_in_kind(documents, TaggedRecord), lexicon)
+        supply, side_input = _index_for(documents, self._keywords)
+        output_type = type_in_kind(documents, TaggedRecord)
+        return _TagTokensFn(self._settings, supply).applied_to(documents, output_type, side_input)
 
 
-def lexicon_of(keywords: Any, pipeline: beam.Pipeline) -> beam.PCollection:
-    """The lexicon is built once for a collection of keywords, however many transforms use it."""
-    table = as_table(keywords, pipeline)
-    if not hasattr(table, "lexicon"):
-        table.lexicon = table | "Build lexicon" >> beam.Map(lambda table: KeywordIndex(table))
-    return table.lexicon
+class BuildIndex(beam.PTransform):
+    """Turns each `KeywordTable` into a `KeywordIndex`."""
+
+    def expand(self, tables: beam.PCollection) -> beam.PCollection:
+        return tables | beam.Map(_index_of).with_output_types(KeywordIndex)
 
 
-def _source_to_refresh(keywords: Any, seconds: float) -> Any:
-    if not isinstance(keywords, ReadKeywords) or not isinstance(seconds, int | float) or not seconds > 0:
+class TagBatches(beam.PTransform):
+    """Tags the batches of `ReadBatches`, whose label leads to the staged index. It has no side input of its own."""
+
+    def __init__(self, match: str, analyzer: str) -> None:
+        super().__init__()
+        self._settings = _Settings(analyzer, match)
+
+    def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        return _TagJobBatchesFn(self._settings, FromLabel()).applied_to(batches, pa.RecordBatch)
+
+
+def _index_of(keywords: Any) -> Any:
+    return keywords if isinstance(keywords, KeywordIndex) else KeywordIndex(keywords)
+
+
+def _index_for(records: beam.PCollection, keywords: Any) -> tuple[Supply, Any]:
+    """The index is built once for a collection of keywords, however many transforms use it."""
+    tables = as_tables(keywords, records.pipeline)
+    return as_side_input(_indexes.once(tables, lambda: tables | BuildIndex()), records)
+
+
+def _refreshed(source: Any, seconds: float) -> Refreshed:
+    if isinstance(source, beam.PCollection) or not isinstance(seconds, int | float) or not seconds > 0:
         raise PipelineError("`refresh` is a number of seconds above 0, and needs a path or a MongoDB address to read.")
-    if not isinstance(keywords.source, KeywordSource):
+    if not isinstance(source, KeywordSource):
         raise PipelineError(
             "`refresh` cannot read a list again, nor an address that holds its password, which the job would store. "
             "Give ReadKeywords('mongodb://user@host/database', password='env:NAME') as the keywords."
         )
-    return keywords.source
+    return Refreshed(source, seconds, partial(count, "keyword_refresh_failures"))
 
 
 def _with_tag_fields(row_type: Any) -> Any:
     try:
         fields = [field for field in named_fields_from_element_type(row_type) if field[0] not in TAG_COLUMNS]
-    except (TypeError, ValueError):  # dicts, and rows whose fields Beam does not know
+    except (TypeError, ValueError):  # They are dicts, or rows whose fields Beam does not know.
         return Any
     return RowTypeConstraint.from_fields([*fields, ("tags", Sequence[str]), ("matches", Sequence[Match])])
 
 
-class _TagRecordsFn(KeywordsFn):
-    def __init__(self, analyzer: str | None, match: str, keep_untagged: bool, text_field: str, *source: Any) -> None:
-        super().__init__(*source)
-        self._analyzer, self._match, self._keep_untagged, self._text_field = analyzer, match, keep_untagged, text_field
+@dataclass(frozen=True)
+class _Settings:
+    analyzer: str | None  # With none, the texts are tokens.
+    match: str
+    keep_untagged: bool = True
+    text_field: str = "text"
 
-    def _new_analyzer(self) -> Any:
-        return build_analyzer(self._analyzer) if self._analyzer else None
+
+class TagRecordsFn(BatchingFn):
+    """Does the work of every transform of this module. Its subclasses only take and give other shapes of element."""
+
+    def __init__(self, settings: _Settings, supply: Supply) -> None:
+        self._settings = settings
+        self._supply = supply
 
     def setup(self) -> None:
-        super().setup()
-        self._unused = [self._new_analyzer()]
+        self._matchers = ToolsByTable(self._supply, self._new_analyzer, self._new_matcher)
 
-    def build(self, table: Any) -> Matcher:
-        """Side inputs do not reach setup(), so the keywords join here. A later table needs an analyzer of its own."""
-        analyzer = self._unused.pop() if self._unused else self._new_analyzer()
-        return Matcher(table if isinstance(table, KeywordIndex) else KeywordIndex(table), analyzer, self._match)
+    def _new_analyzer(self) -> Any:
+        return build_analyzer(self._settings.analyzer) if self._settings.analyzer else None
+
+    def _new_matcher(self, keywords: Any, analyzer: Any) -> Matcher:
+        return Matcher(_index_of(keywords), analyzer, self._settings.match)
+
+    def start_bundle(self) -> None:
+        super().start_bundle()
+        self._matchers.start_bundle()
 
     def on_batch(self, batch: pa.RecordBatch, side_input: Any) -> Iterator[pa.RecordBatch]:
-        return self._tag_batch(batch, text_array(column_of(batch, self._text_field)), side_input)
+        tagged = self.tagged(batch, self._matchers.current(side_input, batch))
+        _count_tagged(len(tagged_rows(tagged)), value_counts(tagged["tags"].flatten()))
+        yield tagged if self._settings.keep_untagged else tagged_only(tagged)
 
-    def _tag_batch(self, batch: pa.RecordBatch, texts: pa.Array, side_input: Any) -> Iterator[pa.RecordBatch]:
-        batch = tag_batch(self.built_for(side_input), batch, texts)
-        _count_tagged(len(tagged_rows(batch)), value_counts(batch["tags"].flatten()))
-        yield batch if self._keep_untagged else tagged_only(batch)
+    def tagged(self, batch: pa.RecordBatch, matcher: Matcher) -> pa.RecordBatch:
+        texts = text_array(column_of(batch, self._settings.text_field))
+        return with_tags(batch, matcher.find(texts), matcher)
 
     def prepare(self, element: Any) -> tuple[Any, int]:
         fields = record_fields(element)
         return fields, len(fields[0])
 
     def answer(self, held: Any, tags: list[str], matches: list[Match]) -> Any:
-        return TaggedRecord(held[0], tags, matches, held[1], held[2], held[3])
+        text, user, identifier, time = held
+        return TaggedRecord(text, tags, matches, user, identifier, time)
 
     def on_singles(self, held: list[Any], places: list[Any], side_input: Any) -> Iterable[Any]:
-        found = matches_by_row(self.built_for(side_input), [one[0] for one in held])
+        found = matches_by_row(self._matchers.current(side_input), [fields[0] for fields in held])
         tags = {row: sorted({match.category for match in matches}) for row, matches in found.items()}
         _count_tagged(len(tags), Counter(tag for some in tags.values() for tag in some))
-        for row in range(len(held)) if self._keep_untagged else found:
+        for row in range(len(held)) if self._settings.keep_untagged else found:
             yield places[row].with_value(self.answer(held[row], tags.get(row, []), found.get(row, [])))
 
 
-class _TagRowsFn(_TagRecordsFn):
+class _TagJobBatchesFn(TagRecordsFn):
+    def tagged(self, batch: pa.RecordBatch, matcher: Matcher) -> pa.RecordBatch:
+        return tag_job_batch(matcher, batch)
+
+
+class _TagRowsFn(TagRecordsFn):
     def prepare(self, element: Any) -> tuple[Any, int]:
-        text = column_of(fields_of(element), self._text_field)
+        text = column_of(fields_of(element), self._settings.text_field)
         return (text, element), len(text) if isinstance(text, str | bytes) else 0
 
     def answer(self, held: Any, tags: list[str], matches: list[Match]) -> Any:
-        own = {name: value for name, value in fields_of(held[1]).items() if name not in TAG_COLUMNS}
+        _, element = held
+        own = {name: value for name, value in fields_of(element).items() if name not in TAG_COLUMNS}
         fields = own | {"tags": tags, "matches": matches}
-        return fields if isinstance(held[1], Mapping) else beam.Row(**fields)
+        return fields if isinstance(element, Mapping) else beam.Row(**fields)
 
 
-class _TagTokensFn(_TagRecordsFn):
-    def on_batch(self, batch: pa.RecordBatch, side_input: Any) -> Iterator[pa.RecordBatch]:
+class _TagTokensFn(TagRecordsFn):
+    def tagged(self, batch: pa.RecordBatch, matcher: Matcher) -> pa.RecordBatch:
         lists = column_of(batch, "tokens")
         tokens = pc.replace_substring(text_array(lists.flatten()), TOKEN_JOINER, " ")
         lists = lists_of(lists.value_lengths().fill_null(0).to_numpy(), tokens)
         batch = batch.drop_columns(["tokens"]).append_column("text", pc.binary_join(lists, " "))
-        return self._tag_batch(batch, pc.binary_join(lists, TOKEN_JOINER), side_input)
+        return with_tags(batch, matcher.find(pc.binary_join(lists, TOKEN_JOINER)), matcher)
 
     def prepare(self, element: Any) -> tuple[Any, int]:
         identifier, tokens = element

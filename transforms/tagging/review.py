@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from beam_pipeline.transforms.kernels.layout import NUMBER, SMALL_NUMBER, TINY, TWO_HAN
 from beam_pipeline.transforms.keywords.table import Keyword, Row, is_complete
 from beam_pipeline.transforms.records.model import text_array
-from beam_pipeline.transforms.tagging.folding import Folded
-from beam_pipeline.transforms.tagging.index import NUMBER, SMALL_NUMBER, TINY, TWO_HAN, shapes_of
+from beam_pipeline.transforms.tagging.folding import as_strings, fold
+from beam_pipeline.transforms.tagging.index import shapes_of
 
 # Counts in jieba's dictionary, out of 60 million. Titles that it knows mostly have under 100.
 _EVERYDAY_FREQUENCY = 300
@@ -26,8 +27,8 @@ class Finding(NamedTuple):
 
 def review(rows: Sequence[Row], category_names: Mapping[str, str]) -> list[Finding]:
     rows = [Row(place, k._replace(category=category_names.get(k.category, k.category))) for place, k in rows]
-    forms = Folded.of(text_array([row.keyword.keyword for row in rows]))
-    keys, shapes = forms.keys().to_pylist(), shapes_of(forms)[0].tolist()
+    forms = fold(text_array([row.keyword.keyword for row in rows]))
+    keys, shapes = as_strings(forms).to_pylist(), shapes_of(forms)[0].tolist()
     everyday = _everyday_words()
     findings, usable = [], []
     for row, key, shape in zip(rows, keys, shapes, strict=True):

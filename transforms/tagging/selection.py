@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import mask_of
+from beam_pipeline.transforms.core.batches import LEFT_OUT
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.times import TimeParser
 
-# A column that says why a record must stay untagged, or else is null.
-LEFT_OUT = "_left_out"
+# The values of the column LEFT_OUT.
 OUTSIDE_PERIOD, OTHER_EXTENSION = 1, 2
 
 EXTENSION_GROUPS = {

@@ -11,14 +11,13 @@ import pyarrow as pa
 from beam_pipeline.transforms.analysis.protocol import Analyzer
 from beam_pipeline.transforms.analysis.registry import build_analyzer
 from beam_pipeline.transforms.core.arrays import Array, mask_of
-from beam_pipeline.transforms.core.spans import taken
+from beam_pipeline.transforms.core.batches import ENTRIES, LEFT_OUT
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.source import read_table
 from beam_pipeline.transforms.keywords.table import Keyword
-from beam_pipeline.transforms.records.model import ENTRIES, ROW_HASH, TAG_COLUMNS, text_array
+from beam_pipeline.transforms.records.model import TAG_COLUMNS, text_array
 from beam_pipeline.transforms.tagging.index import KeywordIndex
-from beam_pipeline.transforms.tagging.matcher import Matcher
-from beam_pipeline.transforms.tagging.selection import LEFT_OUT
+from beam_pipeline.transforms.tagging.matcher import Hits, Matcher
 
 
 class Match(NamedTuple):
@@ -42,19 +41,23 @@ class TaggedRecord(NamedTuple):
     time: datetime | None = None
 
 
-def tag_batch(matcher: Matcher, batch: pa.RecordBatch, texts: pa.Array) -> pa.RecordBatch:
-    """The batch, with the `tags` and `matches` of its texts as its last columns."""
+def tag_job_batch(matcher: Matcher, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Tags a batch of our own reader, which has checked its texts. It gains the column ENTRIES too."""
     if LEFT_OUT in batch.schema.names:
         eligible = np.flatnonzero(mask_of(batch[LEFT_OUT].is_null()))
-        hits = matcher.find(texts.take(eligible))
+        hits = matcher.find(batch["text"].take(eligible))
         hits = hits._replace(rows=eligible.take(hits.rows))
     else:
-        hits = matcher.find(texts)
+        hits = matcher.find(batch["text"])
+    tagged = with_tags(batch, hits, matcher)
+    return tagged.append_column(ENTRIES, pa.ListArray.from_arrays(tagged["matches"].offsets, hits.entries))
+
+
+def with_tags(batch: pa.RecordBatch, hits: Hits, matcher: Matcher) -> pa.RecordBatch:
+    """Gives the batch with `tags` and `matches` as its last columns."""
     batch = batch.drop_columns([name for name in TAG_COLUMNS if name in batch.schema.names])
     for name, column in matcher.columns(hits, len(batch)).items():
         batch = batch.append_column(name, column)
-    if ROW_HASH in batch.schema.names:
-        batch = batch.append_column(ENTRIES, pa.ListArray.from_arrays(batch["matches"].offsets, hits.entries))
     return batch
 
 
@@ -69,7 +72,7 @@ def tagged_only(batch: pa.RecordBatch) -> pa.RecordBatch:
 
     def narrowed(name: str) -> pa.Array:
         if name not in TAG_COLUMNS:
-            return taken(batch[name], rows)
+            return batch[name].take(rows)
         # The rows that go have empty lists, so the lists' values stay as they are.
         return pa.ListArray.from_arrays(batch[name].offsets.to_numpy().take(edges), batch[name].values)
 
@@ -77,7 +80,7 @@ def tagged_only(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def matches_by_row(matcher: Matcher, texts: Any) -> dict[int, list[Match]]:
-    """The matches of those texts that have any."""
+    """Gives the matches of those texts that have any."""
     hits = matcher.find(text_array(texts))
     found: dict[int, list[Match]] = {}
     fields = (column.to_pylist() for column in matcher.matches(hits).flatten())
@@ -109,8 +112,8 @@ class Tagger:
 
     def __setstate__(self, settings: tuple[KeywordIndex, str | Analyzer, str]) -> None:
         """The built-in analyzers cannot be pickled, so each copy builds its own from the name."""
-        lexicon, analyzer, match = self._settings = settings
-        self._matcher = Matcher(lexicon, build_analyzer(analyzer) if isinstance(analyzer, str) else analyzer, match)
+        index, analyzer, match = self._settings = settings
+        self._matcher = Matcher(index, build_analyzer(analyzer) if isinstance(analyzer, str) else analyzer, match)
         self._names: dict[int, tuple[str, str, str] | None] = {}
 
     def match(self, text: str) -> list[Match]:
@@ -121,11 +124,11 @@ class Tagger:
 
     def _names_of(self, entry: int) -> tuple[str, str, str] | None:
         if entry not in self._names:
-            self._names[entry] = None if self._matcher.blocks[entry] else self._matcher.lexicon.names_of(entry)
+            self._names[entry] = None if self._matcher.blocks[entry] else self._matcher.index.names_of(entry)
         return self._names[entry]
 
     def match_many(self, texts: Iterable[str | None]) -> list[list[Match]]:
-        """The matches of each text of a list, or of a pandas or Arrow column. A missing text has none."""
+        """Gives the matches of each text of a list, or of a pandas or Arrow column. A missing text has none."""
         if isinstance(texts, str | bytes):
             raise PipelineError("match_many takes a list of texts. For one text, call match.")
         column = texts if isinstance(texts, Sized) else list(texts)

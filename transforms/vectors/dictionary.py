@@ -1,15 +1,17 @@
 """The dictionary: the terms that are kept, under Mahout's ids."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, encode
+from beam_pipeline.transforms.core.arrays import Array, flat
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.vectors.counting import Documents
 from beam_pipeline.transforms.vectors.settings import DictionarySettings
-from beam_pipeline.transforms.vectors.terms import AS_NGRAM, AS_TOKEN, IN_DOCUMENTS, TermCounts
+from beam_pipeline.transforms.vectors.terms import halves_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,53 +21,79 @@ class Dictionary:
     terms: pa.Array
     counts: Array
     document_frequencies: Array
-    scores: Array  # a token's count, or an n-gram's log-likelihood ratio
-    documents: int  # those that have at least one of the terms
+    scores: Array  # A token's count, or an n-gram's log-likelihood ratio.
+    documents: int  # Those that have at least one of the terms.
     settings: DictionarySettings
-
-    @classmethod
-    def of(cls, counted: TermCounts, settings: DictionarySettings, may_be_empty: bool = False) -> "Dictionary":
-        terms, counts, least = counted.terms, counted.counts, max(settings.min_support, 1)
-        is_token = counts[AS_TOKEN] >= least
-        if len(terms) and not is_token.any() and not may_be_empty:
-            raise PipelineError(
-                f"`min_support` {settings.min_support} leaves no term: the commonest token occurs "
-                f"{counts[AS_TOKEN].max():,} time(s). Lower it."
-            )
-        scores, ngrams = counts[AS_TOKEN].astype(np.float64), np.flatnonzero(counts[AS_NGRAM])
-        ratios = _log_likelihood_ratios(terms.take(ngrams), counts[AS_NGRAM][ngrams])
-        is_kept = (counts[AS_NGRAM][ngrams] >= least) & (ratios >= np.float32(settings.min_llr)) & ~is_token[ngrams]
-        scores[ngrams[is_kept]] = ratios[is_kept]
-        kinds = np.flatnonzero(is_token), ngrams[is_kept]
-        kept = np.concatenate([some[pc.sort_indices(terms.take(some)).to_numpy()] for some in kinds])
-        occurrences = counts[AS_TOKEN][kept] + counts[AS_NGRAM][kept]
-        return cls(
-            terms.take(kept), occurrences, counts[IN_DOCUMENTS][kept], scores[kept], counted.sure_documents, settings
-        )
 
     def __len__(self) -> int:
         return len(self.terms)
 
+    @property
+    def nbytes(self) -> int:
+        return int(self.terms.nbytes + 3 * self.counts.nbytes)
+
     def to_arrow(self) -> pa.RecordBatch:
-        """The columns `term`, `id`, `count` and `df`."""
+        """Gives the columns `term`, `id`, `count` and `df`."""
         ids = np.arange(len(self), dtype=np.int32)
         return pa.record_batch({"term": self.terms, "id": ids, "count": self.counts, "df": self.document_frequencies})
 
 
-def _log_likelihood_ratios(ngrams: pa.Array, counts: Array) -> Array:
-    """Dunning's measure of how much more often than by chance an n-gram's last token follows the rest of it."""
-    halves = pc.split_pattern(ngrams, " ", max_splits=1, reverse=True)
-    heads, tails = (encode(pc.list_element(halves, side))[0] for side in (0, 1))
-    with_head, with_tail = np.bincount(heads, counts)[heads], np.bincount(tails, counts)[tails]
-    total = float(counts.sum())
-    rows, columns = _entropy(with_head, total - with_head), _entropy(with_tail, total - with_tail)
+def choose_terms(buckets: Sequence[pa.RecordBatch], settings: DictionarySettings, may_be_empty: bool) -> Dictionary:
+    """Makes the dictionary from the pruned counts of every bucket."""
+    if not buckets:
+        nothing = np.zeros(0, np.int64)
+        return Dictionary(pa.array([], pa.string()), nothing, nothing, np.zeros(0), 0, settings)
+    counts = pa.Table.from_batches([bucket.replace_schema_metadata(None) for bucket in buckets])
+    is_doubtful = counts["doubtful"].to_numpy() != 0
+    documents = Documents.of(counts.filter(is_doubtful)).total
+    terms = flat(counts["term"])
+    in_documents = counts["documents"].to_numpy()
+    documents += int(in_documents[pc.indices_nonzero(pc.equal(terms, ""))].sum())
+
+    as_token = counts["as_token"].to_numpy()
+    is_token = as_token >= settings.least_count
+    if as_token.any() and not is_token.any() and not may_be_empty:
+        raise PipelineError(
+            f"`min_support` {settings.min_support} leaves no term: the commonest token occurs "
+            f"{as_token.max():,} time(s). Lower it."
+        )
+    kept = _in_order(np.flatnonzero(is_token), terms)
+    occurrences = as_token
+    scores = as_token.take(kept).astype(np.float64)
+    if settings.max_ngram_size > 1:
+        as_ngram = counts["as_ngram"].to_numpy()
+        ngrams = _in_order(np.flatnonzero((as_ngram >= settings.least_count) & ~is_token), terms)
+        all_ngrams = float(counts["all_ngrams"].to_numpy().sum())
+        ratios = _log_likelihood_ratios(
+            terms.take(ngrams), as_ngram.take(ngrams), counts.filter(~is_doubtful), all_ngrams
+        )
+        is_likely = ratios >= np.float32(settings.min_llr)
+        kept = np.concatenate([kept, ngrams[is_likely]])
+        scores = np.concatenate([scores, ratios[is_likely]])
+        occurrences = as_token + as_ngram
+    return Dictionary(terms.take(kept), occurrences.take(kept), in_documents.take(kept), scores, documents, settings)
+
+
+def _in_order(rows: Array, terms: pa.Array) -> Array:
+    order: Array = pc.sort_indices(terms.take(rows)).to_numpy()
+    return rows.take(order)
+
+
+def _log_likelihood_ratios(ngrams: pa.Array, counts: Array, sums: pa.Table, total: float) -> Array:
+    """Gives Dunning's measure of how much more often than by chance an n-gram's last token follows the rest of it."""
+    heads, tails = halves_of(ngrams)
+    terms = flat(sums["term"])
+    with_head = sums["as_head"].take(pc.index_in(heads, terms)).to_numpy().astype(np.float64)
+    with_tail = sums["as_tail"].take(pc.index_in(tails, terms)).to_numpy().astype(np.float64)
+    rows = _entropy(with_head, total - with_head)
+    columns = _entropy(with_tail, total - with_tail)
     cells = _entropy(counts, with_head - counts, with_tail - counts, total - with_head - with_tail + counts)
     ratios: Array = np.maximum(0, 2 * (rows + columns - cells))
     return ratios
 
 
 def _entropy(*counts: Array) -> Array:
-    """Shannon's, times the sum of the counts."""
+    """Gives Shannon's entropy, times the sum of the counts."""
     total = np.sum(counts, axis=0)
     entropy: Array = total * np.log(np.maximum(total, 1))
     for count in counts:

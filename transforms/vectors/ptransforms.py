@@ -1,21 +1,36 @@
-"""BuildDictionary and Vectorize."""
+"""BuildDictionary and Vectorize, and the steps that the job shares with them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
-from beam_pipeline.transforms.core.ptransforms import BatchingFn, GatherFn, SumMetrics, type_in_kind
+from beam_pipeline.transforms.core.batches import Origin, labelled
+from beam_pipeline.transforms.core.ptransforms import (
+    BatchingFn,
+    Composite,
+    GatherFn,
+    LargeObjectCoder,
+    each_batch,
+    type_in_kind,
+)
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.vectors.dictionary import Dictionary
+from beam_pipeline.transforms.exchange.pieces import Exchange, pack, receive
+from beam_pipeline.transforms.exchange.ptransforms import SumByBucket, SumWithinBundles
+from beam_pipeline.transforms.keywords.supply import FromLabel
+from beam_pipeline.transforms.vectors.counting import TermCounter, TermSumming, pruned
+from beam_pipeline.transforms.vectors.dictionary import Dictionary, choose_terms
 from beam_pipeline.transforms.vectors.settings import DictionarySettings, Pruning, Weighting
-from beam_pipeline.transforms.vectors.terms import TermCounts
+from beam_pipeline.transforms.vectors.terms import TOKEN_LISTS
 from beam_pipeline.transforms.vectors.vectorizer import Vectorizer
 
-_TOKEN_LISTS = pa.list_(pa.string())
+_LIBRARY_BUCKETS = 64
+
+beam.coders.registry.register_coder(Dictionary, LargeObjectCoder)
 
 
 class BuildDictionary(beam.PTransform):
@@ -26,7 +41,7 @@ class BuildDictionary(beam.PTransform):
 
     def __init__(
         self,
-        min_support: int | DictionarySettings = 2,
+        min_support: int = 2,
         *,
         min_df: int = 1,
         max_df_percent: float = 99,
@@ -34,16 +49,33 @@ class BuildDictionary(beam.PTransform):
         min_llr: float = 1.0,
     ) -> None:
         super().__init__()
-        if not isinstance(min_support, DictionarySettings):
-            min_support = DictionarySettings(min_support, max_ngram_size, min_llr, Pruning(min_df, max_df_percent))
-        self._settings = min_support
+        self._settings = DictionarySettings(min_support, max_ngram_size, min_llr, Pruning(min_df, max_df_percent))
 
     def expand(self, tokens: beam.PCollection) -> beam.PCollection:
-        is_windowed, add_up = not tokens.windowing.is_default(), beam.CombineGlobally(SumMetrics())
+        exchange = Exchange(_LIBRARY_BUCKETS if tokens.windowing.is_default() else 1)
         batches = GatherFn(_checked_pair, _token_batch).applied_to(tokens, pa.RecordBatch)
-        counts = batches | "Count terms" >> beam.Map(_count, self._settings)
-        totals = counts | "Add up" >> (add_up.without_defaults() if is_windowed else add_up)
-        return totals | "Choose terms" >> beam.Map(_choose_terms, self._settings, is_windowed)
+        return batches | "Label" >> each_batch(labelled, [exchange]) | CountTerms(self._settings)
+
+
+class CountTerms(beam.PTransform):
+    """Turns batches of tokens, which carry an `Exchange`, into one `Dictionary` for each window.
+
+    The terms are added up and pruned by bucket, so only those that may be kept have to fit in one worker.
+    With windows or a trigger there must be one bucket, since a second grouping would count each firing again.
+    """
+
+    def __init__(self, settings: DictionarySettings) -> None:
+        super().__init__()
+        self._settings = settings
+
+    def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        is_windowed = not batches.windowing.is_default()
+        partials = batches | SumWithinBundles(partial(TermCounter, self._settings))
+        buckets = {"terms": partials} | SumByBucket(TermSumming())
+        pieces = buckets | "Prune" >> beam.Map(_pruned_piece, self._settings)
+        gather = beam.Map(lambda piece: [piece]) if is_windowed else beam.combiners.ToList()
+        choose = beam.Map(_choose_terms, self._settings, is_windowed).with_output_types(Dictionary)
+        return pieces | "Gather" >> gather | "Choose terms" >> choose
 
 
 class Vectorize(beam.PTransform):
@@ -72,53 +104,82 @@ class Vectorize(beam.PTransform):
             raise PipelineError(f"`dictionary` is what BuildDictionary gives, not a {type(dictionary).__name__}.")
         given = {"min_df": min_df, "max_df_percent": max_df_percent}
         self._pruning: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-        Pruning(**self._pruning)  # a wrong value fails here, and not on a worker
-        self._dictionary, self._weighting = dictionary, Weighting.of(weight, norm, log_normalize)
-        self._with_tf = False
+        Pruning(**self._pruning)  # A wrong value fails here, and not on a worker.
+        self._dictionary = dictionary
+        self._weighting = Weighting.of(weight, norm, log_normalize)
 
-    def with_tf(self) -> Self:
-        """For a job, on batches: it gives `(tf vectors, weighted vectors)`, and looks each term up only once."""
-        self._with_tf = True
-        return self
+    def expand(self, tokens: beam.PCollection) -> beam.PCollection:
+        output_type = type_in_kind(tokens, tuple[Any, list[int], list[float]])
+        fn = _VectorizeFn(self._pruning, self._weighting, not tokens.windowing.is_default())
+        return fn.applied_to(tokens, output_type, self._side_input())
 
-    def expand(self, tokens: beam.PCollection) -> Any:
-        side = AsSingleton(self._dictionary) if isinstance(self._dictionary, beam.PCollection) else self._dictionary
-        fn = _VectorizeFn(self._pruning, self._weighting, self._with_tf, not tokens.windowing.is_default())
-        if not self._with_tf:
-            return fn.applied_to(tokens, type_in_kind(tokens, tuple[Any, list[int], list[float]]), side)
-        both = tokens | beam.ParDo(fn, side).with_outputs("tf", main="weighted")
-        both.tf.element_type = both.weighted.element_type = pa.RecordBatch
-        return both.tf, both.weighted
+    def with_tf(self) -> beam.PTransform:
+        """Kept for programs that call it. Its transform turns batches into `(tf vectors, weighted vectors)`."""
+
+        def both(tokens: beam.PCollection) -> Any:
+            fn = _VectorizeFn(self._pruning, self._weighting, not tokens.windowing.is_default())
+            return _both_vectors(tokens, lambda batch, dictionary: fn.vectorizer(dictionary), self._side_input())
+
+        return self.label >> beam.ptransform_fn(both)()
+
+    def _side_input(self) -> Any:
+        return AsSingleton(self._dictionary) if isinstance(self._dictionary, beam.PCollection) else self._dictionary
+
+
+class BothVectors(NamedTuple):
+    tf: beam.PCollection
+    weighted: beam.PCollection
+
+
+class VectorizeBatches(Composite):
+    """Vectorizes batches whose label leads to a staged `Vectorizer`. It has no side input."""
+
+    def expand(self, tokens: beam.PCollection) -> BothVectors:
+        staged = FromLabel()
+        return _both_vectors(tokens, lambda batch, unused: staged.current(None, batch), None)
+
+
+def _both_vectors(tokens: beam.PCollection, vectorizer_for: Any, side_input: Any) -> BothVectors:
+    def vectorize(batch: Any, side_input: Any) -> Iterator[Any]:
+        vectorizer = vectorizer_for(batch, side_input)
+        tf, weighted = vectorizer.vectors(batch["tokens"])
+        yield TaggedOutput("tf", vectorizer.as_batch(tf, batch))
+        yield vectorizer.as_batch(weighted, batch)
+
+    both = tokens | beam.FlatMap(vectorize, side_input).with_outputs("tf", main="weighted")
+    both.tf.element_type = both.weighted.element_type = pa.RecordBatch
+    return BothVectors(both.tf, both.weighted)
 
 
 class _VectorizeFn(BatchingFn):
-    def __init__(self, pruning: dict[str, Any], weighting: Weighting, with_tf: bool, is_windowed: bool) -> None:
-        self._pruning, self._weighting, self._with_tf, self._is_windowed = pruning, weighting, with_tf, is_windowed
-        self._built: tuple[Dictionary, Vectorizer] | None = None
+    def __init__(self, pruning: dict[str, Any], weighting: Weighting, is_windowed: bool) -> None:
+        self._pruning = pruning
+        self._weighting = weighting
+        self._is_windowed = is_windowed
+        self._vectorizer: Vectorizer | None = None
 
-    def _vectorizer(self, dictionary: Dictionary) -> Vectorizer:
-        if not self._built or self._built[0] is not dictionary:
+    def vectorizer(self, dictionary: Dictionary) -> Vectorizer:
+        if not self._vectorizer or self._vectorizer.dictionary is not dictionary:
             vectorizer = Vectorizer(dictionary, replace(dictionary.settings.pruning, **self._pruning), self._weighting)
-            if not self._is_windowed:  # a thin window is no mistake, and must not end a stream
+            if not self._is_windowed:  # A thin window is no mistake, and must not end a stream.
                 vectorizer.check_that_terms_are_left()
-            self._built = dictionary, vectorizer
-        return self._built[1]
+            self._vectorizer = vectorizer
+        return self._vectorizer
 
     def on_batch(self, batch: pa.RecordBatch, side_input: Any) -> Iterator[Any]:
-        vectorizer = self._vectorizer(side_input)
-        tf, weighted = vectorizer.vectors(batch["tokens"].cast(_TOKEN_LISTS))
-        if self._with_tf:
-            yield TaggedOutput("tf", vectorizer.as_batch(tf, batch))
+        vectorizer = self.vectorizer(side_input)
+        _, weighted = vectorizer.vectors(batch["tokens"])
         yield vectorizer.as_batch(weighted, batch)
 
     def prepare(self, element: Any) -> tuple[Any, int]:
         return _checked_pair(element)
 
     def on_singles(self, held: list[Any], places: list[Any], side_input: Any) -> Iterable[Any]:
-        _, vectors = self._vectorizer(side_input).vectors(_token_batch(held)["tokens"])
+        _, vectors = self.vectorizer(side_input).vectors(_token_batch(held)["tokens"])
         indices, values = (column.to_pylist() for column in vectors.columns().values())
         for row, *entries in zip(vectors.rows.tolist(), indices, values, strict=True):
-            yield places[row].with_value((held[row][0], *entries))
+            identifier, _ = held[row]
+            yield places[row].with_value((identifier, *entries))
 
 
 def _checked_pair(element: Any) -> tuple[Any, int]:
@@ -129,12 +190,13 @@ def _checked_pair(element: Any) -> tuple[Any, int]:
 
 
 def _token_batch(pairs: list[Any]) -> pa.RecordBatch:
-    return pa.record_batch({"tokens": pa.array([tokens for _, tokens in pairs], _TOKEN_LISTS)})
+    return pa.record_batch({"tokens": pa.array([tokens for _, tokens in pairs], TOKEN_LISTS)})
 
 
-def _count(batch: Any, settings: DictionarySettings) -> Any:
-    return TermCounts.of(batch["tokens"].cast(_TOKEN_LISTS), settings.min_support, settings.max_ngram_size)
+def _pruned_piece(counts: Any, settings: DictionarySettings) -> Any:
+    ((_, piece),) = pack([(Origin.of(counts).part, pruned(counts, settings))], Exchange.of(counts).spill_folder)
+    return piece
 
 
-def _choose_terms(totals: Any, settings: DictionarySettings, is_windowed: bool) -> Any:
-    return Dictionary.of(totals[TermCounts], settings, may_be_empty=is_windowed)
+def _choose_terms(pieces: Any, settings: DictionarySettings, is_windowed: bool) -> Any:
+    return choose_terms(list(map(receive, pieces)), settings, may_be_empty=is_windowed)

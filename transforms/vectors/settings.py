@@ -39,6 +39,10 @@ class DictionarySettings:
         if self.min_llr != 1 and self.max_ngram_size == 1:
             raise PipelineError("`min_llr` chooses among n-grams, so it needs a `max_ngram_size` of 2 or more.")
 
+    @property
+    def least_count(self) -> int:
+        return max(self.min_support, 1)
+
 
 @dataclass(frozen=True)
 class Weighting:

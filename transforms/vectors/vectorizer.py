@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.core.arrays import Array, lists_of, run_heads
+from beam_pipeline.transforms.core.arrays import Array, lists_of, paired, run_heads, unpaired
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.numbering import Numbering
 from beam_pipeline.transforms.outputs.formats import VECTOR_SIZE
 from beam_pipeline.transforms.vectors.dictionary import Dictionary
 from beam_pipeline.transforms.vectors.settings import Pruning, Weighting
-from beam_pipeline.transforms.vectors.terms import paired, terms_of, unpaired
+from beam_pipeline.transforms.vectors.terms import TOKEN_LISTS, TermIds, terms_of
 
 VECTOR_COLUMNS = {"id": pa.string(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
 
@@ -32,10 +31,13 @@ class Vectors(NamedTuple):
 
 
 class Vectorizer:
+    """It holds only flat arrays, so a job stages it, and its workers share one copy."""
+
     def __init__(self, dictionary: Dictionary, pruning: Pruning, weighting: Weighting) -> None:
-        self._dictionary, self._pruning, self._weighting = dictionary, pruning, weighting
-        self._ids = Numbering()
-        self._ids.numbers_of(dictionary.terms)
+        self.dictionary = dictionary
+        self._pruning = pruning
+        self._weighting = weighting
+        self._ids = TermIds(dictionary.terms)
         frequencies = dictionary.document_frequencies
         # Mahout works in 32 bits here and in the weights, and its results depend on the rounding.
         self._max_df = int(np.float32(dictionary.documents) * (np.float32(pruning.max_df_percent) / np.float32(100)))
@@ -43,25 +45,29 @@ class Vectorizer:
         self._idf = (np.log(dictionary.documents / (frequencies + 1)) + 1).astype(np.float32)
 
     def check_that_terms_are_left(self) -> None:
-        frequencies, pruning = self._dictionary.document_frequencies, self._pruning
+        frequencies = self.dictionary.document_frequencies
+        pruning = self._pruning
         if self._is_kept.any() or not len(frequencies):
             return
-        causes = [f"`min_df` {pruning.min_df}"] * bool(frequencies.min() < pruning.min_df)
+        causes = []
+        if frequencies.min() < pruning.min_df:
+            causes.append(f"`min_df` {pruning.min_df}")
         if frequencies.max() > self._max_df:
             causes.append(f"`max_df_percent` {pruning.max_df_percent:g} (at most {self._max_df:,} document(s))")
         raise PipelineError(
-            f"No term is left by {' and '.join(causes)}. Of the {self._dictionary.documents:,} document(s) that "
+            f"No term is left by {' and '.join(causes)}. Of the {self.dictionary.documents:,} document(s) that "
             f"have a term of the dictionary, each term is in {frequencies.min():,} to {frequencies.max():,}."
         )
 
     def vectors(self, token_lists: pa.Array) -> tuple[Vectors, Vectors]:
-        """Mahout's `tf-vectors`, and the vectors of the chosen weight. With the weight tf they are the same.
+        """Gives Mahout's `tf-vectors`, and the vectors of the chosen weight. With the weight tf they are the same.
 
         A document with no term of the dictionary has no vector. One that pruning empties has only a TF vector.
         """
-        documents, indices, values = self._counts(token_lists)
-        rows, is_tf = documents[run_heads(documents)], self._weighting.weight == "tf"
-        if is_tf:  # Mahout normalizes these both before and after pruning
+        documents, indices, values = self._counts(token_lists.cast(TOKEN_LISTS))
+        rows = documents[run_heads(documents)]
+        is_tf = self._weighting.weight == "tf"
+        if is_tf:  # Mahout normalizes these both before and after pruning.
             values = self._normalized(documents, values)
         is_kept = self._is_kept.take(indices)
         documents, indices, values = documents[is_kept], indices[is_kept], values[is_kept]
@@ -74,13 +80,13 @@ class Vectorizer:
         return Vectors(rows, lengths[rows], indices, values), weighted
 
     def as_batch(self, vectors: Vectors, tokens: pa.RecordBatch) -> pa.RecordBatch:
-        metadata = (tokens.schema.metadata or {}) | {VECTOR_SIZE: str(len(self._dictionary))}
+        metadata = (tokens.schema.metadata or {}) | {VECTOR_SIZE: str(len(self.dictionary))}
         return pa.record_batch({"id": tokens["id"].take(vectors.rows), **vectors.columns()}, metadata=metadata)
 
     def _counts(self, token_lists: pa.Array) -> tuple[Array, Array, Array]:
         found = []
-        for terms, documents in terms_of(token_lists, self._dictionary.settings.max_ngram_size):
-            ids = self._ids.numbers_of(terms, adds=False)
+        for terms, documents in terms_of(token_lists, self.dictionary.settings.max_ngram_size):
+            ids = self._ids.of(terms)
             found.append(paired(documents, ids)[ids >= 0])
         pairs = np.sort(np.concatenate(found))
         heads = run_heads(pairs)

@@ -2,8 +2,8 @@
 
 from beam_pipeline import sample
 from beam_pipeline.cli.beam_flags import apply_beam_flags
+from beam_pipeline.cli.output import printable
 from beam_pipeline.cli.parser import Call
-from beam_pipeline.cli.results import printable
 from beam_pipeline.cli.settings import as_wrong_call, keyword_source
 from beam_pipeline.jobs.wording import with_flags
 from beam_pipeline.transforms.analysis.registry import build_analyzer

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import replace
 
 from beam_pipeline.cli.beam_flags import apply_beam_flags
+from beam_pipeline.cli.output import printable
 from beam_pipeline.cli.parser import Call
-from beam_pipeline.cli.results import printable
 from beam_pipeline.cli.settings import keyword_source
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage

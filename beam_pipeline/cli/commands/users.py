@@ -6,10 +6,10 @@ import re
 import sys
 
 from beam_pipeline.cli.beam_flags import apply_beam_flags
+from beam_pipeline.cli.output import printable
 from beam_pipeline.cli.parser import Call
-from beam_pipeline.cli.results import printable
 from beam_pipeline.cli.settings import as_wrong_call, profiles_collection
-from beam_pipeline.jobs.forgetting import Forgetter
+from beam_pipeline.jobs.tag.forgetting import Forgetter
 from beam_pipeline.report.page import STATISTICS
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage
@@ -65,7 +65,7 @@ def forget_users(call: Call) -> None:
             encoding_name(flags.encoding),
             flags.hash_users and check_reference(flags.hash_users, "--hash_users"),
         )
-        store = flags.profiles_to and ProfileStore(profiles_collection(flags, None, stays_local=True), force=True)
+        store = flags.profiles_to and ProfileStore(profiles_collection(flags, None), force=True)
     path = storage.absolute(flags.users)
     names = sorted(
         {line.strip() for line in re.split("[\r\n]", decode_table(storage.read_bytes(path), path, encoding))} - {""}

@@ -1,8 +1,7 @@
 import numpy as np
+from beam_pipeline.transforms.profiles.tally import NO_DAY, NO_FIRST, NO_LAST, Rows, Tally
 from hypothesis import given
 from hypothesis import strategies as st
-
-from beam_pipeline.transforms.profiles.tally import NO_DAY, NO_FIRST, NO_LAST, Rows, Tally
 
 ROW = st.tuples(st.integers(-1, 40), st.integers(0, 2), st.integers(1, 9), st.integers(-1, 2), st.integers(0, 99))
 

@@ -20,6 +20,7 @@ from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES, archive_c
 from beam_pipeline.transforms.storage import is_hidden
 
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_ENCRYPTED = 1  # This is a bit of a zip member's flags.
 DAMAGE = (
     zipfile.BadZipFile,
     tarfile.TarError,
@@ -45,12 +46,9 @@ class Archive(Format):
                 if not any(is_hidden(part) for part in name.split("/") if part not in (".", "..")):
                     yield from self._read_member(f"{self.path}!{name}", stream)
         except DAMAGE as error:
-            cause = (
-                "it is encrypted"
-                if "password" in str(error)
-                else f"it is cut short or corrupt ({type(error).__name__})"
-            )
-            raise PipelineError(f"{self.path} cannot be read: {cause}.") from error
+            raise PipelineError(
+                f"{self.path} cannot be read: it is cut short or corrupt ({type(error).__name__})."
+            ) from error
 
     def _read_member(self, path: str, stream: IO[bytes]) -> Iterator[tuple[Rows, Fields]]:
         buffered = io.BufferedReader(_Forward(iter(lambda: stream.read(CHUNK_BYTES), b"")), 1 << 16)
@@ -103,6 +101,8 @@ class Zip(Archive):
             self.check_size(sum(member.file_size for member in archive.infolist()))
             # Even a member that is not read is opened: that compares its two headers, which have no checksum.
             for member in archive.infolist():
+                if member.flag_bits & _ENCRYPTED:
+                    raise PipelineError(f"{self.path} cannot be read: it is encrypted.")
                 with archive.open(member) as stream:
                     yield member.filename, stream
 
@@ -113,9 +113,9 @@ class _CheckedHeader(tarfile.TarInfo):
         """tarfile would take a corrupt or missing header for the end of the archive."""
         try:
             return super().fromtarfile(archive)
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
+            raise
         except tarfile.HeaderError as error:
-            if type(error).__name__ == "EOFHeaderError":
-                raise
             raise tarfile.ReadError(error) from error
 
 

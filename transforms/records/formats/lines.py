@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.spans import Spans
+from beam_pipeline.transforms.kernels.regex import NO_MATCH
 from beam_pipeline.transforms.records.formats.base import Reading, TextFormat
 from beam_pipeline.transforms.records.rows import Fields, Lines
 from beam_pipeline.transforms.records.spec import Field, MissingFieldError, compile_pattern
@@ -33,7 +34,7 @@ class Pattern:
         self._groups = {field: self._pattern.groupindex.get(str(field)) or int(field) for field in fields}
 
     def parse(self, lines: Lines) -> Fields:
-        from beam_pipeline.transforms.records.text.pattern import NO_MATCH, group_spans
+        from beam_pipeline.transforms.records.text.pattern import group_spans
 
         lines.drop_blank()
         spans = group_spans(self._pattern, lines.text)

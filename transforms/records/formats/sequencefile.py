@@ -53,7 +53,7 @@ class SequenceFile(Format):
                 keys, undecodable = to_utf8(
                     _as_text(reader, chunk.keys, reader.header.key_class, chunk.positions), spec.encoding
                 )
-                lines.refuse(undecodable[lines.indices], "its key is " + undecodable_reason(spec.encoding))
+                lines.refuse(undecodable[lines.indices], undecodable_reason(spec.encoding, "its key is "))
             if parse:  # unlike an empty line, an empty value is a record, and must be accounted for
                 lines.refuse(lines.blank(), "its value is empty")
             fields = parse(lines) if parse else {}

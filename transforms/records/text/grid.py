@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.core.spans import Spans
-from beam_pipeline.transforms.records.text.marks import counts_before, offsets_of_byte
+from beam_pipeline.transforms.records.text.marks import offsets_of_byte
 from beam_pipeline.transforms.records.text.quoting import find_quoted
 from beam_pipeline.transforms.records.text.textfile import line_breaks
 
@@ -37,7 +37,7 @@ class Grid:
         self._quoted = find_quoted(lines.data, dialect.delimiter, True) if dialect.quoting and b'"' in data else None
         marks = offsets_of_byte(data, mark)
         self._marks = np.append(self._quoted.outside(marks) if self._quoted else marks, len(data))
-        self._firsts, lasts = (counts_before(self._marks, places) for places in (lines.starts, lines.ends))
+        self._firsts, lasts = (np.searchsorted(self._marks, places) for places in (lines.starts, lines.ends))
         self.counts: Array = lasts - self._firsts + 1
 
     def keep(self, mask: Array) -> None:

@@ -1,0 +1,1 @@
+"""The `tag` job: its settings, its plan, its graph and its final files."""

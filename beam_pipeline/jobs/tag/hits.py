@@ -1,0 +1,113 @@
+"""What a run has tagged, by name: its metrics joined to its keyword index."""
+
+from collections import Counter, defaultdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_pipeline.transforms.core.arrays import Array, mask_of, run_heads, unpaired
+from beam_pipeline.transforms.core.metrics import largest_first
+from beam_pipeline.transforms.records.times import date_of
+from beam_pipeline.transforms.tagging.examples import EXCERPT
+from beam_pipeline.transforms.tagging.index import KeywordIndex
+from beam_pipeline.transforms.tagging.metrics import TagMetrics
+
+_EXAMPLES_SHOWN = 2
+
+
+class Hits:
+    def __init__(self, metrics: TagMetrics, index: KeywordIndex) -> None:
+        self._metrics = metrics
+        self._index = index
+        self._examples = metrics.examples.best()
+        entries, records = metrics.entries.totals()
+        self._records_of_entry = np.zeros(len(index), np.int64)
+        self._records_of_entry[entries] = records
+
+    @property
+    def title_count(self) -> int:
+        return len(self._metrics.shows.totals()[0])
+
+    def by_category(self) -> dict[str, int]:
+        categories, records = self._metrics.categories.totals()
+        names = self._index.category_names.take(categories).to_pylist()
+        return largest_first(Counter(dict(zip(names, records.tolist(), strict=True))))
+
+    def by_day(self) -> dict[str, dict[str, int]]:
+        """Gives the records of each day and category, both in ascending order."""
+        pairs, records = self._metrics.days.totals()
+        days, categories = unpaired(pairs)
+        names = self._index.category_names.to_pylist()
+        by_day: defaultdict[int, dict[str, int]] = defaultdict(dict)
+        for day, category, count in zip(days.tolist(), categories.tolist(), records.tolist(), strict=True):
+            by_day[day][names[category]] = count
+        return {date_of(day): counts for day, counts in by_day.items()}
+
+    @cached_property
+    def by_keyword(self) -> pa.Table:
+        """It has a row for each keyword and category, the most hit first. Spellings that fold alike share a count."""
+        table = self._index.table
+        rows = np.flatnonzero(mask_of(pc.not_equal(table.column("rule"), "block")))
+        keywords = table.column("keyword").take(rows)
+        categories = table.column("category").take(rows)
+        # The table is sorted, so rows that differ only in their title or rule are neighbours.
+        is_repeat = np.zeros(len(rows), bool)
+        is_repeat[1:] = mask_of(
+            pc.and_(pc.equal(keywords[1:], keywords[:-1]), pc.equal(categories[1:], categories[:-1]))
+        )
+        rows = rows[~is_repeat]
+        records = self._records_of_entry.take(self._index.entry_of_row.take(rows))
+        order = np.argsort(-records, stable=True)
+        rows = rows.take(order)
+        entries = self._index.entry_of_row.take(rows)
+        columns = {
+            "keyword": table.column("keyword").take(rows),
+            "category": table.column("category").take(rows),
+            "title": self._index.names(entries)["title"],
+            "records": records.take(order),
+            "example": self._first_examples(entries),
+        }
+        return pa.table(columns)
+
+    def _first_examples(self, entries: Array) -> pa.Array:
+        firsts = self._examples.take(run_heads(self._examples["entry"].to_numpy()))
+        texts = pc.binary_join_element_wise(*(firsts[name] for name in EXCERPT), "")
+        texts = pc.replace_substring_regex(texts, r"[\pC\p{Zl}\p{Zp}]", " ")
+        return texts.take(pc.index_in(entries, firsts["entry"])).fill_null("")
+
+    def top_titles(self, most: int) -> list[dict[str, Any]]:
+        shows, records = self._metrics.shows.totals()
+        table = pa.table(self._index.names(shows) | {"show": shows, "records": records})
+        top = table.sort_by([("records", "descending"), ("category", "ascending"), ("title", "ascending")])[:most]
+        return [
+            {"title": row["title"], "category": row["category"], "records": row["records"]} | self._details(row["show"])
+            for row in top.to_pylist()
+        ]
+
+    def _details(self, show: int) -> dict[str, Any]:
+        entries = np.flatnonzero((self._index.show_ids == show) & (self._records_of_entry > 0))
+        entries = entries.take(np.argsort(-self._records_of_entry.take(entries), stable=True))
+        example_entries = self._examples["entry"].to_numpy()
+        starts = np.searchsorted(example_entries, entries).tolist()
+        ends = np.searchsorted(example_entries, entries, side="right").tolist()
+        examples = [self._examples[start:end].to_pylist() for start, end in zip(starts, ends, strict=True)]
+        keywords = self._index.keywords_of(entries).to_pylist()
+        records = self._records_of_entry.take(entries).tolist()
+        return {
+            "examples": _shown([example for own in examples for example in own]),
+            "keywords": [
+                {"keyword": keyword, "records": count, "examples": _shown(own)}
+                for keyword, count, own in zip(keywords, records, examples, strict=True)
+            ],
+        }
+
+
+def _shown(examples: list[dict[str, Any]]) -> list[dict[str, str]]:
+    """Gives the first few that differ in their text."""
+    in_order = sorted(examples, key=lambda example: (example["row_hash"], example["start"]))
+    excerpts = ({name: example[name] for name in EXCERPT} for example in in_order)
+    by_text = {"".join(excerpt.values()): excerpt for excerpt in excerpts}
+    return list(by_text.values())[:_EXAMPLES_SHOWN]

@@ -1,0 +1,69 @@
+"""statistics.json: what the report shows beyond the totals."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_pipeline.jobs.tag.hits import Hits
+from beam_pipeline.jobs.tag.plan import TagPlan
+from beam_pipeline.jobs.tag.settings import TagJob
+from beam_pipeline.transforms.core.metrics import Totals, largest_first
+from beam_pipeline.transforms.profiles.profile import ProfileMetrics
+from beam_pipeline.transforms.profiles.window import Period
+from beam_pipeline.transforms.records.model import TIME_TYPE
+from beam_pipeline.transforms.records.times import TimeParser, date_of
+from beam_pipeline.transforms.suggestions.sampling import Sightings
+from beam_pipeline.transforms.tagging.metrics import TagMetrics
+
+VERSION = 1
+_TOP_TITLES = 30
+_LISTED_KEYWORDS = 500
+_LISTED_SUGGESTIONS, _LISTED_ALIASES = 100, 30
+
+
+def statistics_of(
+    job: TagJob, plan: TagPlan, totals: Totals, hits: Hits, suggestions: pa.Table | None
+) -> dict[str, Any]:
+    """Readers of an older statistics.json find its fields unchanged, and the report does without the newer ones."""
+    tags = totals[TagMetrics]
+    counted = totals[Period]
+    timezone = job.input.time_parser.timezone
+    if plan.manifest and not job.input.inputs and not job.states_timezone:
+        timezone = plan.manifest.settings.get("timezone", timezone)
+
+    def dates(*instants: int) -> list[str]:
+        return list(map(date_of, TimeParser(timezone).days(pa.array(instants, TIME_TYPE)).tolist()))
+
+    return {
+        "format_version": VERSION,
+        "users": largest_first(totals[ProfileMetrics].users),
+        "labels": largest_first(totals[ProfileMetrics].labels),
+        "days": hits.by_day(),
+        "top_titles": hits.top_titles(_TOP_TITLES),
+        "never_hit": _never_hit(hits.by_keyword),
+        "suggestions": None if suggestions is None else _listed(suggestions),
+        "sampled_one_in": totals[Sightings].step,
+        "settings": job.counting_settings | vars(job.thresholds) | vars(job.input.time_parser) | {"timezone": timezone},
+        "suggestion_count": 0 if suggestions is None else len(suggestions),
+        "title_count": hits.title_count,
+        "records_without_time": tags.without_time,
+        "records_period": dates(*tags.ends),
+        "profiles_period": dates(counted.first, counted.last) if counted.newest else [],
+        "window": [date_of(plan.window.start), date_of(plan.window.end - 1)] if plan.window else [],
+        "is_merged": bool(job.merge_with),
+    }
+
+
+def _never_hit(by_keyword: pa.Table) -> dict[str, Any]:
+    never_hit = by_keyword.select(["category", "keyword"]).filter(pc.equal(by_keyword["records"], 0))
+    # The keywords are in order already, and the sort is stable.
+    listed = never_hit.take(pc.sort_indices(never_hit["category"])[:_LISTED_KEYWORDS])
+    return {"count": len(never_hit), "keywords": listed.to_pylist()}
+
+
+def _listed(suggestions: pa.Table) -> list[dict[str, Any]]:
+    is_alias = pc.not_equal(suggestions["guessed_title"], "")
+    shows = suggestions.filter(pc.invert(is_alias))[:_LISTED_SUGGESTIONS]
+    aliases = suggestions.filter(is_alias)[:_LISTED_ALIASES]
+    return [*shows.to_pylist(), *aliases.to_pylist()]

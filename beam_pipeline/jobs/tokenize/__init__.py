@@ -1,0 +1,1 @@
+"""The `tokenize` job: its settings, its graph and its final files."""

@@ -1,0 +1,109 @@
+"""Cutting partial sums into a piece for each bucket of keys, and getting each piece to its bucket's worker."""
+
+import math
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core.arrays import Array, run_heads, stable_order, string_hashes
+from beam_pipeline.transforms.core.batches import Origin, batch_from_bytes, batch_to_bytes, label_of, labelled
+
+_MOST_BUCKETS = 4096
+
+
+class Summing(Protocol):
+    """Says how one kind of partial sums, held in batches, is cut up and added up."""
+
+    def split(
+        self, partial: pa.RecordBatch, buckets_of: Callable[[pa.Array], Array]
+    ) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Gives the rows of each bucket that has any. `buckets_of` gives the bucket of each of some keys."""
+
+    def add_up(self, partials: Iterable[pa.RecordBatch]) -> pa.RecordBatch: ...
+
+
+class SpilledPiece(NamedTuple):
+    path: str
+    offset: int
+    size: int
+
+
+Piece = bytes | SpilledPiece
+
+
+class Exchange(NamedTuple):
+    """The label that says how a batch of partial sums is to be sent.
+
+    With a `spill_folder` the pieces go by disk, for a runner that keeps its whole shuffle in memory.
+    """
+
+    buckets: int = 256
+    spill_folder: str | None = None
+
+    @classmethod
+    def of(cls, batch: pa.RecordBatch) -> "Exchange":
+        return label_of(batch, cls) or cls()
+
+    def buckets_of(self, keys: pa.Array) -> Array:
+        """Gives each key's bucket, which is the same in every process."""
+        high_halves = (string_hashes(keys) >> np.uint64(32)).astype(np.int64)
+        return ((high_halves * self.buckets) >> 32).astype(np.uint16)
+
+
+def bucket_count(wanted: float, workers: int) -> int:
+    """Rounds up to a multiple of the workers, since a local runner deals the buckets out in turn."""
+    return min(workers * max(math.ceil(wanted / workers), 1), _MOST_BUCKETS)
+
+
+def rows_by_bucket(bucket_of_row: Array) -> Iterator[tuple[int, Array]]:
+    order = stable_order(bucket_of_row)
+    for rows in np.split(order, run_heads(bucket_of_row.take(order)))[1:]:
+        yield int(bucket_of_row[rows[0]]), rows
+
+
+def send(partial: pa.RecordBatch, summing: Summing) -> list[tuple[int, Piece]]:
+    exchange = Exchange.of(partial)
+    labels = (Origin.of(partial), exchange)
+    pieces = summing.split(partial, exchange.buckets_of)
+    return pack(((bucket, labelled(piece, labels)) for bucket, piece in pieces), exchange.spill_folder)
+
+
+def pack(pieces: Iterable[tuple[int, pa.RecordBatch]], spill_folder: str | None) -> list[tuple[int, Piece]]:
+    """Gives each piece as bytes, or else writes them all to one file and gives their addresses."""
+    if not spill_folder:
+        return [(bucket, batch_to_bytes(piece)) for bucket, piece in pieces]
+    path = f"{spill_folder}/counts-{uuid.uuid4().hex}"
+    addresses: list[tuple[int, Piece]] = []
+    offset = 0
+    with storage.create_file(path) as stream:
+        for bucket, piece in pieces:
+            data = batch_to_bytes(piece)
+            stream.write(data)
+            addresses.append((bucket, SpilledPiece(path, offset, len(data))))
+            offset += len(data)
+    return addresses
+
+
+def receive(piece: Piece) -> pa.RecordBatch:
+    if isinstance(piece, bytes):
+        return batch_from_bytes(piece)
+    return batch_from_bytes(storage.file_system(piece.path).read_range(*piece))
+
+
+def add_up_bucket(bucket: int, pieces: Iterable[Piece], summing: Summing) -> pa.RecordBatch:
+    is_gathered = False
+    exchange = Exchange()
+
+    def received() -> Iterator[pa.RecordBatch]:
+        nonlocal is_gathered, exchange
+        for piece in map(receive, pieces):
+            is_gathered |= Origin.of(piece).gathered
+            exchange = Exchange.of(piece)
+            yield piece
+
+    total = summing.add_up(received())
+    return labelled(total, [Origin(bucket, gathered=is_gathered), exchange])

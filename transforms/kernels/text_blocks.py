@@ -1,0 +1,90 @@
+"""Cutting a block of a text file into lines and fields, and joining pieces of it into an Arrow array."""
+
+import codecs
+
+from beam_pipeline.transforms.kernels.intrinsics import LANES, copy_bytes, equal_bits, pointers, trailing_zeros
+from beam_pipeline.transforms.kernels.jit import kernel
+from beam_pipeline.transforms.kernels.numbers import Array
+
+_BYTE_ORDER_MARK = tuple(codecs.BOM_UTF8)
+_QUOTE, _BACKSLASH, _COMMA, _RETURN, _LINE_FEED = b'"\\,\r\n'
+OPEN_LIST, CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
+
+
+@kernel
+def find_byte(data: Array, byte: int, offsets: Array) -> int:
+    """Gives how often the byte occurs. Its offsets are all in `offsets` only if that has room for so many."""
+    count = 0
+    last_place = len(offsets) - 1
+    tail = len(data) - len(data) % LANES
+    for at in range(0, tail, LANES):
+        bits = equal_bits(pointers(data), at, byte)
+        while bits:
+            offsets[min(count, last_place)] = at + trailing_zeros(bits)
+            count += 1
+            bits &= bits - 1  # This clears the lowest bit.
+    for at in range(tail, len(data)):
+        if data[at] == byte:
+            offsets[min(count, last_place)] = at
+            count += 1
+    return count
+
+
+@kernel
+def trim_lines(data: Array, breaks: Array, is_utf8: bool, starts: Array, ends: Array) -> None:
+    """Writes where each line's text starts and ends, without carriage returns or a byte order mark."""
+    for line in range(len(breaks)):
+        start = breaks[line - 1] + 1 if line else 0
+        end = breaks[line]
+        for _ in range(2):  # A line may end in CRLF, or in the CRCRLF that Python's csv module leaves on Windows.
+            if end > start and data[end - 1] == _RETURN:
+                end -= 1
+        # Files that were joined with cat each bring their own mark.
+        if is_utf8 and end - start >= 3 and (data[start], data[start + 1], data[start + 2]) == _BYTE_ORDER_MARK:
+            start += 3
+        starts[line] = start
+        ends[line] = end
+
+
+@kernel
+def find_json_breaks(data: Array, breaks: Array) -> int:
+    """Writes the offset of each comma, line feed and list bracket outside every object, and gives their number."""
+    count = depth = 0
+    in_string = is_escaped = False
+    for at in range(len(data)):
+        byte = data[at]
+        if in_string:
+            in_string = is_escaped or byte != _QUOTE
+            is_escaped = byte == _BACKSLASH and not is_escaped
+        elif byte == _QUOTE:
+            in_string = True
+        elif depth == 0 and byte in (_COMMA, _LINE_FEED, OPEN_LIST, CLOSE_LIST):
+            breaks[count] = at
+            count += 1
+        elif byte in (_OPEN_OBJECT, OPEN_LIST):
+            depth += 1
+        elif byte in (_CLOSE_OBJECT, CLOSE_LIST):
+            depth -= 1
+    return count
+
+
+@kernel
+def join_spans(data: Array, starts: Array, offsets: Array, joined: Array) -> None:
+    """Copies the piece at each of `starts` to its place in `joined`. The offsets there give the pieces' sizes."""
+    for index in range(len(starts)):
+        start = starts[index]
+        size = offsets[index + 1] - offsets[index]
+        is_inside = size == 0 or 0 <= start <= len(data) - size
+        if size < 0 or not is_inside or offsets[index + 1] > len(joined):
+            raise IndexError("A span is outside its buffer.")
+        copy_bytes(pointers(data), start, pointers(joined), offsets[index], size)
+
+
+@kernel
+def find_blank_lines(data: Array, starts: Array, ends: Array, is_filler: Array, blank: Array) -> None:
+    """Writes for each line whether all its bytes are fillers."""
+    for line in range(len(blank)):
+        at = starts[line]
+        while at < ends[line] and is_filler[data[at]]:
+            at += 1
+        blank[line] = at >= ends[line]

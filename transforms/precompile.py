@@ -1,0 +1,59 @@
+"""Compiles every kernel, so that no later run has to: `python -m beam_pipeline.transforms.precompile`.
+
+A kernel is compiled when it is first called, for the types of that call. So this gives each a little real work.
+"""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from beam_pipeline.transforms.core.arrays import string_hashes
+from beam_pipeline.transforms.outputs.formats import VECTOR_SIZE, OutputFormat
+from beam_pipeline.transforms.profiles.profile import Thresholds, profile_batch
+from beam_pipeline.transforms.profiles.usage import UsageCounter, usage_batch
+from beam_pipeline.transforms.records.reader import checked_columns, read_item
+from beam_pipeline.transforms.records.spec import InputSpec
+from beam_pipeline.transforms.records.work import Piece, WorkItem
+from beam_pipeline.transforms.sequencefile.writer import Compression
+from beam_pipeline.transforms.storage.listing import list_files
+from beam_pipeline.transforms.tagging.matcher import load_kernels
+from beam_pipeline.transforms.tagging.tagger import Match
+
+
+def compile_all() -> None:
+    load_kernels()
+    string_hashes(pa.array(["user"]))
+    counter = UsageCounter(None)
+    counter.add(usage_batch([("user", None, [Match("keyword", "title", "category", 0, 1)])]))
+    profile_batch(counter.counts(), Thresholds())
+    with tempfile.TemporaryDirectory() as name:
+        _compile_readers_and_writers(Path(name))
+
+
+def _compile_readers_and_writers(folder: Path) -> None:
+    (folder / "log.tsv").write_text("user\ttext\n1\ta\n")
+    (folder / "log.json").write_text('[{"text": "a"}]')
+    _read(InputSpec.of(folder / "log.tsv"))
+    _read(InputSpec.of(folder / "log.tsv", pattern="(?P<text>.*)"))
+    _read(InputSpec.of(folder / "log.json"))
+    batches = {
+        "tokens": pa.record_batch({"id": ["1"], "tokens": [["a"]]}),
+        "vectors": pa.record_batch({"id": ["1"], "indices": pa.array([[0]], pa.list_(pa.int32())), "values": [[1.0]]}),
+    }
+    for name, batch in batches.items():
+        with (folder / name).open("wb") as stream:
+            writer = OutputFormat("sequencefile", Compression.parse("zlib")).writer(stream, batch.schema)
+            writer.write(batch.replace_schema_metadata({VECTOR_SIZE: "1"}))
+            writer.finish()
+    _read(replace(InputSpec.of(folder / "tokens"), takes_tokens=True))
+
+
+def _read(spec: InputSpec) -> None:
+    files = list_files(spec.inputs)
+    list(read_item(WorkItem(0, list(map(Piece, files)), columns=checked_columns(files, spec)), spec))
+
+
+if __name__ == "__main__":
+    compile_all()
