@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import distributed
 
-from beam_pipeline.transforms.profiles import exchange
+from beam_pipeline.transforms.profiles import counts
 from beam_pipeline.transforms.records import work
 from benchmarks.bench import Bench
 from benchmarks.measuring import Command, measure, medians, print_table
@@ -15,7 +15,7 @@ from tests.support.tools import ROOT
 
 def _set_item_bytes(size: int) -> None:
     """On a worker. A small log then has as many work items and buckets of users as a large one would."""
-    work.ITEM_BYTES = work._SMALLEST_ITEM_BYTES = exchange._INPUT_BYTES_PER_BUCKET = size
+    work.ITEM_BYTES = work._SMALLEST_ITEM_BYTES = counts._INPUT_BYTES_PER_BUCKET = size
 
 
 @contextlib.contextmanager

@@ -56,17 +56,10 @@ class WriteRejects(Collect):
         super().__init__(partial(RejectWriter, job))
 
 
-class ShowProgress(beam.PTransform):
-    """Tells the launcher of each batch, if the engine has a way to. It gives the batches back."""
-
-    def __init__(self, execution: Execution) -> None:
-        super().__init__()
-        self._report = execution.report
-
-    def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        if self._report:
-            _ = batches | beam.Map(_report, self._report)
-        return batches
+def show_progress(batches: beam.PCollection, execution: Execution) -> None:
+    """Tells the launcher of each batch, if the engine has a way to."""
+    if execution.report:
+        _ = batches | "Progress" >> beam.Map(_report, execution.report)
 
 
 def _report(batch: Any, report: Any) -> None:

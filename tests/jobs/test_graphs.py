@@ -1,46 +1,138 @@
-"""The commands are chains of the transforms that users import."""
+"""The jobs share their steps with the transforms that users import, and keep their records in one stage."""
 
 import json
-from collections import Counter
+import os
+import pickle
+from pathlib import Path
 
 import apache_beam as beam
 import pyarrow as pa
 import pytest
-from beam_pipeline.jobs.tag_graph import build_tag
-from beam_pipeline.jobs.tokenize_graph import build_tokenize
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.pipeline import PipelineVisitor
 
-import beam_pipeline
+from beam_pipeline import BuildDictionary, BuildProfiles, ReadKeywords, ReadRecords, TagRecords, Tokenize
 from beam_pipeline.cli.parser import parse
-from beam_pipeline.cli.settings import tag_job, tokenize_job
+from beam_pipeline.cli.settings import tag_job, tokenize_job, vectorize_job
 from beam_pipeline.jobs.settings import Execution
+from beam_pipeline.jobs.tag.graph import build_tag
+from beam_pipeline.jobs.tokenize.graph import build_tokenize
+from beam_pipeline.jobs.vectorize.graph import build_vectorize
+from beam_pipeline.transforms.analysis.ptransforms import TokenizeFn
 from beam_pipeline.transforms.core.batches import ROW_HASH
+from beam_pipeline.transforms.keywords.ptransforms import ReadKeywordTable
+from beam_pipeline.transforms.profiles.ptransforms import CountUsage, MakeProfiles
+from beam_pipeline.transforms.records.ptransforms import ReadBatches
 from beam_pipeline.transforms.suggestions import sampling
+from beam_pipeline.transforms.tagging.ptransforms import BuildIndex, TagRecordsFn
+from beam_pipeline.transforms.vectors.ptransforms import CountTerms
 from tests.support.running import TAG, cli, files_in, write
+from tests.support.stages import GROUP_BY_KEY, Graph
+
+JOBS = {
+    "tag": (tag_job, build_tag),
+    "tokenize": (tokenize_job, build_tokenize),
+    "vectorize": (vectorize_job, build_vectorize),
+}
+EVERYTHING = ("--time_field=3", "--profiles_to=mongodb://localhost/d", "--profiles_prune", "--hash_users=env:KEY")
 
 
-def applied_transforms(applied):
-    for part in applied.parts:
-        yield part
-        yield from applied_transforms(part)
+def job_pipeline(command, *flags):
+    settings, build = JOBS[command]
+    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([]))
+    build(pipeline, settings(parse([command, *TAG, *flags]).flags), Execution(2))
+    return pipeline
+
+
+def steps_of(pipeline):
+    class Lister(PipelineVisitor):
+        def visit_transform(self, step):
+            steps.append(step)
+
+        enter_composite_transform = visit_transform
+
+    steps = []
+    pipeline.visit(Lister())
+    return steps
+
+
+def library_tag(pipeline):
+    _ = pipeline | ReadRecords("log.tsv") | TagRecords(pipeline | ReadKeywords("k.tsv")) | BuildProfiles()
+
+
+def library_vectorize(pipeline):
+    _ = pipeline | ReadRecords("log.tsv") | Tokenize(keywords="k.tsv") | BuildDictionary()
 
 
 @pytest.mark.parametrize(
-    ("command", "settings", "build", "own"),
+    ("command", "library", "shared"),
     [
-        ("tag", tag_job, build_tag, ["TagRecords", "BuildProfiles"]),
-        ("tokenize", tokenize_job, build_tokenize, ["Tokenize"]),
+        ("tag", library_tag, [BuildIndex, TagRecordsFn, CountUsage, MakeProfiles]),
+        ("tokenize", library_vectorize, [TokenizeFn]),
+        ("vectorize", library_vectorize, [TokenizeFn, CountTerms]),
     ],
 )
-def test_the_graph_holds_the_public_transforms_and_shuffles_no_batch(command, settings, build, own):
-    pipeline = beam.Pipeline("FnApiRunner")
-    build(pipeline, settings(parse([command, *TAG]).flags, True), Execution(2))
-    steps = list(applied_transforms(pipeline.transforms_stack[0]))
-    kinds = Counter(type(step.transform) for step in steps)
-    assert [kinds[getattr(beam_pipeline, name)] for name in ["ReadKeywords", "ReadRecords", *own]] == [1] * (
-        2 + len(own)
-    )
-    shuffled = [step.inputs[0].element_type for step in steps if isinstance(step.transform, beam.GroupByKey)]
-    assert shuffled and not any("RecordBatch" in str(kind) for kind in shuffled)
+def test_a_job_and_the_exported_transforms_are_made_of_the_same_steps(command, library, shared):
+    users_pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([]))
+    library(users_pipeline)
+    for pipeline in (job_pipeline(command), users_pipeline):
+        transforms = [step.transform for step in steps_of(pipeline)]
+        parts = [transform.fn if isinstance(transform, beam.ParDo) else transform for transform in transforms]
+        for kind in [ReadKeywordTable, ReadBatches, *shared]:
+            assert sum(isinstance(part, kind) for part in parts) == 1, kind
+
+
+@pytest.mark.parametrize("command", JOBS)
+def test_no_step_on_batches_has_a_side_input_and_none_leaves_its_stage(command):
+    pipeline = job_pipeline(command, *(EVERYTHING if command == "tag" else ()))
+    graph = Graph(pipeline)
+    on_batches = {
+        step.full_label
+        for step in steps_of(pipeline)
+        if step.full_label in graph.steps and any(source.element_type is pa.RecordBatch for source in step.inputs)
+    }
+    assert [name for name in on_batches if graph.side_inputs(name)] == []
+    assert all(graph.can_fuse(name, name) for name in on_batches)
+
+    reader = graph.named("ReadBatches/Read")
+    assert graph.side_inputs(reader), "The keywords must reach the workers as a side input."
+    written = "tagged" if command == "tag" else "tokenized-documents"
+    assert any(f"Write {written}/" in name for name in graph.stage_from(reader))
+    if command == "vectorize":
+        second_reader = graph.named("ReadAgain/Read")
+        assert graph.side_inputs(second_reader)
+        assert any("Write tfidf-vectors/" in name for name in graph.stage_from(second_reader))
+
+
+def test_the_rule_of_fusion_parts_a_tagger_that_has_its_own_side_input():
+    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([]))
+    library_tag(pipeline)
+    graph = Graph(pipeline)
+    assert graph.named("ParDo(TagRecordsFn)") not in graph.stage_from(graph.named("ReadBatches/Read"))
+
+
+def note_size(element, path):
+    with open(path, "a") as file:
+        print(len(pickle.dumps(element)), file=file)
+
+
+@pytest.mark.parametrize("command", JOBS)
+def test_what_is_shuffled_does_not_grow_with_the_records(here, command):
+    """It measures every element that enters a GroupByKey or a combiner, on a log in which only the rows grow."""
+
+    def shuffled_bytes(rows):
+        # Names this long are left out of the sample for the suggestions, which does grow up to its bound.
+        write("log.tsv", "".join(f"u{n % 5}\t跑男 {'word ' * 420}\n" for n in range(rows)))
+        flags = ["--analyzer=whitespace", "--overwrite", *["--max_df_percent=100"] * (command == "vectorize")]
+        pipeline = job_pipeline(command, *flags)
+        shuffles = [step for step in steps_of(pipeline) if isinstance(step.transform, beam.GroupByKey)]
+        assert len(shuffles) == sum(step.spec.urn == GROUP_BY_KEY for step in Graph(pipeline).steps.values()) > 0
+        for number, shuffle in enumerate(shuffles):
+            _ = shuffle.inputs[0] | f"Measure {number}" >> beam.Map(note_size, os.path.abspath(f"sizes{rows}"))
+        pipeline.run()
+        return sum(map(int, Path(f"sizes{rows}").read_text().split()))
+
+    assert shuffled_bytes(2000) - shuffled_bytes(200) < 1800  # That is less than a byte for each further row.
 
 
 def test_suggestions_and_examples_do_not_depend_on_the_workers(here):

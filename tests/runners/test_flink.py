@@ -15,11 +15,11 @@ import apache_beam as beam
 import psutil
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
-from beam_pipeline.jobs.tag_graph import build_tag
 
 from beam_pipeline.cli.parser import parse
 from beam_pipeline.cli.settings import tag_job
 from beam_pipeline.jobs.settings import Execution
+from beam_pipeline.jobs.tag.graph import build_tag
 from beam_pipeline.runners.engine import FlagError, Launch
 from beam_pipeline.runners.flink import engine as flink
 from beam_pipeline.runners.flink.cluster import FLINK_VERSION
@@ -140,7 +140,7 @@ def test_the_settings_for_an_embedded_flink(here, monkeypatch):
 
 def test_the_graph_has_no_more_edges_than_the_network_memory_allows_for():
     pipeline = beam.Pipeline("FnApiRunner")
-    build_tag(pipeline, tag_job(parse([*TAG, "--profiles_to=mongodb://127.0.0.1/db"]).flags, True), Execution(2))
+    build_tag(pipeline, tag_job(parse([*TAG, "--profiles_to=mongodb://127.0.0.1/db"]).flags), Execution(2))
     steps = pipeline.to_runner_api().components.transforms.values()
     groupings = sum("group_by_key" in step.spec.urn for step in steps)
     side_inputs = sum(len(step.inputs) - 1 for step in steps if "pardo" in step.spec.urn)

@@ -5,7 +5,7 @@ import os
 import signal
 from collections import Counter
 
-from beam_pipeline.jobs import ptransforms as job_steps
+from beam_pipeline.jobs.tag import plan
 from beam_pipeline.runners.dask import tasks as dask_tasks
 from beam_pipeline.transforms.outputs.folder import Claim
 from beam_pipeline.transforms.profiles import ptransforms as profile_steps
@@ -13,8 +13,8 @@ from beam_pipeline.transforms.storage.local import LocalFileSystem
 from beam_pipeline.transforms.tagging import ptransforms as tag_steps
 
 MOMENTS = {
-    "planning": (job_steps, "make_plan"),
-    "tagging": (tag_steps, "tag_batch"),
+    "planning": (plan, "start_run"),
+    "tagging": (tag_steps, "tag_job_batch"),
     "shuffling": (dask_tasks, "share_of"),
     "profiling": (profile_steps, "profile_batch"),
     "creating": (LocalFileSystem, "create"),

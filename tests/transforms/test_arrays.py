@@ -1,5 +1,7 @@
 """Our own quick array operations give what the plain ones do."""
 
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,7 +10,8 @@ from hypothesis import strategies as st
 
 from beam_pipeline.transforms.core.arrays import order_within_groups, stable_order
 from beam_pipeline.transforms.core.batches import Origin, slices_of
-from beam_pipeline.transforms.core.spans import Spans, taken
+from beam_pipeline.transforms.core.key_counts import KeyCounts
+from beam_pipeline.transforms.core.spans import Spans
 
 
 @given(st.lists(st.integers(0, 3) | st.integers(65_534, 65_538) | st.integers(0, 2**62)))
@@ -23,11 +26,15 @@ def test_the_order_within_groups(pairs):
     assert order_within_groups(groups, keys).tolist() == sorted(range(len(pairs)), key=pairs.__getitem__)
 
 
-@given(st.lists(st.none() | st.text("a名", max_size=5), min_size=1), st.lists(st.integers(0, 99)))
-def test_strings_are_taken_from_a_slice(strings, indices):
-    indices = [index % len(strings) for index in indices]
-    found = taken(pa.array(["sliced off", *strings], pa.string())[1:], np.array(indices, np.int64))
-    assert found.to_pylist() == [strings[index] for index in indices]
+@given(st.lists(st.lists(st.integers(-5, 5) | st.integers(0, 2**62)), max_size=5))
+def test_keys_are_counted_however_they_are_shared_out(parts):
+    total = KeyCounts()
+    for keys in parts:
+        part = KeyCounts()
+        part.count(np.array(keys, np.int64))
+        total.add(part)
+    expected = Counter(key for keys in parts for key in keys)
+    assert list(zip(*total.totals(), strict=True)) == sorted(expected.items())
 
 
 @pytest.mark.parametrize(("start", "end"), [(-1, 1), (2, 4)])

@@ -12,7 +12,7 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.typehints.decorators import IOTypeHints
 from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_pipeline.transforms.core.batches import batch_from_bytes, batch_to_bytes
+from beam_pipeline.transforms.core.batches import batch_from_bytes, batch_to_bytes, labelled
 from beam_pipeline.transforms.core.metrics import Collector, Totals
 
 # Single records are gathered until they have about this many characters.
@@ -65,6 +65,11 @@ def type_in_kind(elements: beam.PCollection, single_type: Any) -> Any:
 def each_batch(function: Callable[..., Any], *arguments: Any) -> beam.PTransform:
     """Makes a step that gives a batch for each element. Its type hint is what gives the batches their compact coder."""
     return beam.Map(function, *arguments).with_output_types(pa.RecordBatch)
+
+
+def with_labels(labels: Any) -> beam.PTransform:
+    """Makes a step that puts labels on batches. They may be a side input."""
+    return each_batch(lambda batch, labels: labelled(batch, labels), labels)
 
 
 def labels_from(labels: beam.PCollection | None) -> Any:

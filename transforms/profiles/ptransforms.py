@@ -16,8 +16,8 @@ from beam_pipeline.transforms.core.ptransforms import (
     Composite,
     GatherFn,
     SumMetrics,
-    each_batch,
     type_in_kind,
+    with_labels,
 )
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.exchange.pieces import rows_by_bucket
@@ -66,8 +66,8 @@ class BuildProfiles(beam.PTransform):
 
         @beam.ptransform_fn
         def with_history(tagged: beam.PCollection) -> Any:
-            labelled_tagged = tagged | "Label records" >> each_batch(labelled, AsSingleton(rules))
-            labelled_earlier = earlier | "Label counts" >> each_batch(labelled, AsSingleton(rules))
+            labelled_tagged = tagged | "Label records" >> with_labels(AsSingleton(rules))
+            labelled_earlier = earlier | "Label counts" >> with_labels(AsSingleton(rules))
             return labelled_tagged | BuildProfilesByDay(self._thresholds, time_parser, labelled_earlier, rules)
 
         return with_history()

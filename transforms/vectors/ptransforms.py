@@ -9,14 +9,14 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
-from beam_pipeline.transforms.core.batches import Origin, labelled
+from beam_pipeline.transforms.core.batches import Origin
 from beam_pipeline.transforms.core.ptransforms import (
     BatchingFn,
     Composite,
     GatherFn,
     LargeObjectCoder,
-    each_batch,
     type_in_kind,
+    with_labels,
 )
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.exchange.pieces import Exchange, pack, receive
@@ -54,7 +54,7 @@ class BuildDictionary(beam.PTransform):
     def expand(self, tokens: beam.PCollection) -> beam.PCollection:
         exchange = Exchange(_LIBRARY_BUCKETS if tokens.windowing.is_default() else 1)
         batches = GatherFn(_checked_pair, _token_batch).applied_to(tokens, pa.RecordBatch)
-        return batches | "Label" >> each_batch(labelled, [exchange]) | CountTerms(self._settings)
+        return batches | "Label" >> with_labels([exchange]) | CountTerms(self._settings)
 
 
 class CountTerms(beam.PTransform):

@@ -3,7 +3,7 @@
 import apache_beam as beam
 
 from beam_pipeline.jobs.settings import Execution
-from beam_pipeline.jobs.steps import Commit, PlanRun, ShowProgress, WriteRejects
+from beam_pipeline.jobs.steps import Commit, PlanRun, WriteRejects, show_progress
 from beam_pipeline.jobs.tag.finishing import commit_tag
 from beam_pipeline.jobs.tag.plan import plan_tag
 from beam_pipeline.jobs.tag.settings import TagJob
@@ -18,7 +18,8 @@ def build_tag(pipeline: beam.Pipeline, job: TagJob, execution: Execution) -> Non
     run = index | PlanRun(plan_tag, job, execution)
     # The side input joins each work item here. No later step on records has one, so they all stay in this stage.
     read = run.listing | ReadBatches(job.input, job.reject_limit, run.labels)
-    tagged = read.batches | PrepareRecords(job) | TagBatches(job.match, job.analyzer) | ShowProgress(execution)
+    tagged = read.batches | PrepareRecords(job) | TagBatches(job.match, job.analyzer)
+    show_progress(tagged, execution)
 
     metrics = [read.totals, read.rejects | WriteRejects(job), tagged | Summarize(job)]
     if not job.no_tagged:

@@ -6,7 +6,7 @@ import apache_beam as beam
 
 from beam_pipeline.jobs.plan import make_plan
 from beam_pipeline.jobs.settings import Execution
-from beam_pipeline.jobs.steps import Commit, PlanRun, Run, ShowProgress, WriteParts, WriteRejects
+from beam_pipeline.jobs.steps import Commit, PlanRun, Run, WriteParts, WriteRejects, show_progress
 from beam_pipeline.jobs.tokenize.finishing import commit_tokenize
 from beam_pipeline.jobs.tokenize.settings import TokenizeJob
 from beam_pipeline.transforms.analysis.ptransforms import TokenizeBatches
@@ -32,7 +32,8 @@ class Tokenized(NamedTuple):
 def tokenize_input(run: Run, job: TokenizeJob, execution: Execution) -> Tokenized:
     """`vectorize` starts with these steps too."""
     read = run.listing | ReadBatches(job.input, job.reject_limit, run.labels)
-    tokens = read.batches | TokenizeBatches(job.tokenizer) | ShowProgress(execution)
+    tokens = read.batches | TokenizeBatches(job.tokenizer)
+    show_progress(tokens, execution)
     metrics = [
         read.totals,
         read.rejects | WriteRejects(job),

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_pipeline import CategoryProfile, Match, Profile, TaggedRecord
-from beam_pipeline.transforms.core.batches import batch_from_bytes, batch_to_bytes
-from beam_pipeline.transforms.profiles.counts import Counts, merge
+from beam_pipeline.transforms.core.batches import labelled
+from beam_pipeline.transforms.exchange.pieces import Exchange, add_up_bucket, send
+from beam_pipeline.transforms.profiles.counts import Counts, CountSumming
 from beam_pipeline.transforms.profiles.profile import Thresholds, profile_batch, profiles_in
 from beam_pipeline.transforms.profiles.usage import UsageCounter, usage_batch, usage_of
 from beam_pipeline.transforms.records.known_files import Content, Ends, KnownFiles
@@ -62,9 +63,10 @@ def test_profiles_are_exact_however_the_records_are_shared_out(batches, min_titl
     thresholds, everything = Thresholds(min_titles, min_share), [record for batch in batches for record in batch]
     buckets = {}
     for batch in batches:
-        for bucket, part in counts_of(batch).by_bucket(2):
-            buckets.setdefault(bucket, []).append(Counts.from_batch(batch_from_bytes(batch_to_bytes(part.to_batch()))))
-    found = [profile for parts in buckets.values() for profile in profiles_in(profile_batch(merge(parts), thresholds))]
+        for bucket, piece in send(labelled(counts_of(batch).to_batch(), [Exchange(2)]), CountSumming()):
+            buckets.setdefault(bucket, []).append(piece)
+    sums = [Counts.from_batch(add_up_bucket(*bucket, CountSumming())) for bucket in buckets.items()]
+    found = [profile for counts in sums for profile in profiles_in(profile_batch(counts, thresholds))]
     users = sorted({record.user for record in everything if record.user and record.matches})
     assert sorted(found) == [slow_profile(u, [r for r in everything if r.user == u], thresholds) for u in users]
 

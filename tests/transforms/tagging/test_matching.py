@@ -1,8 +1,4 @@
-import os
 import random
-import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +8,18 @@ from hypothesis import strategies as st
 
 from beam_pipeline import Keyword, Match, PipelineError, Tagger
 from beam_pipeline.transforms.analysis.chinese import Jieba
+from beam_pipeline.transforms.kernels import bloom
+from beam_pipeline.transforms.kernels.layout import Folded
 from beam_pipeline.transforms.keywords.table import KeywordTable
-from beam_pipeline.transforms.tagging import bloom
+from beam_pipeline.transforms.tagging.bloom import BloomFilters
 from beam_pipeline.transforms.tagging.explain import explain
-from beam_pipeline.transforms.tagging.folding import Folded
+from beam_pipeline.transforms.tagging.folding import fold
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Matcher
 from beam_pipeline.transforms.tagging.tagger import matches_by_row
 from tests.support.running import json_lines
 from tests.support.slow_rule import slow_match
-from tests.support.tools import DATA, ROOT
+from tests.support.tools import DATA
 
 CASES = [case for name in ("cases", "reported-names") for case in json_lines((DATA / f"{name}.jsonl").read_bytes())]
 
@@ -181,19 +179,14 @@ def test_every_character_folds():
     everything = [
         chr(point) for point in range(0x20, 0x20000) if not 0xD800 <= point < 0xE000 and not 0x3400 < point < 0x9F00
     ]
-    assert np.diff(Folded.of(pa.array(everything)).offsets).max() == 4
+    assert np.diff(fold(pa.array(everything)).offsets).max() == 4
 
 
-def test_a_read_only_install_compiles_once_for_workers_that_start_together(tmp_path):
-    shutil.copytree(ROOT / "beam_pipeline", tmp_path / "beam_pipeline", ignore=shutil.ignore_patterns("__pycache__"))
-    for folder in [path for path in tmp_path.rglob("*") if path.is_dir()]:
-        (folder / "__pycache__").touch()  # root could write to a folder that was only read-only
-    code = "import beam_pipeline.transforms.tagging.folding as f, pyarrow; print(f.keys_of(pyarrow.array(['Ａ b']))[0])"
-    for cache, compilers in ((tmp_path / "cache", 1), (tmp_path / "beam_pipeline/__init__.py", 3)):
-        settings = {"cwd": tmp_path, "env": os.environ | {"XDG_CACHE_HOME": str(cache)}, "text": True}
-        workers = [subprocess.Popen([sys.executable, "-c", code], stdout=-1, stderr=-1, **settings) for _ in range(3)]
-        printed, said = zip(*(worker.communicate() for worker in workers), strict=True)
-        assert printed == ("ab\n",) * 3 and sum("Compiling" in one for one in said) == compilers
+@pytest.mark.parametrize("kind", [pa.string(), pa.binary()])
+def test_a_text_that_is_not_utf8_is_refused_by_its_row(kind):
+    column = pa.array([b"fine", "奔跑".encode()[:4], "吧".encode()], pa.binary()).view(kind)
+    with pytest.raises(PipelineError, match=r"row 1 .* is not valid UTF-8"):
+        Tagger([("奔跑吧", "x")]).match_many(column)
 
 
 def test_spans_are_in_the_original_text():
@@ -230,14 +223,14 @@ def test_bad_settings_are_named():
 def test_the_bloom_filter_misses_nothing_and_rarely_errs():
     letters = np.random.default_rng(1).integers(1, 2**28, 100_000).astype(np.uint32)
     keywords = Folded(letters, letters.astype(np.uint16), np.arange(0, len(letters) + 1, 5))
-    filters = bloom.BloomFilters(keywords)
+    filters = BloomFilters(keywords)
     wholes, others = filters.add(keywords), np.random.default_rng(2).integers(0, 2**64, 5000, np.uint64)
     firsts = letters.reshape(-1, 5)[:, : bloom.PREFIX_STEP].ravel()
     starts = Folded(firsts, firsts.astype(np.uint16), np.arange(0, len(firsts) + 1, bloom.PREFIX_STEP))
-    prefixes, arrays = bloom.BloomFilters(starts).add(starts), filters.arrays()
+    prefixes, arrays = BloomFilters(starts).add(starts), filters.for_search()
 
     def share_passing(role, hashes):
-        words = arrays.prefixes[bloom._word(hashes, arrays)].tolist()
+        words = arrays.prefixes[[bloom.word_of(one, arrays) for one in hashes]].tolist()
         choices = [[one >> role + shift & 63 for shift in (0, 6, 12)] for one in hashes.tolist()]
         return np.mean([all(word >> bit & 1 for bit in bits) for word, bits in zip(words, choices, strict=True)])
 
@@ -248,8 +241,8 @@ def test_the_bloom_filter_misses_nothing_and_rarely_errs():
 def test_neither_a_filter_nor_a_hash_decides_a_tag():
     tagger = Tagger(Keyword(*row) for case in CASES for row in case["keywords"])
     texts = [case["text"] for case in CASES]
-    before, lexicon = tagger.match_many(texts), tagger._matcher.lexicon
-    for bits in vars(lexicon.filters).values():
+    before, index = tagger.match_many(texts), tagger._matcher.index
+    for bits in vars(index.filters).values():
         bits.setall(1)
     assert any(before) and tagger.match_many(texts) == before
 

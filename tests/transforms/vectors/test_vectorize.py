@@ -1,9 +1,9 @@
 import json
-import pickle
 from collections import Counter
 from pathlib import Path
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -12,10 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_pipeline import BuildDictionary, Vector, Vectorize
+from beam_pipeline.transforms.core.batches import labelled
+from beam_pipeline.transforms.exchange.pieces import Exchange, add_up_bucket, send
 from beam_pipeline.transforms.sequencefile.vectors import decode_vector, encode_vectors
-from beam_pipeline.transforms.vectors.dictionary import Dictionary
+from beam_pipeline.transforms.vectors import terms
+from beam_pipeline.transforms.vectors.counting import TermCounter, TermSumming, pruned
+from beam_pipeline.transforms.vectors.dictionary import choose_terms
 from beam_pipeline.transforms.vectors.settings import DictionarySettings
-from beam_pipeline.transforms.vectors.terms import TermCounts
+from beam_pipeline.transforms.vectors.terms import TOKEN_LISTS, TermIds
 from beam_pipeline.transforms.vectors.vectorizer import VECTOR_COLUMNS
 from tests.support.running import cli, error_of, files_in, rows, summary, write
 
@@ -23,13 +27,22 @@ DOCUMENT = st.lists(st.sampled_from([*"abcdefgh", "剧", "😀", "\uff5e"]), max
 JSONL = ("vectorize", "--output_format=jsonl")
 
 
+def dictionary_of(parts, settings, buckets):
+    """Each part of the corpus is a bundle of two batches."""
+    pieces = {}
+    for part in parts:
+        counter = TermCounter(settings)
+        for documents in (part[::2], part[1::2]):
+            counter.add(pa.record_batch({"tokens": pa.array(documents, TOKEN_LISTS)}))
+        for bucket, piece in send(labelled(counter.partial_sums(), [Exchange(buckets)]), TermSumming()):
+            pieces.setdefault(bucket, []).append(piece)
+    sums = [pruned(add_up_bucket(*bucket, TermSumming()), settings) for bucket in pieces.items()]
+    return choose_terms(sums, settings, may_be_empty=True)
+
+
 @given(st.lists(st.lists(DOCUMENT, max_size=5), max_size=5), st.integers(1, 4), st.integers(1, 3))
 def test_counts_do_not_depend_on_how_the_corpus_is_split(parts, min_support, ngram_size):
-    total = TermCounts()
-    for part in parts:
-        total.add(TermCounts.of(pa.array(part, pa.list_(pa.string())), min_support, ngram_size))
-        total = pickle.loads(pickle.dumps(total))
-    dictionary = Dictionary.of(total, DictionarySettings(min_support, ngram_size), may_be_empty=True)
+    dictionary = dictionary_of(parts, DictionarySettings(min_support, ngram_size), buckets=3)
     documents = [document for part in parts for document in part]
     counts = Counter(token for document in documents for token in document)
     kept = sorted((token for token in counts if counts[token] >= min_support), key=str.encode)
@@ -38,6 +51,20 @@ def test_counts_do_not_depend_on_how_the_corpus_is_split(parts, min_support, ngr
         for index, term in enumerate(kept)
     ]
     assert dictionary.documents == sum(bool(set(kept) & set(document)) for document in documents)
+
+
+@given(st.lists(DOCUMENT, max_size=12), st.integers(1, 3))
+def test_ngrams_and_their_scores_do_not_depend_on_the_buckets(documents, min_support):
+    settings = DictionarySettings(min_support, max_ngram_size=3, min_llr=0.5)
+    whole = dictionary_of([documents], settings, buckets=1)
+    apart = dictionary_of([[document] for document in documents], settings, buckets=7)
+    assert apart.to_arrow() == whole.to_arrow()
+    assert apart.scores.tolist() == whole.scores.tolist()
+
+
+def test_terms_that_share_a_hash_keep_their_own_ids(monkeypatch):
+    monkeypatch.setattr(terms, "string_hashes", lambda strings: np.zeros(len(strings), np.uint64))
+    assert TermIds(pa.array(["a", "b", "c"])).of(pa.array(["c", "d", "a", "c"])).tolist() == [2, -1, 0, 2]
 
 
 @given(st.text(), st.dictionaries(st.integers(0, 2**31 - 2), st.floats(allow_nan=False)), st.booleans())
