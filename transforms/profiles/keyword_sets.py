@@ -25,16 +25,14 @@ FIELDS, KEYWORDS = "\x1f", "\x1e"
 LONE_SHOW = "\x1d"
 
 
-def keyword_lists(matches: pa.Array, lengths: Array, entries: pa.Array | None) -> tuple[Array, pa.Array]:
-    """Dictionary encodes the set of keywords of each of some tagged records.
-
-    Args:
-        matches: All their matches, end to end.
-        lengths: How many of those each record has.
-        entries: The index's numbers for the same matches, if the records have them.
-    """
+def encode_keywords(matches: pa.Array, entries: pa.Array | None) -> tuple[Array, pa.Array]:
+    """Dictionary encodes the keyword of each match. The index's numbers for them, if it has any, make that quicker."""
     keyword_ids, _ = encode(_names_of(matches) if entries is None else entries)
-    keywords = _names_of(matches.take(first_appearances(keyword_ids)))
+    return keyword_ids.astype(np.int32), _names_of(matches.take(first_appearances(keyword_ids)))
+
+
+def encode_sets(keyword_ids: Array, keywords: pa.Array, lengths: Array) -> tuple[Array, pa.Array]:
+    """Dictionary encodes the set of keywords of each of some records. `lengths` says how many matches each has."""
     # A list of numbers, read as bytes, is a string that can be dictionary encoded in its turn.
     # So only the few distinct lists need to be written out as text.
     byte_offsets = offsets_of(4 * lengths, np.int32)

@@ -13,7 +13,7 @@ from beam_pipeline.transforms.core.batches import ENTRIES, Origin
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.kernels.counting import NO_FIRST, NO_LAST
 from beam_pipeline.transforms.profiles.counts import Counts, as_instants, in_one_dictionary
-from beam_pipeline.transforms.profiles.keyword_sets import keyword_lists
+from beam_pipeline.transforms.profiles.keyword_sets import encode_keywords, encode_sets
 from beam_pipeline.transforms.profiles.rows import NO_DAY, CountRows
 from beam_pipeline.transforms.records.columns import trimmed_times
 from beam_pipeline.transforms.records.model import TIME_TYPE, column_of, fields_of, text_array
@@ -64,21 +64,28 @@ class UsageCounter:
         self.nbytes = 0
         self._time_parser = time_parser
         self._users: list[pa.Array] = []
-        self._sets: list[tuple[Array, pa.Array]] = []
+        self._match_counts: list[Array] = []
+        self._keywords = [(np.zeros(0, np.int32), pa.array([], pa.string()))]
         self._times: list[pa.Array] = []
 
     def add(self, batch: pa.RecordBatch) -> None:
         users = column_of(batch, "user").cast(pa.string())
-        set_ids, sets = _keyword_sets(batch)
+        matches = column_of(batch, "matches")
+        match_counts = filled(matches.value_lengths(), 0).to_numpy()
         times = _instants(batch["time"]) if "time" in batch.schema.names else pa.nulls(0, TIME_TYPE)
         self._users.append(users)
-        self._sets.append((set_ids, sets))
+        self._match_counts.append(match_counts)
         self._times.append(times)
-        self.nbytes += users.nbytes + set_ids.nbytes + sets.nbytes + times.nbytes
+        self.nbytes += users.nbytes + match_counts.nbytes + times.nbytes
+        if match_counts.any():
+            entries = batch[ENTRIES].flatten() if ENTRIES in batch.schema.names else None
+            keyword_ids, keywords = encode_keywords(matches.flatten(), entries)
+            self._keywords.append((keyword_ids, keywords))
+            self.nbytes += keyword_ids.nbytes + keywords.nbytes
 
     def counts(self) -> Counts:
         user_ids, users = encode(pa.chunked_array(self._users))
-        set_ids, sets = in_one_dictionary(self._sets)
+        set_ids, sets = self._sets()
         rows = CountRows.of(user_ids, set_ids, np.ones(len(user_ids), np.int64), *self._time_columns())
         has_user = (user_ids >= 0) & (user_ids != users.index("").as_py())
         if not has_user.all():
@@ -87,6 +94,15 @@ class UsageCounter:
 
     def partial_sums(self) -> pa.RecordBatch:
         return self.counts().to_batch()
+
+    def _sets(self) -> tuple[Array, pa.Array]:
+        """Dictionary encodes each record's set of keywords. The first set is the empty one, of the untagged records."""
+        match_counts = np.concatenate(self._match_counts)
+        tagged = np.flatnonzero(match_counts)
+        tagged_ids, sets = encode_sets(*in_one_dictionary(self._keywords), match_counts.take(tagged))
+        set_ids = np.zeros(len(match_counts), np.int32)
+        set_ids[tagged] = tagged_ids + 1
+        return set_ids, pa.concat_arrays([pa.array([""]), sets])
 
     def _time_columns(self) -> list[Array]:
         if all(times.null_count == len(times) for times in self._times):
@@ -100,20 +116,3 @@ class UsageCounter:
         if not self._time_parser:
             return np.zeros(len(times), np.int32)
         return np.where(mask_of(times.is_valid()), self._time_parser.days(times.fill_null(0)), NO_DAY)
-
-
-def _keyword_sets(batch: pa.RecordBatch) -> tuple[Array, pa.Array]:
-    """Dictionary encodes each record's set of keywords. The first set is the empty one, of the untagged records."""
-    matches = column_of(batch, "matches")
-    set_ids = np.zeros(len(batch), np.int32)
-    empty_set = pa.array([""])
-    if pa.types.is_null(matches.type):
-        return set_ids, empty_set
-    lengths = filled(matches.value_lengths(), 0).to_numpy()
-    tagged = np.flatnonzero(lengths)
-    if not len(tagged):
-        return set_ids, empty_set
-    entries = batch[ENTRIES].flatten() if ENTRIES in batch.schema.names else None
-    tagged_ids, sets = keyword_lists(matches.flatten(), lengths.take(tagged), entries)
-    set_ids[tagged] = tagged_ids + 1
-    return set_ids, pa.concat_arrays([empty_set, sets])
