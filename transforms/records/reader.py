@@ -36,6 +36,7 @@ def _opened(file: File, spec: InputSpec) -> Iterator[Format]:
 
 
 def find_cuts(spec: InputSpec, file: File, wanted: list[int]) -> list[int]:
+    """Returns the wanted offsets if the file can be read in pieces, and otherwise none."""
     if holds_tokens(file, spec):
         return [] if file.path.endswith(TOKEN_TABLES) else wanted
     with _opened(file, spec) as source:
@@ -48,8 +49,12 @@ def can_grow(spec: InputSpec, file: File) -> bool:
 
 
 def checked_columns(files: Sequence[File], spec: InputSpec) -> tuple[str, ...]:
-    """The columns that the records will have. It fails if none of the first files has all the fields."""
-    names = {"text", *spec.optional_fields, *["id"] * spec.always_ids, *["time"] * bool(spec.time_fields)}
+    """Returns the columns that the records will have. It fails if none of the first files has all the fields."""
+    names = {"text", *spec.optional_fields}
+    if spec.always_ids:
+        names.add("id")
+    if spec.time_fields:
+        names.add("time")
     missing: list[MissingFieldError] = []
     for index, file in enumerate([file for file in files if file.size][:_FILES_TO_CHECK]):
         if holds_tokens(file, spec):
@@ -60,7 +65,8 @@ def checked_columns(files: Sequence[File], spec: InputSpec) -> tuple[str, ...]:
         except MissingFieldError as error:
             missing.append(error)
             continue
-        names.update(["id"] * (source.has_keys and index == 0))
+        if source.has_keys and index == 0:
+            names.add("id")
         if has_fields:
             missing = []
             break
@@ -69,61 +75,91 @@ def checked_columns(files: Sequence[File], spec: InputSpec) -> tuple[str, ...]:
     return tuple(name for name in COLUMN_TYPES if name in names)
 
 
+class _Stamper:
+    """Numbers the batches of one work item, and shares its input bytes out among them, for the progress report."""
+
+    def __init__(self, item: WorkItem) -> None:
+        self._item = item
+        self._sequence = 0
+        self.unreported_bytes = sum(piece.input_bytes for piece in item.pieces)
+
+    def stamp(self, batch: pa.RecordBatch, size: int) -> pa.RecordBatch:
+        input_bytes = min(size, self.unreported_bytes)
+        origin = Origin(self._item.number, self._sequence, input_bytes, self._item.all_input_bytes)
+        self._sequence += 1
+        self.unreported_bytes -= input_bytes
+        return origin.stamp(batch)
+
+
 def read_item(item: WorkItem, spec: InputSpec) -> Iterator[pa.RecordBatch | Reject | ReadMetrics]:
-    """The item's batches and rejects, and last its metrics. Small files share a batch, as each has a fixed cost."""
+    """Yields the item's batches and rejects, and last its metrics. Small files share a batch, as each has a cost."""
     metrics = ReadMetrics()
-    held: list[Columns] = []
-    size = sequence = 0
-    unreported = sum(piece.input_bytes for piece in item.pieces)
-    texts = []
+    stamper = _Stamper(item)
+    text_pieces = []
     for piece in item.pieces:
         if not holds_tokens(piece.file, spec):
-            texts.append(piece)
+            text_pieces.append(piece)
             continue
         for batch in token_batches(piece):
             metrics.accepted[piece.file.path] += len(batch)
-            done = min(batch.nbytes, unreported)
-            yield Origin(item.number, sequence, done, item.all_input_bytes).stamp(batch)
-            sequence, unreported = sequence + 1, unreported - done
-    for found in read_joining(texts, spec, metrics):
-        for columns, rejects in _read_piece(found, spec, metrics) if isinstance(found, Piece) else [(found, [])]:
-            for reject in rejects:
-                metrics.count_reject(reject, spec.private)
-                yield reject
-            held.append(columns)
-            if (size := size + sum(column.nbytes for column in columns.values())) >= CHUNK_BYTES // 2:
-                done = min(size, unreported)
-                yield Origin(item.number, sequence, done, item.all_input_bytes).stamp(_joined(held, item.columns))
-                held, size, sequence, unreported = [], 0, sequence + 1, unreported - done
-    if held:
-        yield Origin(item.number, sequence, unreported, item.all_input_bytes).stamp(_joined(held, item.columns))
+            yield stamper.stamp(batch, batch.nbytes)
+
+    blocks: list[Columns] = []
+    size = 0
+    for columns, rejects in _read_blocks(text_pieces, spec, metrics):
+        for reject in rejects:
+            metrics.count_reject(reject, spec.private)
+            yield reject
+        blocks.append(columns)
+        size += sum(column.nbytes for column in columns.values())
+        if size >= CHUNK_BYTES // 2:
+            yield stamper.stamp(_joined(blocks, item.columns), size)
+            blocks = []
+            size = 0
+    if blocks:
+        yield stamper.stamp(_joined(blocks, item.columns), stamper.unreported_bytes)
     yield metrics
 
 
-def _joined(held: list[Columns], names: Sequence[str]) -> pa.RecordBatch:
+def _read_blocks(pieces: list[Piece], spec: InputSpec, metrics: ReadMetrics) -> Iterator[tuple[Columns, list[Reject]]]:
+    """Yields the columns and the rejects of each block. Small files are read together where that is safe."""
+    for columns_or_piece in read_joining(pieces, spec, metrics):
+        if isinstance(columns_or_piece, Piece):
+            yield from _read_piece(columns_or_piece, spec, metrics)
+        else:
+            yield columns_or_piece, []
+
+
+def _joined(blocks: list[Columns], names: Sequence[str]) -> pa.RecordBatch:
     def column(name: str) -> pa.Array:
-        parts = [some[name] if name in some else pa.nulls(len(some["text"]), COLUMN_TYPES[name]) for some in held]
+        parts = [block[name] if name in block else pa.nulls(len(block["text"]), COLUMN_TYPES[name]) for block in blocks]
         return pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
 
     return pa.record_batch({name: column(name) for name in [*names, ROW_HASH]})
 
 
 def _read_piece(piece: Piece, spec: InputSpec, metrics: ReadMetrics) -> Iterator[tuple[Columns, list[Reject]]]:
-    file, accepted, block, in_block = piece.file, 0, -1, 0
-    if not file.size and spec.input_format != "files":  # an empty document is still a record
+    file = piece.file
+    accepted = 0
+    # The records of one compressed block of a SequenceFile share a position, so they are numbered within it.
+    block_position = -1
+    rows_in_block = 0
+    if not file.size and spec.input_format != "files":  # An empty document is still a record.
         return
     with _opened(file, spec) as source:
         check_hadoop_checksums(file, piece.start, piece.end)
         source.planned = range(piece.start if piece.is_first else 0, file.size)
         for rows, fields in source.read(piece.start, piece.end):
-            columns, orders = columns_of(rows, fields, spec, source.has_keys)
+            columns, date_orders = columns_of(rows, fields, spec, source.has_keys)
             places = Places(rows.source, salt_of(rows.source, file.size), rows.positions)
             if source.has_keys and len(rows) and rows.positions[0] == rows.positions[-1]:
-                in_block = in_block if block == rows.positions[0] else 0
-                places = places._replace(ordinals=np.arange(in_block, in_block + len(rows)))
-                block, in_block = rows.positions[0], in_block + len(rows)
+                if block_position != rows.positions[0]:
+                    block_position = rows.positions[0]
+                    rows_in_block = 0
+                places = places._replace(ordinals=np.arange(rows_in_block, rows_in_block + len(rows)))
+                rows_in_block += len(rows)
             metrics.accepted[rows.source] += len(rows)
-            metrics.date_orders.update((rows.source, order) for order in orders)
+            metrics.date_orders.update((rows.source, order) for order in date_orders)
             accepted += len(rows)
             yield placed(columns, places, spec), sorted(rows.rejects)
         metrics.notes.update(source.notes)

@@ -8,14 +8,15 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.core.arrays import offsets_of
+from beam_pipeline.transforms.core.arrays import Array, offsets_of
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.records import magic
 from beam_pipeline.transforms.records.columns import Columns, Places, columns_of, placed, salt_of
 from beam_pipeline.transforms.records.formats.base import TextFormat, open_format
 from beam_pipeline.transforms.records.known_files import Ends
@@ -26,90 +27,120 @@ from beam_pipeline.transforms.records.work import Piece
 from beam_pipeline.transforms.storage.changes import blaming_changes, hadoop_checksums_of, has_grown
 
 _SMALL_BYTES = CHUNK_BYTES // 8
-# No magic of an archive or of a binary format starts so, and neither does a W3C log or a JSON array.
-_PLAIN_START = re.compile(rb"(?!SEQ|PAR1|PK|BZh|ORC|Obj|RCF|Rar|7z)(?:\xef\xbb\xbf)?[\w\"/.{\xe0-\xee][^\0\r\n]*\r*\n")
+# No W3C log or JSON array starts so, and no magic other than `magic.TEXT_LIKE_PREFIXES`.
+_PLAIN_START = re.compile(rb"(?:\xef\xbb\xbf)?[\w\"/.{\xe0-\xee][^\0\r\n]*\r*\n")
 _PLAIN_NAME = re.compile(r"(?i)(?!.*\.(?:snappy|deflate|lz4)$)")
+
+
+class _Kind(NamedTuple):
+    """What files must have in common to be joined."""
+
+    extension: str
+    header: bytes | None
+    has_quotes: bool
 
 
 class _Loaded(NamedTuple):
     piece: Piece
     data: bytes = b""
-    kind: Any = None  # files of one kind can be joined
+    kind: _Kind | None = None  # A file without a kind is read on its own.
 
 
 def read_joining(pieces: Iterable[Piece], spec: InputSpec, metrics: ReadMetrics) -> Iterator[Columns | Piece]:
-    """In the order of the pieces: the columns of those that it has read, and the others themselves."""
+    """Yields, in the order of the pieces, the columns of those that it has read, and the other pieces themselves."""
     for kind, alike in groupby((_loaded(piece, spec) for piece in pieces), lambda loaded: loaded.kind):
-        held: list[_Loaded] = []
+        group: list[_Loaded] = []
         size = 0
         for loaded in alike:
-            held.append(loaded)
-            if kind is None or (size := size + len(loaded.data)) > CHUNK_BYTES - _SMALL_BYTES:
-                yield from _read_together(held, spec, metrics)
-                held, size = [], 0
-        yield from _read_together(held, spec, metrics)
+            group.append(loaded)
+            size += len(loaded.data)
+            if kind is None or size > CHUNK_BYTES - _SMALL_BYTES:
+                yield from _read_together(group, spec, metrics)
+                group = []
+                size = 0
+        yield from _read_together(group, spec, metrics)
 
 
 def _loaded(piece: Piece, spec: InputSpec) -> _Loaded:
+    """Returns the piece with its bytes and its kind if it is a whole, small, plain text file, and else without."""
     file = piece.file
     if piece != Piece(file) or not 0 < file.size <= _SMALL_BYTES or spec.input_format == "files":
         return _Loaded(piece)
     with blaming_changes(file):
         data = storage.file_system(file.path).read_range(file.path, 0, file.size)
-    first_line = _PLAIN_START.match(data)
+    first_line = None if data.startswith(magic.TEXT_LIKE_PREFIXES) else _PLAIN_START.match(data)
     if has_grown(file) or not first_line or not _PLAIN_NAME.match(file.path) or hadoop_checksums_of(file.path):
         return _Loaded(piece)
-    name = re.sub(r"\.[\d-]+$", "", os.path.basename(file.path).lower())
-    is_json = first_line[0].lstrip(b"\xef\xbb\xbf").startswith(b"{")
-    may_have_header = (
-        not is_json and not spec.pattern and (spec.header or any(isinstance(one, str) for one in spec.fields))
-    )
-    is_lines = (
+    return _Loaded(piece, data, _kind_of(file.path, first_line[0], spec))
+
+
+def _kind_of(path: str, first_line: bytes, spec: InputSpec) -> _Kind:
+    name = re.sub(r"\.[\d-]+$", "", os.path.basename(path).lower())
+    is_json = first_line.lstrip(b"\xef\xbb\xbf").startswith(b"{")
+    needs_header = spec.header or any(isinstance(field, str) for field in spec.fields)
+    is_plain_lines = (
         spec.fields == ["text"]
         and not name.endswith((".tsv", ".tab", ".csv"))
         and not spec.delimiter
         and spec.input_format in ("auto", "lines")
     )
-    header = first_line[0] if may_have_header and not is_lines else None
-    return _Loaded(piece, data, (os.path.splitext(name)[1], header, not is_json and b'"' in first_line[0]))
+    may_have_header = needs_header and not (is_json or spec.pattern or is_plain_lines)
+    return _Kind(
+        extension=os.path.splitext(name)[1],
+        header=first_line if may_have_header else None,
+        has_quotes=not is_json and b'"' in first_line,
+    )
 
 
 def _read_together(files: list[_Loaded], spec: InputSpec, metrics: ReadMetrics) -> Iterator[Columns | Piece]:
-    parts = [one.data if one.data.endswith(b"\n") else one.data + b"\n" for one in files]
-    starts = offsets_of(np.fromiter(map(len, parts), np.int64, len(parts)))
-    if len(files) < 2 or not (found := _parsed(b"".join(parts), starts, files[0].piece.file.path, spec)):
-        yield from (one.piece for one in files)
+    """Parses the files as one. Yields the columns of each run of clean files, and the pieces of those with rejects."""
+    contents = [file.data if file.data.endswith(b"\n") else file.data + b"\n" for file in files]
+    starts = offsets_of(np.fromiter(map(len, contents), np.int64, len(contents)))
+    paths = [file.piece.file.path for file in files]
+    parsed = _parsed(b"".join(contents), starts, paths[0], spec) if len(files) > 1 else None
+    if not parsed:
+        yield from (file.piece for file in files)
         return
-    columns, positions, rejected = found
-    owners = np.searchsorted(starts, positions, side="right") - 1
-    paths = [one.piece.file.path for one in files]
-    sources = (
-        pa.array([path.encode(errors="replace").decode() for path in paths]).take(owners) if spec.always_ids else ""
-    )
-    salts = np.array([salt_of(*one.piece.file[:2]) for one in files])
-    columns = placed(columns, Places(sources, salts[owners], positions - starts[owners]), spec)
-    bounds = np.searchsorted(positions, starts).tolist()
-    doubtful = set((np.searchsorted(starts, rejected, side="right") - 1).tolist())
-    for is_doubtful, run in groupby(range(len(files)), doubtful.__contains__):
+    columns, positions, reject_positions = parsed
+    columns = placed(columns, _places_in_own_files(files, starts, positions, spec), spec)
+    first_rows = np.searchsorted(positions, starts).tolist()
+    files_with_rejects = set((np.searchsorted(starts, reject_positions, side="right") - 1).tolist())
+    for has_rejects, run in groupby(range(len(files)), files_with_rejects.__contains__):
         numbers = list(run)
-        if is_doubtful:
+        if has_rejects:
             yield from (files[number].piece for number in numbers)
             continue
         for number in numbers:
-            metrics.accepted[paths[number]] += bounds[number + 1] - bounds[number]
-            if spec.identifies_files and bounds[number + 1] > bounds[number]:
+            row_count = first_rows[number + 1] - first_rows[number]
+            metrics.accepted[paths[number]] += row_count
+            if spec.identifies_files and row_count > 0:
                 metrics.files.append(Ends([files[number].data]).counted(paths[number]))
-        yield {name: column[bounds[numbers[0]] : bounds[numbers[-1] + 1]] for name, column in columns.items()}
+        rows = slice(first_rows[numbers[0]], first_rows[numbers[-1] + 1])
+        yield {name: column[rows] for name, column in columns.items()}
 
 
-def _parsed(data: bytes, starts: Any, path: str, spec: InputSpec) -> tuple[Columns, Any, list[int]] | None:
-    """The columns, the position of each row and that of each reject. None if the files cannot be read as one."""
+def _places_in_own_files(files: list[_Loaded], starts: Array, positions: Array, spec: InputSpec) -> Places:
+    """Turns the rows' positions in the joined bytes into their places in the files that they came from."""
+    originals = [loaded.piece.file for loaded in files]
+    file_of_row = np.searchsorted(starts, positions, side="right") - 1
+    sources = ""
+    if spec.always_ids:
+        sources = pa.array([file.path.encode(errors="replace").decode() for file in originals]).take(file_of_row)
+    salts = np.array([salt_of(file.path, file.size) for file in originals])
+    return Places(sources, salts[file_of_row], positions - starts[file_of_row])
+
+
+def _parsed(data: bytes, starts: Array, path: str, spec: InputSpec) -> tuple[Columns, Array, list[int]] | None:
+    """Returns the columns and the positions of the rows and of the rejects, or None if the files cannot be joined."""
     try:
         source = open_format(io.BytesIO(data), path, spec)
-        if not isinstance(source, TextFormat) or not (read := source.read_joined(starts)):
+        block = source.read_joined(starts) if isinstance(source, TextFormat) else None
+        if not block:
             return None
-        rows, fields = read
-        columns, orders = columns_of(rows, fields, spec, has_keys=False)
+        rows, fields = block
+        columns, date_orders = columns_of(rows, fields, spec, has_keys=False)
     except PipelineError:
         return None
-    return None if len(orders) > 1 else (columns, rows.positions, [reject.position for reject in rows.rejects])
+    if len(date_orders) > 1:
+        return None
+    return columns, rows.positions, [reject.position for reject in rows.rejects]

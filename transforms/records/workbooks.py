@@ -5,17 +5,19 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.records import magic
 
-MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_COLUMNS, _ROWS = re.compile(rb' r="([A-Z]{1,3})\d'), re.compile(rb'row r="(\d{1,9})"')
+MAGICS = (magic.ZIP_MEMBER, magic.OFFICE_DOCUMENT)
+_COLUMNS = re.compile(rb' r="([A-Z]{1,3})\d')
+_ROWS = re.compile(rb'row r="(\d{1,9})"')
 
 
 def sheets_of(stream: BinaryIO, path: str) -> Iterator[tuple[str, Iterator[list[Any]]]]:
-    """Each sheet's name and rows, from A1 on. A merged cell's value stands in all the rows that it covers."""
+    """Yields each sheet's name and rows, from A1 on. A merged cell's value stands in all the rows that it covers."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     data = io.BytesIO(stream.read(limits.WORKBOOK_BYTES + 1))
@@ -41,24 +43,40 @@ def sheets_of(stream: BinaryIO, path: str) -> Iterator[tuple[str, Iterator[list[
 
 
 def _check(data: io.BytesIO, path: str) -> None:
-    """The sizes, before any memory is spent on them; and the checksums, which reading every member verifies."""
-    archive = zipfile.ZipFile(data) if data.getbuffer()[:4] == MAGICS[0] else None
+    """Checks the sizes before any memory is spent on them. Reading every member also verifies its checksum."""
+    archive = zipfile.ZipFile(data) if data.getbuffer()[:4] == magic.ZIP_MEMBER else None
     members = archive.infolist() if archive else []
     if max(len(data.getbuffer()), sum(member.file_size for member in members)) > limits.WORKBOOK_BYTES:
         raise PipelineError(
             f"{path} unpacks past the limit of {limits.WORKBOOK_BYTES >> 20} MiB for a workbook. Save it as CSV."
         )
-    for member in members if archive else ():
-        rows, columns = 0, {b""}
-        with archive.open(member) as xml:  # type: ignore[union-attr]
-            while chunk := xml.read(8 * limits.MIB):
-                rows = max([rows, *map(int, _ROWS.findall(chunk))])
-                columns.update(_COLUMNS.findall(chunk))
-        width = max(sum((letter - 64) * 26**place for place, letter in enumerate(column[::-1])) for column in columns)
-        if rows * width > limits.SHEET_CELLS:
+    if not archive:
+        return
+    for member in members:
+        with archive.open(member) as xml:
+            cells = _cells_spanned(xml)
+        if cells > limits.SHEET_CELLS:
             raise PipelineError(
                 f"{path} has a sheet that spans more than the limit of {limits.SHEET_CELLS:,} cells. Save it as CSV."
             )
+
+
+def _cells_spanned(xml: IO[bytes]) -> int:
+    """Returns the number of cells from A1 to the last row and column that a sheet's XML names."""
+    last_row = 0
+    columns = {b""}
+    while chunk := xml.read(8 * limits.MIB):
+        last_row = max([last_row, *map(int, _ROWS.findall(chunk))])
+        columns.update(_COLUMNS.findall(chunk))
+    return last_row * max(map(_column_number, columns))
+
+
+def _column_number(letters: bytes) -> int:
+    """Returns 1 for A, 26 for Z, 27 for AA, and so on."""
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord("A") + 1
+    return number
 
 
 def _rows(sheet: Any) -> Iterator[list[Any]]:

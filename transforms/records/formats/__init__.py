@@ -1,40 +1,113 @@
-"""The input formats. To add one, write a subclass of `base.Format` in a module here, and give it a line below."""
+"""The table of input formats.
+
+To add a format, write a subclass of `base.Format` (or of `base.TextFormat`) in a module here. Then give it a function
+below that imports it, and an entry in `FORMATS`. The imports wait until a file needs them, because the command line
+reads this table for its help, which must not load the readers and their compiled code.
+"""
+
+from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from beam_pipeline.transforms.records import magic
+
+if TYPE_CHECKING:
+    from beam_pipeline.transforms.records.formats.base import Format
 
 
 class FormatEntry(NamedTuple):
-    reader: str  # module:Class, imported only when a file needs it
+    """One value of `input_format`, and the extensions or first bytes by which `auto` chooses it."""
+
+    load_reader: Callable[[], type[Format]]
     extensions: tuple[str, ...] = ()
     magic: re.Pattern[bytes] | None = None
-
-
-FORMATS = {
-    # A text file may start with SEQ or PAR1, but no control character follows then.
-    "sequencefile": FormatEntry("sequencefile:SequenceFile", magic=re.compile(rb"SEQ([\0-\x08]|\Z)")),
-    "tsv": FormatEntry("delimited:Tsv", (".tsv", ".tab")),
-    "csv": FormatEntry("delimited:Csv", (".csv",)),
-    "jsonl": FormatEntry("jsonl:JsonLines", (".jsonl", ".ndjson", ".json")),
-    "parquet": FormatEntry("parquet:Parquet", magic=re.compile(rb"PAR1[\0-\x08\x0b\x0c\x0e-\x1f]")),
-    "lines": FormatEntry("lines:PlainLines"),
-    "files": FormatEntry("documents:Documents"),
-}
 
 
 class Container(NamedTuple):
     """A file that holds other files. It is known whatever `input_format` says, which then applies to those."""
 
-    reader: str
+    load_reader: Callable[[], type[Format]]
     magic: re.Pattern[bytes]
-    names: re.Pattern[str] | None = None  # for one that is compressed, and so hides its magic
+    names: re.Pattern[str] | None = None  # Compression hides the magic, and then only the name tells.
 
-    def holds(self, path: str, head: bytes) -> bool:
+    def matches(self, path: str, head: bytes) -> bool:
         return bool(self.magic.match(head) or (self.names and self.names.search(path)))
 
 
+def _sequence_file() -> type[Format]:
+    from beam_pipeline.transforms.records.formats.sequencefile import SequenceFile
+
+    return SequenceFile
+
+
+def _tsv() -> type[Format]:
+    from beam_pipeline.transforms.records.formats.tsv import Tsv
+
+    return Tsv
+
+
+def _csv() -> type[Format]:
+    from beam_pipeline.transforms.records.formats.csv import Csv
+
+    return Csv
+
+
+def _json_lines() -> type[Format]:
+    from beam_pipeline.transforms.records.formats.jsonl import JsonLines
+
+    return JsonLines
+
+
+def _parquet() -> type[Format]:
+    from beam_pipeline.transforms.records.formats.parquet import Parquet
+
+    return Parquet
+
+
+def _plain_lines() -> type[Format]:
+    from beam_pipeline.transforms.records.formats.lines import PlainLines
+
+    return PlainLines
+
+
+def _documents() -> type[Format]:
+    from beam_pipeline.transforms.records.formats.documents import Documents
+
+    return Documents
+
+
+def _zip() -> type[Format]:
+    from beam_pipeline.transforms.records.formats.archives import Zip
+
+    return Zip
+
+
+def _workbook() -> type[Format]:
+    from beam_pipeline.transforms.records.formats.workbook import Workbook
+
+    return Workbook
+
+
+def _tar() -> type[Format]:
+    from beam_pipeline.transforms.records.formats.archives import Tar
+
+    return Tar
+
+
+FORMATS = {
+    "sequencefile": FormatEntry(_sequence_file, magic=magic.SEQUENCE_FILE),
+    "tsv": FormatEntry(_tsv, (".tsv", ".tab")),
+    "csv": FormatEntry(_csv, (".csv",)),
+    "jsonl": FormatEntry(_json_lines, (".jsonl", ".ndjson", ".json")),
+    "parquet": FormatEntry(_parquet, magic=magic.PARQUET),
+    "lines": FormatEntry(_plain_lines),
+    "files": FormatEntry(_documents),
+}
+
 CONTAINERS = (
-    Container("archives:Zip", re.compile(rb"PK\x03\x04|PK\x05\x06")),
-    Container("workbook:Workbook", re.compile(rb"\xd0\xcf\x11\xe0")),
-    Container("archives:Tar", re.compile(rb"(?s).{257}ustar[\0 ]"), re.compile(r"(?i)\.(tar(\.\w+)?|t[gx]z|tbz2?)$")),
+    Container(_zip, magic.ZIP),
+    Container(_workbook, re.compile(magic.OFFICE_DOCUMENT)),
+    Container(_tar, magic.TAR, re.compile(r"(?i)\.(tar(\.\w+)?|t[gx]z|tbz2?)$")),
 )

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.records import magic
 from beam_pipeline.transforms.records.formats import CONTAINERS, FORMATS
 from beam_pipeline.transforms.records.known_files import Ends
 from beam_pipeline.transforms.records.rows import Fields, Lines, Rows
@@ -26,39 +27,40 @@ from beam_pipeline.transforms.records.text.w3c import W3cLog
 Parser = Callable[[Lines], Fields]
 _HEAD_BYTES = 512
 _BINARY_NAME = re.compile(r"(?i)\.(gz|gzip|bz2|xz|zstd?|zip|xlsx|parquet|seq)$")
-_BINARY = re.compile(rb"[\0\x02-\x08]")
 
 
 class Format:
     """One open input file."""
 
-    has_keys = False  # whether each record has a field `key`, which is its id unless another is named
-    unpacked: Ends | None = None  # of an archive, once it has been read
+    has_keys = False  # If true, each record has a field `key`, which is its id unless another is named.
+    unpacked: Ends | None = None  # The fingerprint of a compressed file's content, once it has been read.
 
     def __init__(self, stream: BinaryIO, path: str, spec: InputSpec) -> None:
-        self.stream, self.path, self.spec = stream, path, spec
+        self.stream = stream
+        self.path = path
+        self.spec = spec
         self.head = _head(stream)
-        self.planned = range(sys.maxsize)  # the bytes that the run is to read. A record starts at the first
+        self.planned = range(sys.maxsize)  # The bytes that the run is to read. A record starts at the first.
         self.notes: list[str] = []
 
     def read(self, start: int, end: int) -> Iterator[tuple[Rows, Fields]]:
-        """The rows of the piece between these offsets. Pieces that adjoin give each row once."""
+        """Yields the rows between these offsets in blocks, with their fields. Pieces that adjoin give each row once."""
         raise NotImplementedError
 
     def can_be_cut(self) -> bool:
-        """Whether it can be read in pieces, which may then start at any offset."""
+        """Says whether the file can be read in pieces, which may then start at any offset."""
         return True
 
     def can_grow(self) -> bool:
-        """Whether it can be read up to an offset, and later on from there."""
+        """Says whether the file can be read up to an offset, and later on from there."""
         return False
 
     def has_read_as_planned(self) -> bool:
-        """Asked of a file that has grown meanwhile."""
+        """Says whether what was read is still right, although the file has grown meanwhile."""
         return False
 
     def check_fields(self) -> bool:
-        """Raise if a field is missing from the start of the file. False if the file has no rows to tell by."""
+        """Raises if a field is missing from the start of the file. Returns False if it has no rows to tell by."""
         return any(True for _ in self.read(0, 1 << 16))
 
 
@@ -67,7 +69,7 @@ class Reading(NamedTuple):
 
     parse: Parser
     breaks: Breaks = line_breaks
-    is_sequential: bool = False  # whether a record can be read only after all those before it
+    is_sequential: bool = False  # If true, a record can be read only after all those before it.
     header_position: int = -1
 
 
@@ -80,6 +82,7 @@ class TextFormat(Format):
         self._is_stored_as_read = not self._codec and not is_wide(spec.encoding)
 
     def reading(self) -> Reading:
+        """Looks at the start of `self.file`, and returns how its lines are to be parsed."""
         raise NotImplementedError
 
     @cached_property
@@ -90,7 +93,8 @@ class TextFormat(Format):
 
     @cached_property
     def _reading(self) -> Reading:
-        if (log := W3cLog.of(self.file, self.spec)) is not None:
+        log = W3cLog.of(self.file, self.spec)
+        if log is not None:
             return Reading(log.parse, is_sequential=True)
         return self.reading()
 
@@ -98,7 +102,8 @@ class TextFormat(Format):
         parse, breaks, is_sequential, _ = self._reading
         end = min(end, self.planned.stop) if self._is_stored_as_read else sys.maxsize
         if breaks is not line_breaks and self.can_be_cut():
-            start, end = (self.file.record_start(at, breaks) if at in self.planned[1:] else at for at in (start, end))
+            start = self._record_boundary(start, breaks)
+            end = self._record_boundary(end, breaks)
         for lines in self.file.blocks(0 if is_sequential else start, end, breaks):
             fields = parse(lines)
             if is_sequential and start:
@@ -108,15 +113,26 @@ class TextFormat(Format):
                 lines.rejects = [reject for reject in lines.rejects if reject.position >= start]
             yield lines, fields
 
+    def _record_boundary(self, offset: int, breaks: Breaks) -> int:
+        """Moves a cut inside the planned bytes forward to the start of a record. Their two ends stay as they are."""
+        return self.file.record_start(offset, breaks) if offset in self.planned[1:] else offset
+
     def read_joined(self, starts: Array) -> tuple[Rows, Fields] | None:
-        """For small files that stand end to end. None if a file's records or header could depend on another's."""
+        """Reads small files that stand end to end and begin at `starts`, as one block.
+
+        Returns None if a file's records or header could depend on another's.
+        """
         parse, breaks, is_sequential, header_position = self._reading
         if is_sequential or not self._is_stored_as_read or header_position > len(codecs.BOM_UTF8):
             return None
         blocks = list(self.file.raw_blocks(0, sys.maxsize, breaks))
-        if len(blocks) != 1 or not np.isin(starts[1:] - 1, blocks[0][1] + blocks[0][2]).all():
+        if len(blocks) != 1:
             return None
-        lines = self.file.lines(*blocks[0])
+        data, record_ends, position = blocks[0]
+        each_file_ends_a_record = np.isin(starts[1:] - 1, record_ends + position).all()
+        if not each_file_ends_a_record:
+            return None
+        lines = self.file.lines(data, record_ends, position)
         return lines, parse(lines)
 
     def can_be_cut(self) -> bool:
@@ -136,45 +152,50 @@ class TextFormat(Format):
 
 
 def open_format(stream: BinaryIO, path: str, spec: InputSpec) -> Format:
-    name, head = spec.input_format, _head(stream)
-    if name != "files" and (container := next((one for one in CONTAINERS if one.holds(path, head)), None)):
-        return _reader(container.reader)(stream, path, spec)
-    if name == "auto":
-        name = format_of(path, head) or ("tsv" if spec.has_numbered_field or spec.delimiter else "lines")
-    if issubclass(_reader(FORMATS[name].reader), TextFormat):
-        name = "lines" if spec.pattern else name
-        # Text under such a name is fine: a browser may have unpacked it.
-        if (
-            _BINARY_NAME.search(path)
-            and _BINARY.search(head)
-            and not is_wide(spec.encoding)
-            and not archive_codec(path, head)
-        ):
-            raise PipelineError(f"{path} does not start as its extension says that it should. It may be corrupt.")
-    return _reader(FORMATS[name].reader)(stream, path, spec)
+    """Chooses the reader for a file from the settings, its first bytes and its name, and opens it."""
+    head = _head(stream)
+    if spec.input_format != "files":
+        for container in CONTAINERS:
+            if container.matches(path, head):
+                return container.load_reader()(stream, path, spec)
+    reader = FORMATS[_format_name(path, head, spec)].load_reader()
+    if issubclass(reader, TextFormat):
+        _refuse_corrupt_binary(path, head, spec.encoding)
+        if spec.pattern:
+            reader = FORMATS["lines"].load_reader()
+    return reader(stream, path, spec)
+
+
+def _format_name(path: str, head: bytes, spec: InputSpec) -> str:
+    if spec.input_format != "auto":
+        return spec.input_format
+    fallback = "tsv" if spec.has_numbered_field or spec.delimiter else "lines"
+    return format_of(path, head) or fallback
+
+
+def _refuse_corrupt_binary(path: str, head: bytes, encoding: str) -> None:
+    """Raises if a binary file lacks the magic that its name promises. Text passes: a browser may have unpacked it."""
+    is_binary = _BINARY_NAME.search(path) and magic.BINARY_BYTE.search(head) and not is_wide(encoding)
+    if is_binary and not archive_codec(path, head):
+        raise PipelineError(f"{path} does not start as its extension says that it should. It may be corrupt.")
 
 
 def format_of(path: str, head: bytes) -> str | None:
-    """The format that a file's first bytes show, or else its extension."""
+    """Returns the format that a file's first bytes show, or else its extension, or else None."""
     stem, extension = os.path.splitext(path.lower())
-    if extension == ".seq" and head in (b"S", b"SE"):  # cut short inside its magic
+    if extension == ".seq" and head in (b"S", b"SE"):  # It is cut short inside its magic.
         return "sequencefile"
     if extension in ARCHIVE_EXTENSIONS:
         stem, extension = os.path.splitext(stem)
-    if extension[1:].replace("-", "").isdigit():  # rotated: access.csv.1, access.csv.2026-10-01
+    if extension[1:].replace("-", "").isdigit():  # Logs are rotated to access.csv.1 or access.csv.2026-10-01.
         extension = os.path.splitext(stem)[1]
     by_magic = (name for name, entry in FORMATS.items() if entry.magic and entry.magic.match(head))
     by_extension = (name for name, entry in FORMATS.items() if extension in entry.extensions)
     return next(by_magic, None) or next(by_extension, None)
 
 
-def _reader(name: str) -> type[Format]:
-    reader: type[Format] = pkgutil.resolve_name(f"{__package__}.{name}")
-    return reader
-
-
 def _head(stream: BinaryIO) -> bytes:
-    if isinstance(stream, io.BufferedReader):  # a member of an archive cannot go back
+    if isinstance(stream, io.BufferedReader):  # A member of an archive cannot seek back.
         return stream.peek(_HEAD_BYTES)[:_HEAD_BYTES]
     head = stream.read(_HEAD_BYTES)
     stream.seek(0)

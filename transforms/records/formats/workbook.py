@@ -6,10 +6,10 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from beam_pipeline.transforms.records.formats.base import Format
-from beam_pipeline.transforms.records.formats.delimited import Csv
+from beam_pipeline.transforms.records.formats.csv import Csv
 from beam_pipeline.transforms.records.rows import Fields, Rows
 from beam_pipeline.transforms.records.spec import MissingFieldError
 from beam_pipeline.transforms.records.workbooks import sheets_of
@@ -27,13 +27,13 @@ class Workbook(Format):
             with tempfile.TemporaryFile() as saved:
                 text = io.TextIOWrapper(saved, "utf-8", newline="")
                 csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(
-                    map(_spelt, cells) for cells in rows
+                    map(_cell_text, cells) for cells in rows
                 )
                 text.detach().seek(0)
                 try:
-                    for found in Csv(cast(BinaryIO, saved), f"{self.path}!{name}", spec).read(0, sys.maxsize):
-                        has_read |= bool(len(found[0]))
-                        yield found
+                    for block, fields in Csv(cast(BinaryIO, saved), f"{self.path}!{name}", spec).read(0, sys.maxsize):
+                        has_read |= bool(len(block))
+                        yield block, fields
                 except MissingFieldError as error:
                     failures[name] = error
         if failures and not has_read:
@@ -41,6 +41,6 @@ class Workbook(Format):
         self.notes += [f"Left out the sheet {name} of {self.path}, which lacks the fields." for name in failures]
 
 
-def _spelt(cell: Any) -> str:
+def _cell_text(cell: object) -> str:
     """A spreadsheet stores the user 1007 as 1007.0. Dates and times come out in ISO's form."""
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.records import magic
 from beam_pipeline.transforms.sequencefile.codecs import decompress_stream
 from beam_pipeline.transforms.sequencefile.varint import DamageError
 
@@ -16,36 +17,26 @@ from beam_pipeline.transforms.sequencefile.varint import DamageError
 CHUNK_BYTES = 6 * limits.MIB
 _USUAL_LINE_BYTES = 4096
 
-_MAGICS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
-_BZIP2_BLOCKS = (b"1AY&SY", b"\x17rE8P\x90")
 _WITHOUT_MAGIC = {".snappy": "snappy", ".deflate": "zlib", ".lz4": "lz4"}
 ARCHIVE_EXTENSIONS = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", *_WITHOUT_MAGIC)
-_UNREADABLE = {
-    b"PK\x03\x04": "a zip archive",
-    b"Rar!\x1a": "a RAR archive",
-    b"7z\xbc\xaf": "a 7z archive",
-    b"\x89LZO": "an LZO archive",
-    b"\xff\x06\0\0sNaPpY": "in Snappy's own framing, not Hadoop's",
-    b"\x04\x22\x4d\x18": "in LZ4's own framing, not Hadoop's",
-    b"\xd0\xcf\x11\xe0": "an Office document",
-    b"Obj\x01": "an Avro file",
-    b"ORC\n": "an ORC file",
-    b"ORC\x11": "an ORC file",
-    b"RCF\x01": "a Hive RCFile",
-}
 
 
 def archive_codec(path: str, head: bytes) -> str | None:
-    for magic, kind in _UNREADABLE.items():
-        if head.startswith(magic):
+    """Returns the codec that a file is compressed with, or None. Raises for a kind of file that cannot be read."""
+    for prefix, kind in magic.UNREADABLE.items():
+        if head.startswith(prefix):
             raise PipelineError(f"{path} is {kind}, which cannot be read. Unpack it, or export it as text or Parquet.")
-    if head.startswith(b"BZh") and head[4:10] in _BZIP2_BLOCKS:
+    if magic.BZIP2.match(head):
         return "bzip2"
+    for prefix, codec in magic.CODECS.items():
+        if head.startswith(prefix):
+            return codec
     extension = os.path.splitext(path)[1].lower()
-    by_magic = next((codec for magic, codec in _MAGICS.items() if head.startswith(magic)), None)
-    if not by_magic and extension in ARCHIVE_EXTENSIONS and extension not in _WITHOUT_MAGIC and 0 < len(head) < 10:
+    if extension in _WITHOUT_MAGIC:
+        return _WITHOUT_MAGIC[extension]
+    if extension in ARCHIVE_EXTENSIONS and 0 < len(head) < 10:
         raise PipelineError(f"{path} cannot be read at offset 0: the compressed data is cut short.")
-    return by_magic or _WITHOUT_MAGIC.get(extension)
+    return None
 
 
 def is_wide(encoding: str) -> bool:
@@ -53,7 +44,7 @@ def is_wide(encoding: str) -> bool:
 
 
 def unpacked_pieces(stream: BinaryIO, path: str, codec: str | None) -> Iterator[bytes]:
-    """From where the stream stands."""
+    """Yields the file's bytes from where the stream stands, decompressed if there is a codec."""
     try:
         yield from decompress_stream(codec, stream.read) if codec else iter(lambda: _next_chunk(stream), b"")
     except DamageError as error:
@@ -61,7 +52,9 @@ def unpacked_pieces(stream: BinaryIO, path: str, codec: str | None) -> Iterator[
 
 
 def _next_chunk(stream: BinaryIO) -> bytes:
-    """One that ends with a line need not be copied to complete it. Only in a local file is looking ahead cheap."""
+    """Reads a chunk, if possible up to the end of a line, so that it need not be copied to complete that line. Only in
+    a local file is looking ahead cheap.
+    """
     size = CHUNK_BYTES
     if isinstance(getattr(stream, "raw", None), io.FileIO) and stream.seekable():
         start = stream.tell()
@@ -88,13 +81,13 @@ def read_chunks(
 
 
 def _regrouped(pieces: Iterable[bytes], watch: Callable[[bytes], None] | None) -> Iterator[bytes]:
-    held = bytearray()
+    buffer = bytearray()
     for piece in pieces:
         if watch:
             watch(piece)
-        held += piece
-        while len(held) >= CHUNK_BYTES:
-            yield bytes(held[:CHUNK_BYTES])
-            del held[:CHUNK_BYTES]
-    if held:
-        yield bytes(held)
+        buffer += piece
+        while len(buffer) >= CHUNK_BYTES:
+            yield bytes(buffer[:CHUNK_BYTES])
+            del buffer[:CHUNK_BYTES]
+    if buffer:
+        yield bytes(buffer)

@@ -5,18 +5,19 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, starmap
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.records import magic
 from beam_pipeline.transforms.records.rows import Lines
 from beam_pipeline.transforms.records.text.marks import bare_lines, offsets_of_byte
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES, is_wide, read_chunks
 
-# Gives the offsets of the line breaks that end a record; is told whether the data is the last of the file.
+# Such a function takes data and whether it is the last of the file. It gives the offsets of the breaks that end records.
 Breaks = Callable[[bytes, bool], Array]
 
 _SAMPLE_BYTES = 1 << 15
@@ -26,6 +27,56 @@ _QUOTED_CELL = re.compile(rb'(?<![^\t])"[^\t]*"(?![^\t\r])')
 
 def line_breaks(data: bytes, final: bool) -> Array:
     return offsets_of_byte(data, ord("\n"))
+
+
+def _refuse_other_content(path: str, first_chunk: bytes) -> None:
+    """Raises if the file turns out to be UTF-16 or a tar archive."""
+    if first_chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and b"\0" in first_chunk[:1024]:
+        raise PipelineError(f"{path} starts with the mark of UTF-16. Give `encoding`=utf-16.")
+    if magic.TAR.match(first_chunk):
+        raise PipelineError(f"{path} is a compressed tar archive. Put .tar into its name, as in logs.tar.gz.")
+
+
+def _ends_lines_with_returns(head: bytes) -> bool:
+    """Says whether the lines end with a carriage return alone, as on the classic Mac."""
+    leading_space = len(head) - len(head.lstrip())
+    sample = head[: leading_space + _SAMPLE_BYTES]
+    if b"\r" not in sample and b"\n" not in sample:
+        sample = head
+    return sample.count(b"\r") > 2 * sample.count(b"\n")
+
+
+def _sure_record_ends(data: bytes, breaks: Breaks, final: bool) -> Array:
+    """Returns the line breaks that end a record whether or not the data starts inside quotes."""
+    if_inside_quotes = breaks(b'"' + data, final) - 1
+    if_outside_quotes = breaks(data, final)
+    return np.intersect1d(if_outside_quotes, if_inside_quotes)
+
+
+def _up_to_last_line(pending: bytes, chunk: bytes) -> tuple[bytes, bytes]:
+    """Returns `pending` joined with the chunk up to its last line break (or all of it), and the rest of the chunk.
+
+    The start of the next line is kept back, so that the block need not be copied again without it.
+    """
+    last_break = chunk.rfind(b"\n")
+    cut = last_break + 1 if last_break >= 0 else len(chunk)
+    if pending:
+        return pending + memoryview(chunk)[:cut], chunk[cut:]
+    return chunk[:cut], chunk[cut:]
+
+
+def _ends_of_records_before(ends: Array, limit: int) -> Array:
+    """Keeps the ends of the records that start before `limit`. The last of those may reach beyond it."""
+    last_record = np.searchsorted(ends, limit - 1)
+    return ends[: last_record + 1]
+
+
+class RawBlock(NamedTuple):
+    """Bytes that start with a record. Anything after the last of `ends` belongs to the next block."""
+
+    data: bytes
+    ends: Array  # The offsets in `data` of the line breaks that end records.
+    position: int  # The offset of `data` in the file.
 
 
 class TextFile:
@@ -40,26 +91,29 @@ class TextFile:
         watch: Callable[[bytes], None] | None = None,
     ) -> None:
         self.path = path
-        self._stream, self._can_seek = stream, not codec and not is_wide(encoding) and stream.seekable()
+        self.ended_inside_a_line = False
+        self._stream = stream
+        self._can_seek = not codec and not is_wide(encoding) and stream.seekable()
         self._chunks = read_chunks(stream, path, codec, encoding, watch)
         self._encoding = "utf-8" if is_wide(encoding) else encoding
-        first = next(self._chunks, b"")
-        self._head = first.removeprefix(codecs.BOM_UTF8)
-        self._head_start = len(first) - len(self._head)
-        # A sample needs a whole line, however long that is.
-        while not _WHOLE_LINE.search(self._head) and self._head.strip() and (more := next(self._chunks, b"")):
-            self._head += more
+
+        first_chunk = next(self._chunks, b"")
+        self._head = first_chunk.removeprefix(codecs.BOM_UTF8)
+        self._head_start = len(first_chunk) - len(self._head)
+        self._complete_first_line()
+        _refuse_other_content(path, first_chunk)
+        self._breaks_are_returns = _ends_lines_with_returns(self._head)
+        self._head = self._with_line_feeds(self._head)
+
+    def _complete_first_line(self) -> None:
+        """Reads on until the head has a whole line, however long that is, since a sample needs one."""
+        while not _WHOLE_LINE.search(self._head) and self._head.strip():
+            chunk = next(self._chunks, b"")
+            if not chunk:
+                return
+            self._head += chunk
             if len(self._head) > limits.RECORD_BYTES + 2 * CHUNK_BYTES:
                 raise self._too_large(0)
-        if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and b"\0" in first[:1024]:
-            raise PipelineError(f"{path} starts with the mark of UTF-16. Give `encoding`=utf-16.")
-        if first[257:263] in (b"ustar\0", b"ustar "):
-            raise PipelineError(f"{path} is a compressed tar archive. Put .tar into its name, as in logs.tar.gz.")
-        start = self._head[: _SAMPLE_BYTES + len(self._head) - len(self._head.lstrip())]
-        start = start if b"\r" in start or b"\n" in start else self._head
-        self._breaks_are_returns = start.count(b"\r") > 2 * start.count(b"\n")
-        self._head = self._with_line_feeds(self._head)
-        self.ended_inside_a_line = False
 
     @property
     def is_blank(self) -> bool:
@@ -74,82 +128,98 @@ class TextFile:
         )
 
     def sample(self, breaks: Breaks = line_breaks) -> Lines:
-        """The first few hundred lines."""
+        """Returns the first few hundred lines."""
         data = self.sample_bytes() + b"\n"
         return self.lines(data, breaks(data, True), self._head_start)
 
     def blocks(self, start: int = 0, end: int = sys.maxsize, breaks: Breaks = line_breaks) -> Iterator[Lines]:
-        """The records whose first byte is in [start, end). Call it once."""
+        """Yields the records whose first byte is in [start, end), in blocks. It can be called only once."""
         return starmap(self.lines, self.raw_blocks(start, end, breaks))
 
     def record_start(self, offset: int, breaks: Breaks) -> int:
-        """A place, at or after the offset, at which a record of CSV surely starts.
+        """Returns a position, at or after the offset, at which a record of CSV surely starts.
 
         The next line break either ends a record or stands inside quotes. Both cases are followed until they agree, so
-        no worker needs to read the file from its start. A later offset never gives an earlier place.
+        no worker needs to read the file from its start. A later offset never gives an earlier position.
         """
-        chunks, position = self._from(offset)
-        data, wanted = b"", _SAMPLE_BYTES
-        for chunk in chain(chunks, [None]):
-            data += chunk or b""
-            while chunk is None or len(data) >= wanted:
-                some = data + b"\n" if chunk is None else data[:wanted]
-                inside = breaks(b'"' + some, chunk is None) - 1
-                if len(agreed := np.intersect1d(breaks(some, chunk is None), inside)) or chunk is None:
-                    return position + (int(agreed[0]) + 1 if len(agreed) else len(data))
-                if wanted > 2 * limits.RECORD_BYTES:
+        chunks, position = self._chunks_from(offset)
+        data = b""
+        window_size = _SAMPLE_BYTES
+        for chunk in chunks:
+            data += chunk
+            while len(data) >= window_size:
+                window = data[:window_size]
+                sure_ends = _sure_record_ends(window, breaks, final=False)
+                if len(sure_ends):
+                    return position + int(sure_ends[0]) + 1
+                if window_size > 2 * limits.RECORD_BYTES:
                     return self._record_start_from_the_top(offset, breaks)
                 # Only a quote, or the limit on a record's size, can show that the line break was not inside one.
-                wanted = (
-                    4 * wanted if b'"' in some or wanted > limits.RECORD_BYTES else limits.RECORD_BYTES + CHUNK_BYTES
-                )
-        return position
+                if b'"' in window or window_size > limits.RECORD_BYTES:
+                    window_size *= 4
+                else:
+                    window_size = limits.RECORD_BYTES + CHUNK_BYTES
+        sure_ends = _sure_record_ends(data + b"\n", breaks, final=True)
+        if len(sure_ends):
+            return position + int(sure_ends[0]) + 1
+        return position + len(data)
 
     def _record_start_from_the_top(self, offset: int, breaks: Breaks) -> int:
         return max(position + int(ends[-1]) + 1 for _, ends, position in self.raw_blocks(0, offset, breaks))
 
-    def raw_blocks(self, start: int, end: int, breaks: Breaks) -> Iterator[tuple[bytes, Array, int]]:
-        chunks, position = self._from(start)
-        pending = b""
+    def raw_blocks(self, start: int, end: int, breaks: Breaks) -> Iterator[RawBlock]:
+        """Yields the undecoded records whose first byte is in [start, end), in about one block for each chunk."""
+        chunks, position = self._chunks_from(start)
+        pending = b""  # The bytes from `position` on that have been read, but end no record yet.
         for chunk in chain(chunks, [None]):
-            if chunk is None and not pending:
-                breaks(b"\n", True)  # it may know that the file is cut short
-            if position >= end or (chunk is None and not pending):
+            is_final = chunk is None
+            if is_final and not pending:
+                breaks(b"\n", True)  # It raises if it knows that the file is cut short.
                 return
-            self.ended_inside_a_line = chunk is None
-            # The start of the next line is kept back, so that the block need not be copied again without it.
-            some = b"\n" if chunk is None else chunk
-            whole = some.rfind(b"\n") + 1 or len(some)
-            data, rest = pending + memoryview(some)[:whole] if pending else some[:whole], some[whole:]
-            ends = breaks(data, chunk is None)
-            ends = ends[: np.searchsorted(ends, min(end - position, len(data)) - 1) + 1]
-            done = int(ends[-1]) + 1 if len(ends) else 0
-            if (
-                np.diff(ends, prepend=0).max(initial=0) > limits.RECORD_BYTES
-                or len(data) + len(rest) - done > 2 * limits.RECORD_BYTES
-            ):
+            if position >= end:
+                return
+            self.ended_inside_a_line = is_final
+
+            # The file's last line may lack its line break, so it is given one.
+            data, next_line_start = _up_to_last_line(pending, b"\n" if chunk is None else chunk)
+            ends = _ends_of_records_before(breaks(data, is_final), min(end - position, len(data)))
+            block_size = int(ends[-1]) + 1 if len(ends) else 0
+
+            longest_record = np.diff(ends, prepend=0).max(initial=0)
+            bytes_left_over = len(data) - block_size + len(next_line_start)
+            if longest_record > limits.RECORD_BYTES or bytes_left_over > 2 * limits.RECORD_BYTES:
                 raise self._too_large(position)
-            if done:
-                yield data, ends, position
-            pending, position = data[done:] + rest, position + done
+
+            if block_size:
+                yield RawBlock(data, ends, position)
+            pending = data[block_size:] + next_line_start
+            position += block_size
 
     def _too_large(self, position: int) -> PipelineError:
         return PipelineError(
             f"{self.path}: the line at offset {position} {limits.RECORD_TOO_LARGE}. Split it, or check `input_format`."
         )
 
-    def _from(self, start: int) -> tuple[Iterable[bytes], int]:
-        """The chunks from the first line that starts at `start` or later, and its position."""
+    def _chunks_from(self, start: int) -> tuple[Iterable[bytes], int]:
+        """Returns the chunks from the first line that starts at `start` or later, and that line's position."""
         if self._can_seek:
             self._chunks = read_chunks(self._stream, self.path, None, self._encoding)
             self._stream.seek(self._head_start + len(self._head))
-        chunks: Iterable[bytes] = map(self._with_line_feeds, self._chunks)
+        chunks: Iterator[bytes] = map(self._with_line_feeds, self._chunks)
         if start <= self._head_start:
             return chain([self._head], chunks), self._head_start
-        position = self._stream.seek(start - 1) if self._can_seek else self._head_start
-        for chunk in (chunks := chain([self._head] * (not self._can_seek), chunks)):
-            if skipped := chunk.find(b"\n", max(start - 1 - position, 0)) + 1:
-                return chain([chunk[skipped:]], chunks), position + skipped
+
+        # The search begins one byte early, since a line starts at `start` if a line break stands just before it.
+        if self._can_seek:
+            position = self._stream.seek(start - 1)
+        else:
+            position = self._head_start
+            chunks = chain([self._head], chunks)
+        for chunk in chunks:
+            line_break = chunk.find(b"\n", max(start - 1 - position, 0))
+            if line_break >= 0:
+                line_start = line_break + 1
+                return chain([chunk[line_start:]], chunks), position + line_start
             position += len(chunk)
             if position - start > limits.RECORD_BYTES:
                 raise self._too_large(start)
@@ -159,12 +229,15 @@ class TextFile:
         return data.replace(b"\r", b"\n") if self._breaks_are_returns else data
 
     def sample_bytes(self) -> bytes:
+        """Returns the first whole lines, about 32 KiB of them after any leading white space."""
         leading = len(self._head) - len(self._head.lstrip())
         end = self._head.find(b"\n", _SAMPLE_BYTES + leading)
-        if end < 0 and len(self._head) >= CHUNK_BYTES - len(codecs.BOM_UTF8):  # the last line is only a beginning
+        if end < 0 and len(self._head) >= CHUNK_BYTES - len(codecs.BOM_UTF8):  # The last line is only a beginning.
             end = self._head.rfind(b"\n", leading)
         return self._head[:end] if end >= 0 else self._head
 
     def lines(self, data: bytes, ends: Array, position: int) -> Lines:
-        lines = bare_lines(data[: ends[-1] + 1], ends, self._encoding == "utf-8")
-        return Lines(self.path, lines, np.concatenate([[position], ends[:-1] + (position + 1)]), self._encoding)
+        """Decodes the parts of a `RawBlock` into lines that know their positions in the file."""
+        spans = bare_lines(data[: ends[-1] + 1], ends, self._encoding == "utf-8")
+        positions = np.concatenate([[position], ends[:-1] + (position + 1)])
+        return Lines(self.path, spans, positions, self._encoding)

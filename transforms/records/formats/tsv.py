@@ -1,4 +1,4 @@
-"""TSV and CSV. Either may turn out to have another separator."""
+"""TSV. A file may turn out to have another separator."""
 
 from beam_pipeline.transforms.records.formats.base import Reading, TextFormat
 from beam_pipeline.transforms.records.text.layout import find_layout
@@ -15,8 +15,3 @@ class Tsv(TextFormat):
         layout = find_layout(self.file.sample, self.spec, self.spec.fields, self.has_quoting())
         breaks = layout.dialect.breaks if layout.dialect.quoting else line_breaks
         return Reading(layout.parse, breaks, header_position=layout.header_position)
-
-
-class Csv(Tsv):
-    def has_quoting(self) -> bool:
-        return True
