@@ -15,8 +15,9 @@ from beam_pipeline.transforms.records.spec import InputSpec
 
 Columns = dict[str, pa.Array]
 
-# As Hive, nginx, MySQL and Sqoop write a null.
-_NULLS, _MORE_NULLS = ["", r"\N"], ["-", "NULL", "null"]
+# Hive, nginx, MySQL and Sqoop write a null in these ways.
+_NULLS = ["", r"\N"]
+_MORE_NULLS = ["-", "NULL", "null"]
 
 
 class Places(NamedTuple):
@@ -25,7 +26,7 @@ class Places(NamedTuple):
     sources: str | pa.Array
     salts: int | Array
     positions: Array
-    ordinals: int | Array = 0  # they tell apart the records of one compressed block, which share a position
+    ordinals: int | Array = 0  # These tell apart the records of one compressed block, which share a position.
 
 
 def salt_of(source: str, size: int) -> int:
@@ -33,12 +34,14 @@ def salt_of(source: str, size: int) -> int:
 
 
 def columns_of(rows: Rows, fields: Fields, spec: InputSpec, has_keys: bool) -> tuple[Columns, list[str]]:
-    """Rows whose time cannot be read are refused. It also gives the orders of day and month that the times show."""
+    """Returns the columns, and the orders of day and month that the times show. It refuses unreadable times."""
     texts = [filled(fields[field], "") for field in spec.text_fields]
     columns = {"text": pc.binary_join_element_wise(*texts, "/") if len(texts) > 1 else texts[0]}
     for name, field in spec.optional_fields.items():
-        nulls = _NULLS + (_MORE_NULLS if name == "user" else ["-"] * bool(spec.pattern))
-        columns[name] = fields[field] if field == "key" and name == "id" else _trimmed(fields[field], nulls)
+        if field == "key" and name == "id":
+            columns[name] = fields[field]
+        else:
+            columns[name] = _trimmed(fields[field], _nulls_of(name, spec))
     if has_keys and "id" not in columns:
         columns["id"] = fields["key"]
     if not spec.time_fields:
@@ -53,8 +56,15 @@ def columns_of(rows: Rows, fields: Fields, spec: InputSpec, has_keys: bool) -> t
     return columns, list(orders)
 
 
+def _nulls_of(column: str, spec: InputSpec) -> list[str]:
+    """Returns the texts that stand for a missing value in that column."""
+    if column == "user":
+        return _NULLS + _MORE_NULLS
+    return [*_NULLS, "-"] if spec.pattern else _NULLS
+
+
 def placed(columns: Columns, places: Places, spec: InputSpec) -> Columns:
-    """With each row's hash, and with its place as its id if it needs one."""
+    """Returns the columns with each row's hash added, and with its place as its id if it needs one."""
     if spec.always_ids and ("id" not in columns or columns["id"].null_count):
         sources = (
             places.sources.encode(errors="replace").decode() if isinstance(places.sources, str) else places.sources
@@ -67,7 +77,7 @@ def placed(columns: Columns, places: Places, spec: InputSpec) -> Columns:
 
 
 def trimmed_times(values: pa.Array) -> pa.Array:
-    """Without the spaces around them, and with a null for each way of writing that there is no time."""
+    """Returns the times without the spaces around them, and with a null wherever the text says there is no time."""
     return _trimmed(values, _NULLS + _MORE_NULLS)
 
 

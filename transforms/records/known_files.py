@@ -15,7 +15,7 @@ from beam_pipeline.transforms.storage import File
 OPENING_BYTES = 1 << 12
 _END_BYTES = 1 << 17
 _PREFIX_BYTES = [1 << power for power in range(5, 12)]
-THREADS = 16  # for the many small reads of a plan
+THREADS = 16  # A plan makes many small reads.
 
 
 class Counted(NamedTuple):
@@ -23,19 +23,19 @@ class Counted(NamedTuple):
 
     path: str
     size: int
-    opening: str  # a hash of the first bytes, to look it up by
-    ends: str  # a hash of more of them, and of the last
-    start: int = 0  # what is before it was counted by an earlier run
-    packed: str = ""  # for an archive, `ends` of its own bytes, which spares unpacking it again
-    prefixes: str = ""  # hashes of a few shorter openings
-    period: str = ""  # that of the run, if it left out any records for being outside it
+    opening: str  # A hash of the first bytes, to look it up by.
+    ends: str  # A hash of more of them, and of the last.
+    start: int = 0  # What is before it was counted by an earlier run.
+    packed: str = ""  # For an archive, `ends` of its own bytes, which spares unpacking it again.
+    prefixes: str = ""  # Hashes of a few shorter openings.
+    period: str = ""  # The run's period, if it left out any records for being outside it.
 
     @property
     def identity(self) -> tuple[str, int, int, str]:
         return self.ends, self.start, self.size, self.period
 
     def may_overlap(self, other: "Counted") -> bool:
-        """Whether they are the same log, or seem to be that log at two lengths."""
+        """Says whether they are the same log, or seem to be that log at two lengths."""
         if max(self.start, other.start) >= min(self.size, other.size):
             return False
         if self.size == other.size:
@@ -50,17 +50,21 @@ class Ends:
     """The first and the last bytes of all that it is given."""
 
     def __init__(self, pieces: Iterable[bytes] = ()) -> None:
-        self.size, self._head, self._tail = 0, b"", b""
+        self.size = 0
+        self._head = b""
+        self._tail = b""
         for piece in pieces:
             self.add(piece)
 
     @classmethod
     def of_file(cls, path: str, size: int) -> "Ends":
-        """Of its first `size` bytes."""
-        ends, system = cls(), storage.file_system(path)
+        """Reads the ends of a file's first `size` bytes."""
+        ends = cls()
+        system = storage.file_system(path)
         ends.add(system.read_range(path, 0, min(size, _END_BYTES)))
         if size > _END_BYTES:
-            ends.size, ends._tail = size, system.read_range(path, size - _END_BYTES, _END_BYTES)
+            ends.size = size
+            ends._tail = system.read_range(path, size - _END_BYTES, _END_BYTES)
         return ends
 
     def add(self, piece: bytes) -> None:
@@ -90,18 +94,19 @@ class Content:
         try:
             self.codec = archive_codec(file.path, self.stored_opening)
         except PipelineError:
-            self.codec = None  # the reader says what is wrong with it
+            self.codec = None  # The reader says what is wrong with it.
         self.opening = b"".join(self._pieces(OPENING_BYTES)) if self.codec else self.stored_opening
 
     def _pieces(self, most: int) -> Iterator[bytes]:
         with storage.open_file(self.file.path) as stream:
             for piece in unpacked_pieces(stream, self.file.path, self.codec):
                 yield piece[:most]
-                if (most := most - len(piece)) <= 0:
+                most -= len(piece)
+                if most <= 0:
                     return
 
     def ends(self, size: int = 1 << 62) -> Ends:
-        """Of at most its first `size` bytes."""
+        """Reads the ends of at most the first `size` bytes of the content."""
         return Ends(self._pieces(size)) if self.codec else Ends.of_file(self.file.path, min(size, self.file.size))
 
     def is_longer_than(self, size: int) -> bool:
@@ -117,43 +122,48 @@ class KnownFiles:
     def __init__(self, counted: Iterable[Counted]) -> None:
         self._by_opening: defaultdict[str, list[Counted]] = defaultdict(list)
         self._by_packed: dict[str, Counted] = {}
-        for one in sorted(counted, key=lambda one: -one.size):
-            self._by_opening[one.opening].append(one)
-            self._by_packed[one.packed] = one
-        sizes = {min(one.size, OPENING_BYTES) for some in self._by_opening.values() for one in some}
+        for entry in sorted(counted, key=lambda entry: -entry.size):
+            self._by_opening[entry.opening].append(entry)
+            self._by_packed[entry.packed] = entry
+        sizes = {min(entry.size, OPENING_BYTES) for entries in self._by_opening.values() for entry in entries}
         self._opening_sizes = sorted(sizes, reverse=True)
 
     def _starting_like(self, opening: bytes) -> list[Counted]:
         digests = (_digest(opening[:size]) for size in self._opening_sizes if size <= len(opening))
-        return [one for digest in digests for one in self._by_opening.get(digest, ())]
+        return [entry for digest in digests for entry in self._by_opening.get(digest, ())]
 
     def find(self, content: Content) -> tuple[Counted | None, bool]:
-        """The longest counted content that this one starts with, if any, and whether this one has more."""
-        file, alike = content.file, self._starting_like(content.opening)
+        """Returns the longest counted content that this one starts with, if any, and whether this one has more."""
+        file = content.file
+        alike = self._starting_like(content.opening)
         if content.codec:
-            if alike and (same := self._by_packed.get(Ends.of_file(file.path, file.size).digest)):
+            same = self._by_packed.get(Ends.of_file(file.path, file.size).digest) if alike else None
+            if same:
                 return same, False
-            for earlier in self._starting_like(content.stored_opening):  # version 1 knew an archive by its own bytes
+            for earlier in self._starting_like(content.stored_opening):  # Version 1 knew an archive by its own bytes.
                 if earlier.size <= file.size and Ends.of_file(file.path, earlier.size).digest == earlier.ends:
                     return earlier._replace(packed=earlier.ends), file.size > earlier.size
         for earlier in alike:
-            if (ends := content.ends(earlier.size)).size == earlier.size and ends.digest == earlier.ends:
+            ends = content.ends(earlier.size)
+            if ends.size == earlier.size and ends.digest == earlier.ends:
                 return earlier, content.is_longer_than(earlier.size)
         return None, False
 
 
 def packed_copies(contents: Sequence[Content]) -> dict[str, str]:
-    """From each archive that holds exactly what another file does, to that file."""
-    alike: defaultdict[bytes, list[Content]] = defaultdict(list)
+    """Maps the path of each archive that holds exactly what another file does to the path of that file."""
+    by_opening: defaultdict[bytes, list[Content]] = defaultdict(list)
     for content in sorted(contents, key=lambda content: bool(content.codec)):
-        alike[content.opening].append(content)
+        by_opening[content.opening].append(content)
     copies = {}
-    for some in (some for opening, some in alike.items() if opening and len(some) > 1 and some[-1].codec):
+    for opening, alike in by_opening.items():
+        has_archive = alike[-1].codec  # The archives were sorted last.
+        if not opening or len(alike) < 2 or not has_archive:
+            continue
         originals: dict[tuple[int, str], str] = {}
-        for content in some:
+        for content in alike:
             ends = content.ends()
-            if (
-                original := originals.setdefault((ends.size, ends.digest), content.file.path)
-            ) != content.file.path and content.codec:
+            original = originals.setdefault((ends.size, ends.digest), content.file.path)
+            if original != content.file.path and content.codec:
                 copies[content.file.path] = original
     return copies

@@ -16,13 +16,15 @@ _EXAMPLE_BYTES = 200
 
 @dataclass
 class ReadMetrics:
-    accepted: Counter[str] = field(default_factory=Counter)  # by input file
-    rejected: Counter[str] = field(default_factory=Counter)  # by input file
+    """What a reader has seen. `accepted`, `rejected` and `undecodable` count records by input file."""
+
+    accepted: Counter[str] = field(default_factory=Counter)
+    rejected: Counter[str] = field(default_factory=Counter)
     reasons: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, Reject] = field(default_factory=dict)  # the first reject for each reason
+    examples: dict[str, Reject] = field(default_factory=dict)  # The first reject for each reason.
     files: list[Counted] = field(default_factory=list)
-    undecodable: Counter[str] = field(default_factory=Counter)  # by input file
-    date_orders: set[tuple[str, str]] = field(default_factory=set)  # of a file: DAY_FIRST, MONTH_FIRST or both
+    undecodable: Counter[str] = field(default_factory=Counter)
+    date_orders: set[tuple[str, str]] = field(default_factory=set)  # Pairs of a file and DAY_FIRST or MONTH_FIRST.
     notes: set[str] = field(default_factory=set)
 
     def count_reject(self, reject: Reject, private: bool) -> None:
@@ -51,7 +53,7 @@ class ReadMetrics:
         return self.accepted.total() + self.rejected.total()
 
     def check(self, documents: bool) -> None:
-        """What ends a run whatever its limit on rejects. One of many `documents` is only one record."""
+        """Raises for what ends a run whatever its limit on rejects. One of many `documents` is only one record."""
         for path in sorted(self.undecodable):
             if (
                 self.undecodable[path] == self.rejected[path]
@@ -67,7 +69,11 @@ class ReadMetrics:
                 )
 
     def all_notes(self) -> list[str]:
-        return [*sorted(self.notes), *filter(None, [self._encoding_note().strip()])]
+        notes = sorted(self.notes)
+        encoding_note = self._encoding_note().strip()
+        if encoding_note:
+            notes.append(encoding_note)
+        return notes
 
     def _encoding_note(self) -> str:
         count = self.undecodable.total()
@@ -93,21 +99,23 @@ class RejectLimit:
 
     count: int = 100
     share: float = 0.01
-    whole_files: bool = True  # also when they are all of one file's records
+    whole_files: bool = True  # If true, it also fails when all of one file's records are rejected.
 
     @classmethod
     def parse(cls, setting: str) -> "RejectLimit":
         if setting.isdecimal():
             return cls(int(setting), 0, False)
-        if number := re.fullmatch(r"(\d*\.?\d+(?:e-\d+)?)\s*(%?)", setting):
+        number = re.fullmatch(r"(\d*\.?\d+(?:e-\d+)?)\s*(%?)", setting)
+        if number:
             share = float(number[1]) / (100 if number[2] else 1)
             if share <= 1:
                 return cls(0, share, False)
         raise PipelineError(f"`max_rejected` is a number of records or a share, such as 500 or 5%, not {setting!r}.")
 
     def check(self, metrics: ReadMetrics, documents: bool) -> None:
-        """Where each file is one of the `documents`, a rejected file is only one rejected record."""
-        rejected, read = metrics.rejected.total(), metrics.records_read
+        """Raises if there are too many rejects. Among `documents`, a rejected file is only one rejected record."""
+        rejected = metrics.rejected.total()
+        read = metrics.records_read
         lost = [path for path in sorted(metrics.rejected) if not metrics.accepted[path]]
         if rejected > self.count and rejected > self.share * read:
             problem = f"{rejected:,} of {read:,} records were rejected, more than `max_rejected` allows."

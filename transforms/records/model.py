@@ -20,7 +20,7 @@ _CATEGORY = {"category": pa.string(), "records": pa.int64(), "titles": pa.int64(
 _CATEGORY |= {"top_titles": _TEXTS, "first_seen": TIME_TYPE, "last_seen": TIME_TYPE}
 PROFILE_COLUMNS = {"user": pa.string(), "records": pa.int64(), "labels": _TEXTS}
 PROFILE_COLUMNS["categories"] = pa.list_(pa.struct(_CATEGORY))
-TOKENIZED = "tokenized-documents"  # the folder to which `tokenize` writes, and from which `vectorize` reads
+TOKENIZED = "tokenized-documents"  # The folder to which `tokenize` writes, and from which `vectorize` reads.
 
 
 class Record(NamedTuple):
@@ -33,7 +33,7 @@ class Record(NamedTuple):
 
 
 def record_fields(element: Any) -> tuple[str, str | None, Any, datetime | None]:
-    """A Record's fields, from a text, an `(id, text)` pair, or a mapping or object with Record's fields."""
+    """Returns a Record's fields, from a text, an `(id, text)` pair, or a mapping or object with Record's fields."""
     text: Any
     if type(element) is Record:
         text, user, identifier, time = element
@@ -42,11 +42,13 @@ def record_fields(element: Any) -> tuple[str, str | None, Any, datetime | None]:
     elif hasattr(element, "text"):
         text, user, identifier, time = (getattr(element, field, None) for field in Record._fields)
     elif _is_pair(element):
-        (identifier, text), user, time = element, None, None
+        identifier, text = element
+        user = time = None
     else:
-        text, user, identifier, time = element, None, None, None
+        text = element
+        user = identifier = time = None
     if isinstance(text, bytes):
-        text = text.decode(errors="replace")  # as Hadoop's Text.toString() does
+        text = text.decode(errors="replace")  # Hadoop's Text.toString() does the same.
     if not (text is None or isinstance(text, str)):
         raise PipelineError(
             f"Expected a Record, a text or an (id, text) pair, and got a {type(text).__name__} as text. "
@@ -65,7 +67,7 @@ def _is_pair(element: Any) -> bool:
 
 
 def fields_of(element: Any) -> Mapping[str, Any]:
-    """The columns of a dict, a named tuple or a beam.Row."""
+    """Returns the columns of a dict, a named tuple or a beam.Row."""
     if isinstance(element, Mapping):
         return element
     if not hasattr(element, "_asdict"):
@@ -74,7 +76,7 @@ def fields_of(element: Any) -> Mapping[str, Any]:
 
 
 def column_of(columns: Any, name: str) -> Any:
-    """From a batch, or from the fields of one row."""
+    """Returns the named column of a batch, or the named field of one row."""
     names = columns.schema.names if isinstance(columns, pa.RecordBatch) else columns
     if name not in names:
         raise PipelineError(f"The records have no column {name!r}. Their columns are: {', '.join(map(str, names))}.")
@@ -90,7 +92,7 @@ class Reject(NamedTuple):
     data: bytes
 
     def to_json(self, private: bool) -> dict[str, object]:
-        source = self.source.encode(errors="backslashreplace").decode()  # a path need not be UTF-8
+        source = self.source.encode(errors="backslashreplace").decode()  # A path need not be UTF-8.
         where: dict[str, object] = {"source": source, "position": self.position, "reason": self.reason}
         if private:
             return where

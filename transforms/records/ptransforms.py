@@ -58,9 +58,20 @@ class ReadRecords(beam.PTransform):
         max_rejected: float | str | None = None,
     ) -> None:
         super().__init__()
-        fields = (text_field, user_field, id_field, time_field)
-        layout: Any = (delimiter, pattern, encoding, header, timezone, time_format)
-        self._spec = InputSpec.of(paths, input_format, *fields, *layout)
+        self._spec = InputSpec.of(
+            paths,
+            input_format=input_format,
+            text_field=text_field,
+            user_field=user_field,
+            id_field=id_field,
+            time_field=time_field,
+            delimiter=delimiter,
+            pattern=pattern,
+            encoding=encoding,
+            header=header,
+            timezone=timezone,
+            time_format=time_format,
+        )
         self._limit = None if max_rejected is None else RejectLimit.parse(str(max_rejected))
         self._batched = batched
         self._with_rejects = with_rejects
@@ -73,7 +84,7 @@ class ReadRecords(beam.PTransform):
         return records
 
     def with_figures(self) -> beam.PTransform:
-        """Kept for programs that call it. It gives a transform whose result is `(records, rejects, totals)`."""
+        """Gives a transform whose result is `(records, rejects, totals)`. It is kept for programs that call it."""
         return self.label >> beam.ptransform_fn(self._read)()
 
     def _read(self, start: beam.pvalue.PBegin) -> Any:
@@ -123,7 +134,8 @@ class ReadFromSequenceFile(beam.PTransform):
 
     def __init__(self, paths: Paths, *, decode_vectors: bool = False) -> None:
         super().__init__()
-        self._inputs, self._decode_vectors = absolute_paths(paths), decode_vectors
+        self._inputs = absolute_paths(paths)
+        self._decode_vectors = decode_vectors
 
     def expand(self, start: beam.pvalue.PBegin) -> "beam.PCollection[tuple[Any, Any]]":
         items = _listing(start, self._inputs, None) | _SpreadWork(None)
@@ -155,15 +167,15 @@ def _list(inputs: list[str], spec: InputSpec | None, workers: int) -> Any:
 
 
 def _read(item: Any, spec: InputSpec, labels: Any) -> Iterator[Any]:
-    for found in read_item(item, spec):
-        if isinstance(found, Reject):
-            yield TaggedOutput("rejects", found)
-        elif isinstance(found, ReadMetrics):
-            count("records_read", found.records_read)
-            count("records_rejected", found.rejected.total())
-            yield TaggedOutput("metrics", found)
-        elif len(found):
-            yield labelled(found, labels)
+    for output in read_item(item, spec):
+        if isinstance(output, Reject):
+            yield TaggedOutput("rejects", output)
+        elif isinstance(output, ReadMetrics):
+            count("records_read", output.records_read)
+            count("records_rejected", output.rejected.total())
+            yield TaggedOutput("metrics", output)
+        elif len(output):
+            yield labelled(output, labels)
 
 
 def _without_row_hashes(batch: Any) -> Any:
@@ -172,8 +184,9 @@ def _without_row_hashes(batch: Any) -> Any:
 
 def _single_records(batch: Any) -> Iterable[Any]:
     if "time" not in batch.schema.names:
-        return (record for record in records_in(batch))  # `runtime_type_check` uses up any iterator but a generator
-    windows = (beam.window.GlobalWindow(),)  # not TimestampedValue, which `runtime_type_check` takes for the record
+        return (record for record in records_in(batch))  # `runtime_type_check` uses up any iterator but a generator.
+    # A TimestampedValue would be simpler, but `runtime_type_check` takes it for the record.
+    windows = (beam.window.GlobalWindow(),)
     return (
         record if instant is None else WindowedValue(record, Timestamp(micros=1000 * instant), windows)
         for record, instant in zip(records_in(batch), batch["time"].cast(pa.int64()).to_pylist(), strict=True)

@@ -21,7 +21,7 @@ ENCODING_ADVICE = "Name the file's encoding, such as `encoding`=gbk, gb18030, bi
 class Rows:
     def __init__(self, source: str, positions: Array, original: Callable[[int], bytes]) -> None:
         self.source = source
-        self.indices = np.arange(len(positions))  # of the rows that are left
+        self.indices = np.arange(len(positions))  # The indices of the rows that are left.
         self.rejects: list[Reject] = []
         self._positions = positions
         self._original = original
@@ -37,7 +37,9 @@ class Rows:
         self.indices = self.indices[~mask]
 
     def refuse(self, mask: Array, reason: str | list[str]) -> None:
-        """A list has one reason for each refused row. No reason quotes the row: it must be safe to show anyone."""
+        """Turns the masked rows into rejects. A list has one reason for each of them. No reason quotes the row, since
+        it must be safe to show to anyone.
+        """
         if mask.any():
             refused = self.indices[mask].tolist()
             reasons = [reason] * len(refused) if isinstance(reason, str) else reason
@@ -58,19 +60,21 @@ class Lines(Rows):
         super().drop(mask)
         self.text = self.text.take(~mask)
 
-    def some(self, rows: Array) -> "Lines":
-        """Those lines, to be worked on apart. Their rejects join these."""
+    def subset(self, rows: Array) -> "Lines":
+        """Returns those lines, to be worked on apart. Their rejects join these."""
         part = copy.copy(self)
         part.indices, part.text = self.indices[rows], self.text.take(rows)
         return part
 
     def drop_blank(self, fillers: bytes = b"") -> None:
-        if (blank := self.blank(fillers)).any():
+        blank = self.blank(fillers)
+        if blank.any():
             self.drop(blank)
 
     def blank(self, fillers: bytes = b"") -> Array:
-        """Which lines hold only white space and `fillers`."""
-        is_filler, blank = np.zeros(256, bool), np.empty(len(self.text.starts), bool)
+        """Says for each line whether it holds only white space and `fillers`."""
+        is_filler = np.zeros(256, bool)
+        blank = np.empty(len(self.text.starts), bool)
         is_filler[list(b" \t\r\x1a" + fillers)] = True
         data, starts, ends = self.text
         all_bytes = read_only(np.frombuffer(data, np.uint8))

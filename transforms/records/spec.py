@@ -12,7 +12,7 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.formats import FORMATS
 from beam_pipeline.transforms.records.times import TimeParser
 
-Field = str | int  # a name, or a column number from 1
+Field = str | int  # A name, or a column number from 1.
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
@@ -36,16 +36,16 @@ class InputSpec:
     text_fields: tuple[Field, ...] = ("text",)
     user_field: Field | None = None
     id_field: Field | None = None
-    time_fields: tuple[Field, ...] = ()  # a date and a time of day may stand apart
+    time_fields: tuple[Field, ...] = ()  # A date and a time of day may stand apart.
     delimiter: str | None = None
     pattern: str | None = None
     encoding: str = "utf-8"
     header: bool = False
     time_parser: TimeParser = TimeParser()  # noqa: RUF009 (it is frozen)
-    private: bool = False  # whether rejects and errors must not quote a row
-    always_ids: bool = False  # whether a record that has no id gets its path and position as one
-    takes_tokens: bool = False  # whether `tokenized-documents` are read as tokens, and not as text
-    identifies_files: bool = False  # whether to note how each file can be known again
+    private: bool = False  # If true, rejects and errors must not quote a row.
+    always_ids: bool = False  # If true, a record that has no id gets its path and position as one.
+    takes_tokens: bool = False  # If true, `tokenized-documents` are read as tokens, and not as text.
+    identifies_files: bool = False  # If true, the reader notes how each file can be known again.
 
     @classmethod
     def of(
@@ -112,14 +112,14 @@ def absolute_paths(paths: Paths) -> tuple[str, ...]:
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
-    """Java's (?<name>...) is accepted beside Python's (?P<name>...)."""
+    """Compiles a user's pattern, in which Java's (?<name>...) is accepted beside Python's (?P<name>...)."""
     return re.compile(re.sub(r"(?<!\\)\(\?<(?=[A-Za-z_])", "(?P<", pattern))
 
 
 def encoding_name(encoding: str) -> str:
     try:
         name = codecs.lookup(encoding).name
-        "".encode(name)  # refuses codecs that are not for text
+        "".encode(name)  # This refuses codecs that are not for text.
     except LookupError:
         raise PipelineError(f"The encoding {encoding!r} is unknown. Try utf-8, gbk, gb18030, big5 or utf-16.") from None
     # Files called GB2312, GBK or Big5 hold characters of the larger sets that grew out of them.
@@ -146,13 +146,14 @@ def _delimiter(typed: str) -> str:
 
 
 def loose(name: str) -> str:
-    """A field's name without the differences that people do not mean: case, width, spaces and joiners."""
+    """Returns a field's name without the differences that people do not mean: case, width, spaces and joiners."""
     return re.sub(r"""[\s_\-#"'\ufeff]""", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def find_name(name: str, names: Sequence[str], path: str) -> int | None:
-    found = [index for index, other in enumerate(names) if other == name]
-    found = found or [index for index, other in enumerate(names) if loose(other) == loose(name)]
-    if len(found) > 1:
-        raise PipelineError(f"{path} has {len(found)} fields called {name!r}. Rename one, or give a column number.")
-    return found[0] if found else None
+    """Returns the index of a name, or None. An exact match comes before a loose one, and two matches are an error."""
+    indices = [index for index, other in enumerate(names) if other == name]
+    indices = indices or [index for index, other in enumerate(names) if loose(other) == loose(name)]
+    if len(indices) > 1:
+        raise PipelineError(f"{path} has {len(indices)} fields called {name!r}. Rename one, or give a column number.")
+    return indices[0] if indices else None

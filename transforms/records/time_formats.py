@@ -64,28 +64,33 @@ _LONGEST_SHAPE = 100
 
 @dataclass
 class WallTimes:
-    milliseconds: Array  # since 1970
+    milliseconds: Array  # Milliseconds since 1970.
     is_time: Array
-    has_zone: Array  # if not, it is the time on a clock whose zone the value does not say
-    notable: dict[str, int] = field(default_factory=dict)  # the first row that is DAY_FIRST, and so on
+    has_zone: Array  # If false, it is the time on a clock whose zone the value does not say.
+    notable: dict[str, int] = field(default_factory=dict)  # The first row that is DAY_FIRST, and so on.
 
 
 def read_times(values: pa.Array, time_format: str | None) -> WallTimes:
-    """With a format, a value that is not read here may still suit strptime."""
+    """Parses a column of texts as times. With a format, a value that is not read here may still suit strptime."""
     times = WallTimes(np.zeros(len(values), np.int64), np.zeros(len(values), bool), np.zeros(len(values), bool))
     values = values.fill_null("")
     shape_ids, shapes = _shapes_of(values)
     if not time_format and not all(unicodedata.is_normalized("NFKC", shape) for shape in shapes):
-        shape_ids, shapes = _shapes_of(values := pc.utf8_normalize(values, "NFKC"))
+        values = pc.utf8_normalize(values, "NFKC")
+        shape_ids, shapes = _shapes_of(values)
     order = stable_order(shape_ids)
     for shape, rows in zip(shapes, np.split(order, run_heads(shape_ids.take(order))[1:]), strict=False):
-        for found in _readings_of(shape, time_format) if len(shape) <= _LONGEST_SHAPE else ():
+        if len(shape) > _LONGEST_SHAPE:
+            continue
+        for match in _readings_of(shape, time_format):
             if len(rows):
-                rows = _read(_Fields(found, values if len(rows) == len(values) else values.take(rows)), rows, times)
+                unread = values if len(rows) == len(values) else values.take(rows)
+                rows = _read(_Fields(match, unread), rows, times)
     return times
 
 
 def _shapes_of(values: pa.Array) -> tuple[Array, list[str]]:
+    """Sets every digit to 0, and returns the dictionary encoding of the result: each row's id, and the shapes."""
     data, offsets = bytes_and_offsets(values)
     digits = data - np.uint8(ord("0"))
     zeroed = data - digits * (digits < 10)
@@ -96,35 +101,41 @@ def _shapes_of(values: pa.Array) -> tuple[Array, list[str]]:
 @functools.lru_cache(maxsize=4096)
 def _readings_of(shape: str, time_format: str | None) -> list[re.Match[str]]:
     patterns = _pattern_of(time_format) if time_format else _READINGS
-    return [found for pattern in patterns if (found := re.fullmatch(pattern, shape, re.IGNORECASE | re.ASCII))]
+    matches = (re.fullmatch(pattern, shape, re.IGNORECASE | re.ASCII) for pattern in patterns)
+    return [match for match in matches if match]
 
 
 def _pattern_of(time_format: str) -> Iterator[str]:
-    """Nothing, if the format has a code that only strptime knows."""
+    """Yields the format as a regular expression, or nothing if it has a code that only strptime knows."""
     codes = re.findall("%(.)", time_format)
     if set(codes) <= _CODES.keys() and ("I" in codes) == ("p" in codes):
-        pieces = re.findall(r"%.|\s+|.", time_format)
-        pattern = "".join(
-            _CODES[one[1]] if one[0] == "%" else r"\s+" if one.isspace() else re.escape(one) for one in pieces
-        )
-        if len(names := re.findall(r"\?P<(\w+)", pattern)) == len(set(names)):
+        pattern = "".join(map(_token_pattern, re.findall(r"%.|\s+|.", time_format)))
+        names = re.findall(r"\?P<(\w+)", pattern)
+        if len(names) == len(set(names)):
             yield pattern
+
+
+def _token_pattern(token: str) -> str:
+    if token[0] == "%":
+        return _CODES[token[1]]
+    return r"\s+" if token.isspace() else re.escape(token)
 
 
 class _Fields:
     """The fields of values that have one shape."""
 
-    def __init__(self, found: re.Match[str], values: pa.Array) -> None:
-        self._found = found
+    def __init__(self, match: re.Match[str], values: pa.Array) -> None:
+        self._match = match
         self._bytes = bytes_and_offsets(values)[0].reshape(len(values), -1)
 
     def word(self, name: str) -> str:
-        return (self._found.groupdict().get(name) or "").lower()
+        return (self._match.groupdict().get(name) or "").lower()
 
     def number(self, name: str, default: int = 0, most_digits: int = 18) -> Array:
-        if not (width := min(len(self.word(name)), most_digits)):
+        width = min(len(self.word(name)), most_digits)
+        if not width:
             return np.full(len(self._bytes), default, np.int32)
-        start = len(self._found.string[: self._found.start(name)].encode())
+        start = len(self._match.string[: self._match.start(name)].encode())
         number: Array = np.zeros(len(self._bytes), np.int32 if width < 9 else np.int64)
         for column in range(start, start + width):
             number *= 10
@@ -142,11 +153,12 @@ def _read(fields: _Fields, rows: Array, times: WallTimes) -> Array:
     year = fields.number("year")
     days, is_date = _days(fields, year, rows, times)
     seconds, is_clock = _seconds(fields)
-    if fields.word("packed_hour"):  # ten digits are also a time in seconds, after 2033
+    if fields.word("packed_hour"):  # Ten digits are also a time in seconds, after 2033.
         _note(times, DATE_AND_HOUR, rows[is_date & is_clock & (year // 100 == 20)])
         return rows
     times.milliseconds[rows] = (days * 86_400 + seconds) * 1000 + fraction
-    times.is_time[rows], times.has_zone[rows] = is_date & is_clock, bool(fields.word("zone"))
+    times.is_time[rows] = is_date & is_clock
+    times.has_zone[rows] = bool(fields.word("zone"))
     if not fields.word("packed"):
         return rows[:0]
     left: Array = rows[(year < 1900) | (year >= 2100)]
@@ -161,16 +173,20 @@ def _note(times: WallTimes, what: str, rows: Array) -> None:
 
 @functools.cache
 def _month_starts() -> Array:
-    """In days since 1970, for each month from the year 0 on."""
+    """Returns the first day of each month from the year 0 on, in days since 1970."""
     return np.arange("0000-01", "10000-02", dtype="datetime64[M]").astype("datetime64[D]").astype(np.int64)
 
 
 def _days(fields: _Fields, year: Array, rows: Array, times: WallTimes) -> tuple[Array, Array]:
-    month, day, has_short_year = fields.number("month", 1), fields.number("day", 1), len(fields.word("year")) == 2
-    if name := fields.word("month_name")[:3]:
+    """Returns each date in days since 1970, and whether that date exists."""
+    month = fields.number("month", 1)
+    day = fields.number("day", 1)
+    has_short_year = len(fields.word("year")) == 2
+    name = fields.word("month_name")[:3]
+    if name:
         month[:] = _MONTHS.index(name) + 1 if name in _MONTHS else 0
     if has_short_year:
-        year = year + np.where(year < 69, 2000, 1900)  # as strptime has it
+        year = year + np.where(year < 69, 2000, 1900)  # This is strptime's rule.
     if fields.word("either"):
         either, other = fields.number("either"), fields.number("other")
         month, day = np.minimum(either, other), np.maximum(either, other)
@@ -185,10 +201,11 @@ def _days(fields: _Fields, year: Array, rows: Array, times: WallTimes) -> tuple[
 
 
 def _seconds(fields: _Fields) -> tuple[Array, Array]:
-    """Since midnight, less the offset of any zone."""
+    """Returns the seconds since midnight, less the offset of any zone, and whether a clock can show that time."""
     hour = fields.number("lone_hour" if fields.word("lone_hour") else "hour")
     minute, second, zone_hours, zone_minutes = map(fields.number, ("minute", "second", "zone_hours", "zone_minutes"))
-    if half := fields.word("half") or fields.word("early_half"):
+    half = fields.word("half") or fields.word("early_half")
+    if half:
         hour = np.where(hour <= 12, hour % 12 + (12 if half in ("pm", "下午") else 0), hour)
     offset = (zone_hours * 60 + zone_minutes) * (-1 if fields.word("sign") == "-" else 1)
     is_clock = (np.maximum(hour, zone_hours) < 24) & (np.maximum(np.maximum(minute, second), zone_minutes) < 60)

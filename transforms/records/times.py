@@ -30,13 +30,13 @@ _DOUBTS = {
 
 
 class Times(NamedTuple):
-    instants: pa.Array  # a null stays null
+    instants: pa.Array  # A null stays null.
     unreadable: Array
-    orders: dict[str, int]  # the first row that can only be DAY_FIRST, and likewise MONTH_FIRST
+    orders: dict[str, int]  # The first row that can only be DAY_FIRST, and likewise MONTH_FIRST.
 
 
 def date_of(day: int) -> str:
-    """From days since 1970."""
+    """Returns the ISO date of a day that is counted from 1970."""
     return str(date(1970, 1, 1) + timedelta(day))
 
 
@@ -44,7 +44,8 @@ def time_zone(name: str) -> tzinfo:
     try:
         if name.lower() in ("utc", "gmt", "z"):
             return UTC
-        if offset := _OFFSET.fullmatch(name.lower()):
+        offset = _OFFSET.fullmatch(name.lower())
+        if offset:
             return timezone(int(offset[1] + "1") * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)))
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -52,12 +53,12 @@ def time_zone(name: str) -> tzinfo:
 
 
 def _strptime_format(typed: str) -> str | None:
-    spelt = typed.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")  # as date(1) has them
+    expanded = typed.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")  # date(1) has these short forms.
     if typed == "%s":
         return None
-    if not re.search("%[YyGcx]", spelt) or re.search("%[^aAbBcdfGHIjmMpSuUVwWxXyYzZ%]", spelt):
+    if not re.search("%[YyGcx]", expanded) or re.search("%[^aAbBcdfGHIjmMpSuUVwWxXyYzZ%]", expanded):
         raise PipelineError("`time_format` takes strptime codes, the year among them, such as '%d/%m/%Y %H:%M'.")
-    return spelt
+    return expanded
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class TimeParser:
             object.__setattr__(self, "time_format", _strptime_format(self.time_format))
 
     def instant(self, text: str, source: str) -> int | None:
-        """Milliseconds since 1970, or None if the text is no time."""
+        """Returns milliseconds since 1970, or None if the text is no time."""
         times = self.parse(pa.array([text]), source)
         return None if times.unreadable[0] else int(times.instants[0].value)
 
@@ -98,8 +99,9 @@ class TimeParser:
         )
 
     def days(self, times: pa.Array) -> Array:
-        """The local day of each time, in days since 1970. There is no null among them."""
-        if (fixed := time_zone(self.timezone).utcoffset(None)) is not None:
+        """Returns the local day of each time, in days since 1970. There is no null among them."""
+        fixed = time_zone(self.timezone).utcoffset(None)
+        if fixed is not None:
             local = times.cast(pa.int64()).to_numpy() + fixed // _MILLISECOND
         else:
             local = pc.local_timestamp(times.cast(pa.timestamp("ms", self.timezone))).cast(pa.int64()).to_numpy()
@@ -108,7 +110,8 @@ class TimeParser:
 
     def _from_local(self, local: Array) -> Array:
         zone = time_zone(self.timezone)
-        if (fixed := zone.utcoffset(None)) is not None:
+        fixed = zone.utcoffset(None)
+        if fixed is not None:
             return local - fixed // _MILLISECOND
         naive = pa.array(local, pa.timestamp("ms"))
         instants = pc.assume_timezone(naive, self.timezone, ambiguous="earliest", nonexistent="earliest")

@@ -17,19 +17,19 @@ from beam_pipeline.transforms.sequencefile.writables import STRING_TUPLE, decode
 from beam_pipeline.transforms.storage import File
 from beam_pipeline.transforms.storage.changes import blaming_changes, changed, check_hadoop_checksums, has_grown
 
-TOKEN_TABLES = (".jsonl", ".parquet")  # these are read whole, as each is the part of one work item
+TOKEN_TABLES = (".jsonl", ".parquet")  # These are read whole, as each is the part of one work item.
 _HEADER_BYTES = 256
 _TOKEN_LISTS = pa.list_(pa.string())
 
 
 def tokens_or_itself(name: str) -> str:
-    """A whole result of `tokenize`, or of Mahout, stands for the tokens in it."""
+    """Returns the folder of tokens in a whole result of `tokenize` or of Mahout, and any other name as it is."""
     inner = f"{name.rstrip('/')}/{TOKENIZED}"
     return inner if storage.file_system(inner).is_folder(inner) else name
 
 
 def holds_tokens(file: File, spec: InputSpec) -> bool:
-    """A SequenceFile is known by its class, and our own JSON Lines and Parquet by their folder."""
+    """Says whether a file has tokens. A SequenceFile shows it by its class, and our own tables by their folder."""
     if not spec.takes_tokens or not file.size:
         return False
     if file.path.endswith(TOKEN_TABLES):
@@ -42,14 +42,14 @@ def holds_tokens(file: File, spec: InputSpec) -> bool:
 
 
 def token_batches(piece: Piece) -> Iterator[pa.RecordBatch]:
-    """Batches of `id` and `tokens`."""
+    """Yields the piece's documents, as batches of `id` and `tokens`."""
     file = piece.file
     with blaming_changes(file), storage.open_file(file.path) as stream:
         check_hadoop_checksums(file, piece.start, piece.end)
         read = _from_table if file.path.endswith(TOKEN_TABLES) else _from_sequence_file
         try:
             for ids, tokens in read(stream, piece):
-                names = [key.decode() if isinstance(key, bytes) else "" if key is None else str(key) for key in ids]
+                names = list(map(_id_text, ids))
                 yield pa.record_batch({"id": pa.array(names, pa.string()), "tokens": tokens.cast(_TOKEN_LISTS)})
         except PipelineError:
             raise
@@ -57,6 +57,12 @@ def token_batches(piece: Piece) -> Iterator[pa.RecordBatch]:
             raise PipelineError(f"{file.path} is damaged, or does not hold ids and tokens in UTF-8: {error}") from error
     if has_grown(file):
         raise changed(file)
+
+
+def _id_text(key: object) -> str:
+    if isinstance(key, bytes):
+        return key.decode()
+    return "" if key is None else str(key)
 
 
 def _from_sequence_file(stream: BinaryIO, piece: Piece) -> Iterator[tuple[list[Any], pa.Array]]:

@@ -20,7 +20,7 @@ class Piece(NamedTuple):
     file: File
     start: int = 0
     end: int = sys.maxsize
-    is_first: bool = True  # of its file in this run
+    is_first: bool = True  # It is true for the first piece of its file in this run.
 
     @property
     def input_bytes(self) -> int:
@@ -32,8 +32,8 @@ class Listing(NamedTuple):
 
     files: list[File]
     workers: int
-    columns: tuple[str, ...] = ()  # those that its records will have
-    starts: Mapping[str, int] = {}  # of the files whose first bytes an earlier run has counted
+    columns: tuple[str, ...] = ()  # The columns that its records will have.
+    starts: Mapping[str, int] = {}  # Where to go on, in files whose first bytes an earlier run has counted.
 
     @property
     def input_bytes(self) -> int:
@@ -51,42 +51,46 @@ class WorkItem(NamedTuple):
 
 
 def unpacked_size(file: File) -> int:
-    """An estimate, which only sizes the work."""
+    """Estimates a file's size once it is decompressed. The estimate only sizes the work."""
     return file.size * (_ARCHIVE_GROWTH if file.path.lower().endswith((*ARCHIVE_EXTENSIONS, ".parquet")) else 1)
 
 
 def work_items(listing: Listing) -> Iterator[WorkItem]:
     pieces = [Piece(file, listing.starts.get(file.path, 0)) for file in listing.files]
-    number, all_bytes = 0, sum(piece.input_bytes for piece in pieces)
-    for some, shares in _packs(pieces, listing.workers):
-        yield WorkItem(number, some, shares, listing.columns, all_bytes)
+    number = 0
+    all_bytes = sum(piece.input_bytes for piece in pieces)
+    for pack, shares in _packs(pieces, listing.workers):
+        yield WorkItem(number, pack, shares, listing.columns, all_bytes)
         number += shares
 
 
 def _packs(files: Sequence[Piece], workers: int) -> Iterator[tuple[list[Piece], int]]:
+    """Yields groups of small files, and large files alone, each with the number of work items that it will make."""
     weights = [file.input_bytes + _OPENING_COST_BYTES for file in files]
-    # A multiple of the workers, since a local runner deals items out in turn. Uneven files need finer items.
+    # The count is a multiple of the workers, since a local runner deals items out in turn.
+    # Uneven files need finer items.
     count = workers * math.ceil(sum(weights) / workers / ITEM_BYTES)
     if len(files) > 1 and workers > 1:
         count = max(count, 4 * workers)
     target = max(math.ceil(sum(weights) / max(count, 1)), _SMALLEST_ITEM_BYTES)
-    held: list[Piece] = []
-    held_weight = 0
+    pack: list[Piece] = []
+    pack_weight = 0
     for weight, file in zip(weights, files, strict=True):
         if weight > target:
             yield [file], math.ceil(weight / target)
             continue
-        held.append(file)
-        held_weight += weight
-        if held_weight + weight / 2 > target:
-            yield held, 1
-            held, held_weight = [], 0
-    if held:
-        yield held, 1
+        pack.append(file)
+        pack_weight += weight
+        if pack_weight + weight / 2 > target:
+            yield pack, 1
+            pack = []
+            pack_weight = 0
+    if pack:
+        yield pack, 1
 
 
 def cut(item: WorkItem, find_cuts: Callable[[File, list[int]], list[int]] | None) -> Iterator[WorkItem]:
-    """Without `find_cuts`, a file may be cut at any offset."""
+    """Yields the item's shares as items of their own. Without `find_cuts`, a file may be cut at any offset."""
     if item.shares == 1:
         yield item
         return

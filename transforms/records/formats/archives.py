@@ -51,17 +51,19 @@ class Archive(Format):
             ) from error
 
     def _read_member(self, path: str, stream: IO[bytes]) -> Iterator[tuple[Rows, Fields]]:
-        buffered = io.BufferedReader(_Forward(iter(lambda: stream.read(CHUNK_BYTES), b"")), 1 << 16)
+        buffered = io.BufferedReader(_ForwardStream(iter(lambda: stream.read(CHUNK_BYTES), b"")), 1 << 16)
         member = open_format(cast(BinaryIO, buffered), path, self.spec)
         with contextlib.ExitStack() as stack:
-            if member.head and not isinstance(member, TextFormat):  # it must seek
-                shutil.copyfileobj(buffered, copy := stack.enter_context(tempfile.TemporaryFile()))
+            if member.head and not isinstance(member, TextFormat):  # Its reader must be able to seek.
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(buffered, copy)
                 copy.seek(0)
                 member = open_format(cast(BinaryIO, copy), path, self.spec)
             if isinstance(member, Archive) and not member.is_workbook():
                 raise PipelineError(f"{path} is an archive inside an archive. Unpack the outer one.")
             self.has_keys = member.has_keys
-            yield from member.read(0, sys.maxsize) if member.head else ()
+            if member.head:
+                yield from member.read(0, sys.maxsize)
             self.notes += member.notes
 
     def is_workbook(self) -> bool:
@@ -110,7 +112,7 @@ class Zip(Archive):
 class _CheckedHeader(tarfile.TarInfo):
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
-        """tarfile would take a corrupt or missing header for the end of the archive."""
+        """Raises for a corrupt or missing header, which tarfile would take for the end of the archive."""
         try:
             return super().fromtarfile(archive)
         except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
@@ -122,12 +124,13 @@ class _CheckedHeader(tarfile.TarInfo):
 class Tar(Archive):
     def members(self) -> Iterator[tuple[str, IO[bytes]]]:
         unpacked = io.BufferedReader(
-            _Forward(unpacked_pieces(self.stream, self.path, archive_codec(self.path, self.head)))
+            _ForwardStream(unpacked_pieces(self.stream, self.path, archive_codec(self.path, self.head)))
         )
         with tarfile.open(fileobj=unpacked, mode="r|", tarinfo=_CheckedHeader) as archive:
             for member in archive:
                 self.check_size(member.offset_data + member.size)
-                if member.isfile() and (stream := archive.extractfile(member)):
+                stream = archive.extractfile(member) if member.isfile() else None
+                if stream:
                     yield member.name, stream
             # Reading to the end also has the compression's checksum verified.
             while rest := archive.fileobj.read(CHUNK_BYTES):
@@ -135,11 +138,13 @@ class Tar(Archive):
                     raise tarfile.ReadError("data follows its end")
 
 
-class _Forward(io.RawIOBase):
-    """A stream of pieces."""
+class _ForwardStream(io.RawIOBase):
+    """A stream that reads from pieces of bytes, and cannot seek."""
 
     def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces, self._held, self._position = filter(None, pieces), memoryview(b""), 0
+        self._pieces = filter(None, pieces)
+        self._unread = memoryview(b"")
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -148,7 +153,9 @@ class _Forward(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        self._held = self._held or memoryview(next(self._pieces, b""))
-        size = min(len(buffer), len(self._held))
-        buffer[:size], self._held, self._position = self._held[:size], self._held[size:], self._position + size
+        self._unread = self._unread or memoryview(next(self._pieces, b""))
+        size = min(len(buffer), len(self._unread))
+        buffer[:size] = self._unread[:size]
+        self._unread = self._unread[size:]
+        self._position += size
         return size

@@ -3,7 +3,6 @@
 import codecs
 import io
 import os
-import pkgutil
 import re
 import sys
 from collections.abc import Callable, Iterator

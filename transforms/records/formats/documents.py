@@ -24,18 +24,21 @@ class Documents(Format):
         return False
 
     def read(self, start: int, end: int) -> Iterator[tuple[Rows, Fields]]:
-        if unknown := [field for field in self.spec.fields if field not in ("text", "value", "key")]:
+        unknown = [field for field in self.spec.fields if field not in ("text", "value", "key")]
+        if unknown:
             raise MissingFieldError(self.path, unknown[0], ["key", "text"])
         encoding = "utf-8" if is_wide(self.spec.encoding) else self.spec.encoding
         lines = Lines(self.path, Spans.of([self._content()]), np.zeros(1, int), encoding)
         roots = (root_of(name).rstrip("/") for name in self.spec.inputs)
         root = next((root for root in roots if self.path.startswith(root + "/")), self.path.rpartition("/")[0])
-        key, text = self.path[len(root) :].encode(errors="replace").decode(), lines.text.strings()
+        key = self.path[len(root) :].encode(errors="replace").decode()
+        text = lines.text.strings()
         yield lines, {"key": pa.array([key] * len(lines), pa.string()), "text": text, "value": text}
 
     def _content(self) -> bytes:
-        codec, content = None, bytearray()
-        with contextlib.suppress(PipelineError):  # one stray file among documents is a reject, and ends no job
+        codec = None
+        content = bytearray()
+        with contextlib.suppress(PipelineError):  # One stray file among documents is a reject, and ends no job.
             codec = archive_codec(self.path, self.head)
         for chunk in read_chunks(self.stream, self.path, codec, self.spec.encoding):
             content += chunk

@@ -24,7 +24,7 @@ _MISSING = object()
 _NGINX_ESCAPE = re.compile(rb"\\x([0-9A-Fa-f]{2})|\\.")
 _MONGO_TYPES = ("$date", "$oid", "$numberLong", "$numberInt", "$numberDouble", "$numberDecimal", "$uuid")
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
-# Numbers stay as they are spelt, so that no digit of an id is lost.
+# Numbers stay as they are written, so that no digit of an id is lost.
 _DECODE = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda name: None, strict=False).decode
 
 
@@ -33,7 +33,8 @@ class JsonLines(TextFormat):
         objects = JsonObjects(self.spec, self.spec.fields)
         if is_json_document(self.file.sample_bytes()):
             return Reading(objects.parse, DocumentBreaks(self.path), is_sequential=True)
-        if len(sample := self.file.sample()) > 10:  # a few rows without the text are only rejects
+        sample = self.file.sample()
+        if len(sample) > 10:  # A few rows without the text are only rejects.
             objects.check(sample, self.spec.text_fields[-1:])
         return Reading(objects.parse)
 
@@ -42,20 +43,21 @@ class JsonLines(TextFormat):
 
     def check_fields(self) -> bool:
         breaks = DocumentBreaks(self.path) if is_json_document(self.file.sample_bytes()) else line_breaks
-        if (lines := next(self.file.blocks(breaks=breaks), None)) is not None:
+        lines = next(self.file.blocks(breaks=breaks), None)
+        if lines is not None:
             JsonObjects(self.spec, self.spec.fields).check(lines, self.spec.fields)
         return bool(lines)
 
 
 class JsonObjects:
-    """Takes fields from lines that each hold a JSON object."""
+    """A parser that takes fields from lines that each hold a JSON object."""
 
     def __init__(self, spec: InputSpec, fields: Sequence[Field]) -> None:
         self._fields = fields
         self._required = [field for field in fields if field in spec.text_fields][-1:]
 
     def check(self, lines: Lines, fields: Sequence[Field]) -> None:
-        """Refuse a field that none of the lines has."""
+        """Raises if there is a field that none of the lines has."""
         lines.drop_blank()
         lines.drop(_too_deep(lines.text))
         for field in fields:
@@ -69,6 +71,7 @@ class JsonObjects:
         return self._with_arrow(lines.text) or self._with_python(lines)
 
     def _with_arrow(self, text: Spans) -> Fields | None:
+        """Returns the fields of a regular block, or None if any of its lines needs Python's closer look."""
         data = np.frombuffer(text.data, np.uint8)
         if len(text.starts) != text.data.count(b"\n"):
             return None
@@ -85,7 +88,7 @@ class JsonObjects:
         except (ValueError, KeyError, TypeError):
             return None
         columns = [nested(flat(table[first]), rest) for first, *rest in paths]
-        if len(table) != len(text.starts) or any(c.null_count for c in columns):
+        if len(table) != len(text.starts) or any(column.null_count for column in columns):
             return None
         return {field: column.cast(pa.string()) for field, column in zip(self._fields, columns, strict=True)}
 
@@ -97,7 +100,7 @@ class JsonObjects:
         return {field: text_array([row[index] for row in rows]) for index, field in enumerate(self._fields)}
 
     def _read(self, line: bytes) -> list[str] | str:
-        """The row's values, or the reason to reject it."""
+        """Returns the row's values, or the reason to reject it."""
         row = _loads(line)
         if not isinstance(row, dict):
             return "not valid JSON" if row is _MISSING else "not a JSON object"
@@ -108,14 +111,18 @@ class JsonObjects:
                 return f"the field {field} is a list or an object, not text"
             if value is _MISSING and field in self._required:
                 return f"has no field {field}"
-            values.append(value if isinstance(value, str) else json.dumps(value) if isinstance(value, bool) else "")
+            if isinstance(value, bool):
+                value = json.dumps(value)
+            values.append(value if isinstance(value, str) else "")
         return values
 
 
 def _types(paths: list[list[str]], example: dict[str, Any]) -> list[tuple[str, pa.DataType]]:
+    """Returns the Arrow types of the fields at these paths, as an example row shows them."""
     types = []
     for name in dict.fromkeys(path[0] for path in paths):
-        if below := [path[1:] for path in paths if path[0] == name and path[1:]]:
+        below = [path[1:] for path in paths if path[0] == name and path[1:]]
+        if below:
             types.append((name, pa.struct(_types(below, example[name]))))
         else:
             types.append((name, pa.int64() if isinstance(example[name], int) else pa.string()))
@@ -131,15 +138,20 @@ def _loads(line: bytes) -> Any:
         return _MISSING if plain == line else _loads(plain)
 
 
-def _json_escape(found: re.Match[bytes]) -> bytes:
-    if not found[1]:
-        return found[0]
-    return bytes([byte]) if (byte := int(found[1], 16)) >= 0x80 else b"\\u%04x" % byte
+def _json_escape(escape: re.Match[bytes]) -> bytes:
+    hex_digits = escape[1]
+    if not hex_digits:
+        return escape[0]
+    byte = int(hex_digits, 16)
+    return bytes([byte]) if byte >= 0x80 else b"\\u%04x" % byte
 
 
 def _unwrapped(value: Any) -> Any:
-    """mongoexport puts a date, an id or a long number into an object."""
-    if not isinstance(value, dict) or len(value) != 1 or (kind := next(iter(value))) not in _MONGO_TYPES:
+    """Takes a date, an id or a long number out of the object that mongoexport puts around it."""
+    if not isinstance(value, dict) or len(value) != 1:
+        return value
+    kind = next(iter(value))
+    if kind not in _MONGO_TYPES:
         return value
     inner = _unwrapped(value[kind])
     if kind == "$date" and isinstance(inner, str) and re.fullmatch(r"-?\d{1,15}", inner):
@@ -152,6 +164,7 @@ def _objects(lines: Lines) -> Iterator[dict[str, Any]]:
 
 
 def _look_up(value: Any, path: str) -> Any:
+    """Returns the value at a dotted path, or `_MISSING`. A name that has no exact match is matched loosely."""
     if value is None:
         return None
     if isinstance(value, list):
@@ -161,14 +174,19 @@ def _look_up(value: Any, path: str) -> Any:
     if path in value:
         return value[path]
     name, dot, rest = path.partition(".")
-    if name not in value and (name := next((key for key in value if loose(key) == loose(name)), "")) not in value:
+    if name not in value:
+        name = next((key for key in value if loose(key) == loose(name)), "")
+    if name not in value:
         return _MISSING
     return _look_up(value[name], rest) if dot else value[name]
 
 
 def _paths(row: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for name, value in row.items():
-        yield from _paths(value, f"{prefix}{name}.") if isinstance(value, dict) and value else [prefix + name]
+        if isinstance(value, dict) and value:
+            yield from _paths(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name
 
 
 def _too_deep(text: Spans) -> Array:
@@ -180,6 +198,6 @@ def _too_deep(text: Spans) -> Array:
 def _depth(line: bytes) -> int:
     if line.count(b"[") + line.count(b"{") <= limits.JSON_DEPTH:
         return 0
-    brackets = np.frombuffer(_STRINGS.sub(b"", line), np.uint8) | 0x20  # [ and ] become { and }
+    brackets = np.frombuffer(_STRINGS.sub(b"", line), np.uint8) | 0x20  # This bit turns [ and ] into { and }.
     steps = (brackets == ord("{")).view(np.int8) - (brackets == ord("}")).view(np.int8)
     return int(np.cumsum(steps, dtype=np.int32).max(initial=0))

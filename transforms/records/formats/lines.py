@@ -18,7 +18,8 @@ class PlainLines(TextFormat):
             return Reading(Pattern(self.spec.pattern, self.spec.fields).parse)
         if self.file.is_blank:
             return Reading(self.parse_blank_file)
-        if unknown := [field for field in self.spec.fields if field not in ("text", 1)]:
+        unknown = [field for field in self.spec.fields if field not in ("text", 1)]
+        if unknown:
             advice = "It is read as plain lines: if it has columns, give `input_format`=tsv, csv or jsonl."
             raise MissingFieldError(self.path, unknown[0], ["text"], advice)
         return Reading(self._whole_lines)
@@ -38,7 +39,8 @@ class Pattern:
 
         lines.drop_blank()
         spans = group_spans(self._pattern, lines.text)
-        if (unmatched := spans[:, 0, 0] == NO_MATCH).any():
+        unmatched = spans[:, 0, 0] == NO_MATCH
+        if unmatched.any():
             lines.refuse(unmatched, "does not match `pattern`")
             spans = spans[~unmatched]
         fields = {}

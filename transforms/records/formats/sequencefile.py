@@ -1,7 +1,6 @@
 """SequenceFile input: the fields `key` and `value`, or the columns of a value that is a line."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -18,53 +17,62 @@ from beam_pipeline.transforms.records.text.layout import find_layout
 from beam_pipeline.transforms.sequencefile import writables
 from beam_pipeline.transforms.sequencefile.reader import Chunk, SequenceFileReader
 
+_SAMPLE_ROWS = slice(300)
+
 
 class SequenceFile(Format):
     has_keys = True
 
     def read(self, start: int, end: int) -> Iterator[tuple[Rows, Fields]]:
-        path, spec = self.path, self.spec
-        reader = SequenceFileReader(self.stream, path)
-        whole = {"value"} if spec.pattern else {"value", "text"}
-        inner = [field for field in spec.fields if field not in {"key", *whole}]
+        spec = self.spec
+        reader = SequenceFileReader(self.stream, self.path)
+        value_names = {"value"} if spec.pattern else {"value", "text"}  # These fields are the whole value.
+        inner_fields = [field for field in spec.fields if field not in {"key", *value_names}]
 
         def lines_of(chunk: Chunk) -> Lines:
             values = _as_text(reader, chunk.values, reader.header.value_class, chunk.positions)
-            return Lines(path, _without_line_ends(values) if inner else values, chunk.positions, spec.encoding)
+            if inner_fields:
+                values = _without_line_ends(values)
+            return Lines(self.path, values, chunk.positions, spec.encoding)
 
         first = next((chunk for chunk in reader.chunks() if len(chunk.positions)), None)
         if first is None:
             return
-        sample = Chunk(first.keys.take(np.s_[:300]), first.values.take(np.s_[:300]), first.positions[:300])
-        for side, is_text in (
-            ("value", bool(inner or whole & set(spec.text_fields))),
-            ("key", "key" in spec.text_fields),
-        ):
-            if is_text and not writables.is_readable(java_class := getattr(reader.header, f"{side}_class")):
-                raise PipelineError(
-                    f"{path}: its {side}s are of the class {java_class}, and are not text. "
-                    "Export them as text, or decode their bytes yourself after ReadFromSequenceFile."
-                )
-        parse = _value_parser(lambda: lines_of(sample), spec, inner) if inner else None
+        sample = Chunk(first.keys.take(_SAMPLE_ROWS), first.values.take(_SAMPLE_ROWS), first.positions[_SAMPLE_ROWS])
+        if inner_fields or value_names & set(spec.text_fields):
+            self._require_text("value", reader.header.value_class)
+        if "key" in spec.text_fields:
+            self._require_text("key", reader.header.key_class)
+        parse = _value_parser(lambda: lines_of(sample), spec, inner_fields) if inner_fields else None
+
         for chunk in reader.chunks(start, end):
             lines = lines_of(chunk)
             keys = None
             if spec.id_field is None or "key" in spec.fields:
-                keys, undecodable = to_utf8(
-                    _as_text(reader, chunk.keys, reader.header.key_class, chunk.positions), spec.encoding
-                )
+                raw_keys = _as_text(reader, chunk.keys, reader.header.key_class, chunk.positions)
+                keys, undecodable = to_utf8(raw_keys, spec.encoding)
                 lines.refuse(undecodable[lines.indices], undecodable_reason(spec.encoding, "its key is "))
-            if parse:  # unlike an empty line, an empty value is a record, and must be accounted for
+            fields: Fields = {}
+            if parse:
+                # Unlike an empty line, an empty value is a record, and must be accounted for.
                 lines.refuse(lines.blank(), "its value is empty")
-            fields = parse(lines) if parse else {}
-            if whole & set(spec.fields):
-                fields |= dict.fromkeys(whole, lines.text.strings())
+                fields = parse(lines)
+            if value_names & set(spec.fields):
+                fields |= dict.fromkeys(value_names, lines.text.strings())
             if keys:
                 fields["key"] = keys.take(lines.indices).strings()
             yield lines, fields
 
+    def _require_text(self, side: str, java_class: str) -> None:
+        if not writables.is_readable(java_class):
+            raise PipelineError(
+                f"{self.path}: its {side}s are of the class {java_class}, and are not text. "
+                "Export them as text, or decode their bytes yourself after ReadFromSequenceFile."
+            )
+
 
 def _value_parser(sample: Callable[[], Lines], spec: InputSpec, fields: Sequence[Field]) -> Callable[[Lines], Fields]:
+    """Returns the parser for the fields inside a value: by a pattern, by a delimiter, or as JSON."""
     if spec.pattern:
         return Pattern(spec.pattern, fields).parse
     named = [field for field in fields if isinstance(field, str)]
@@ -78,27 +86,33 @@ def _value_parser(sample: Callable[[], Lines], spec: InputSpec, fields: Sequence
 
 
 def _as_text(reader: SequenceFileReader, serialized: Spans, java_class: str, positions: Array) -> Spans:
-    """Each key or value as the bytes of its text, followed by a line break."""
+    """Returns each key or value as the bytes of its text, followed by a line break."""
     if java_class in (writables.TEXT, writables.BYTES):
         values = reader.contents(serialized, java_class, positions).binary()
-    elif (values := writables.whole_numbers(serialized, java_class)) is None:
+    else:
+        values = writables.whole_numbers(serialized, java_class)
+    if values is None:
         decode = writables.typed_value if java_class == writables.TYPED_BYTES else writables.writable(java_class).decode
         with reader.naming_damage():
-            return Spans.of([_spelt(decode(piece)) for piece in serialized.pieces()])
+            return Spans.of([_text_bytes(decode(piece)) for piece in serialized.pieces()])
     data, offsets = bytes_and_offsets(pc.binary_join_element_wise(values, b"", b"\n"))
     return Spans(data.tobytes(), offsets[:-1].astype(np.int64), offsets[1:].astype(np.int64) - 1)
 
 
-def _spelt(value: Any) -> bytes:
-    if isinstance(value, memoryview):  # text in whatever encoding
+def _text_bytes(value: object) -> bytes:
+    if isinstance(value, memoryview):  # This is text, in whatever encoding.
         return bytes(value)
     if isinstance(value, list):
         return b" ".join(token if isinstance(token, bytes) else token.encode() for token in value)
-    return b"" if value is None else (value.hex() if isinstance(value, bytes) else str(value)).encode()
+    if value is None:
+        return b""
+    text = value.hex() if isinstance(value, bytes) else str(value)
+    return text.encode()
 
 
 def _without_line_ends(values: Spans) -> Spans:
-    data, ends = np.frombuffer(values.data, np.uint8), values.ends
+    data = np.frombuffer(values.data, np.uint8)
+    ends = values.ends
     for ending in b"\n\r":
         ends = ends - ((data.take(ends - 1) == ending) & (ends > values.starts))
     return Spans(values.data, values.starts, ends)

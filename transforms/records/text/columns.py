@@ -22,38 +22,50 @@ class ColumnLayout:
     def parse(self, lines: Lines) -> Fields:
         lines.drop_blank(self.dialect.delimiter + (b'"' if self.dialect.quoting else b""))
         if self.header:
+            self._drop_titles(lines)
             self._drop_headers(lines)
         grid = Grid(lines.text, self.dialect)
         unclosed = grid.has_open_quote()
         wrong = unclosed | (grid.counts < self.fewest) | grid.has_content_beyond(self.most)
         if wrong.any():
             reasons = [
-                "a quote is never closed" if is_open else f"has {count} column{'s' * (count > 1)}, not {self.fewest}"
+                self._why_wrong(is_open, count)
                 for is_open, count in zip(unclosed[wrong].tolist(), grid.counts[wrong].tolist(), strict=True)
             ]
             lines.refuse(wrong, reasons)
             grid.keep(~wrong)
         return {field: grid.column(index) for field, index in self.columns.items()}
 
-    def _drop_headers(self, lines: Lines) -> None:
-        """The title and the header, and the header again where files were joined with cat."""
-        if (above := lines.positions < self.header_position).any():
+    def _why_wrong(self, has_open_quote: bool, count: int) -> str:
+        if has_open_quote:
+            return "a quote is never closed"
+        noun = "columns" if count > 1 else "column"
+        return f"has {count} {noun}, not {self.fewest}"
+
+    def _drop_titles(self, lines: Lines) -> None:
+        """Drops the lines above the header, and rejects those of them that look like rows."""
+        above = lines.positions < self.header_position
+        if above.any():
             grid = Grid(lines.text.take(above), self.dialect)
             is_row = np.zeros(len(lines), bool)
-            is_row[above] = [
-                all((grid.cells(row) + [""] * self.most)[i] for i in self._row_columns)
-                for row in range(len(grid.counts))
-            ]
+            is_row[above] = [self._is_row(grid.cells(row)) for row in range(len(grid.counts))]
             lines.refuse(is_row, "stands above the header")
             lines.drop(lines.positions < self.header_position)
+
+    def _is_row(self, cells: list[str]) -> bool:
+        padded = cells + [""] * self.most
+        return all(padded[index] for index in self._row_columns)
+
+    def _drop_headers(self, lines: Lines) -> None:
+        """Drops the header, also where it stands again because files were joined with cat."""
         is_header = lines.text.ends - lines.text.starts == len(self.header)
-        alike = list(lines.text.take(is_header).pieces())
+        candidates = list(lines.text.take(is_header).pieces())
         names = sorted(self.header.split(self.dialect.delimiter))
-        if any(line != self.header and sorted(line.split(self.dialect.delimiter)) == names for line in alike):
+        if any(line != self.header and sorted(line.split(self.dialect.delimiter)) == names for line in candidates):
             raise PipelineError(
                 f"{lines.source} has a second header, in another order. Give its parts as separate files."
             )
-        is_header[is_header] = [line == self.header for line in alike]
+        is_header[is_header] = [line == self.header for line in candidates]
         lines.drop(is_header)
 
     @property

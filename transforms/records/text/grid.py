@@ -27,51 +27,57 @@ class Dialect(NamedTuple):
 
 
 class Grid:
+    """The offsets of the delimiters in a block of lines. `counts` has each line's number of columns."""
+
     def __init__(self, lines: Spans, dialect: Dialect) -> None:
         self._lines = lines
         self._width = len(dialect.delimiter)
         self._may_have_spaces = dialect.delimiter in (b",", b";", b"|")
-        data, mark = lines.data, dialect.delimiter[0]
-        if self._width > 1:  # UTF-8 uses neither of these bytes
-            data, mark = data.replace(dialect.delimiter, b"\xff".ljust(self._width, b"\xfe")), 0xFF
+        data = lines.data
+        mark = dialect.delimiter[0]
+        if self._width > 1:  # UTF-8 uses neither of these bytes.
+            data = data.replace(dialect.delimiter, b"\xff".ljust(self._width, b"\xfe"))
+            mark = 0xFF
         self._quoted = find_quoted(lines.data, dialect.delimiter, True) if dialect.quoting and b'"' in data else None
         marks = offsets_of_byte(data, mark)
         self._marks = np.append(self._quoted.outside(marks) if self._quoted else marks, len(data))
-        self._firsts, lasts = (np.searchsorted(self._marks, places) for places in (lines.starts, lines.ends))
+        self._firsts = np.searchsorted(self._marks, lines.starts)
+        lasts = np.searchsorted(self._marks, lines.ends)
         self.counts: Array = lasts - self._firsts + 1
 
     def keep(self, mask: Array) -> None:
-        self._lines, self._firsts, self.counts = self._lines.take(mask), self._firsts[mask], self.counts[mask]
+        self._lines = self._lines.take(mask)
+        self._firsts = self._firsts[mask]
+        self.counts = self.counts[mask]
 
     def cells(self, row: int) -> list[str]:
         marks = self._marks[self._firsts[row] : self._firsts[row] + self.counts[row] - 1].tolist()
-        starts, ends = (
-            [self._lines.starts[row], *(mark + self._width for mark in marks)],
-            [*marks, self._lines.ends[row]],
-        )
-        return [
-            self._lines.data[start:end].decode().strip().strip('"') for start, end in zip(starts, ends, strict=True)
-        ]
+        starts = [self._lines.starts[row], *(mark + self._width for mark in marks)]
+        ends = [*marks, self._lines.ends[row]]
+        data = self._lines.data
+        return [data[start:end].decode().strip().strip('"') for start, end in zip(starts, ends, strict=True)]
 
     def rows(self) -> list[list[str]]:
-        """Every line's cells, without their quotes. The lines may differ in length."""
+        """Returns every line's cells, without their quotes. The lines may differ in length."""
         rows: list[list[str]] = [[] for _ in self.counts]
-        rest, owners = copy.copy(self), np.arange(len(rows))
+        rest = copy.copy(self)
+        owners = np.arange(len(rows))
         for index in range(self.counts.max(initial=0)):
-            owners = owners[is_long := rest.counts > index]
+            is_long = rest.counts > index
+            owners = owners[is_long]
             rest.keep(is_long)
             for owner, cell in zip(owners.tolist(), rest.column(index).to_pylist(), strict=True):
                 rows[owner].append(cell)
         return rows
 
     def has_content_beyond(self, columns: int) -> Array:
-        """For each line, whether anything but delimiters follows that many columns."""
+        """Says for each line whether anything but delimiters follows that many columns."""
         last_mark = self._marks.take(self._firsts + columns - 1, mode="clip")
         beyond: Array = (self.counts > columns) & (self._lines.ends - last_mark > (self.counts - columns) * self._width)
         return beyond
 
     def has_open_quote(self) -> Array:
-        """For each line, whether a field starts with a quote that nothing closes."""
+        """Says for each line whether a field starts with a quote that nothing closes."""
         unclosed = np.zeros(len(self.counts), bool)
         if self._quoted:
             starts = np.sort(np.concatenate([self._lines.starts, self._marks[:-1] + self._width]))
@@ -83,7 +89,7 @@ class Grid:
         return unclosed
 
     def column(self, index: int) -> pa.Array:
-        """Every line must have it."""
+        """Returns one column's values without their quotes. Every line must have that column."""
         starts = self._marks.take(self._firsts + index - 1) + self._width if index else self._lines.starts
         ends = np.minimum(self._marks.take(self._firsts + index), self._lines.ends)
         if index and self._may_have_spaces:
@@ -100,7 +106,7 @@ class Grid:
 
 
 def _past_spaces(data: Array, starts: Array, ends: Array) -> Array:
-    """People type a space after a comma, and some programs pad their columns."""
+    """Moves the starts past any spaces. People type a space after a comma, and some programs pad their columns."""
     spaced = np.flatnonzero((data.take(starts, mode="clip") == ord(" ")) & (starts < ends))
     if len(spaced):
         others = np.flatnonzero(data != ord(" "))

@@ -19,10 +19,12 @@ class DocumentBreaks:
     """The `breaks` of one reading of one file. The outer array's brackets and commas count as line breaks."""
 
     def __init__(self, path: str) -> None:
-        self._path, self._open_lists = path, 0
+        self._path = path
+        self._open_lists = 0
 
     def __call__(self, data: bytes, final: bool) -> Array:
-        bytes_, ends = np.frombuffer(data, np.uint8), np.empty(len(data), np.int64)
+        bytes_ = np.frombuffer(data, np.uint8)
+        ends = np.empty(len(data), np.int64)
         ends = ends[: find_json_breaks(bytes_, ends)].copy()
         self._open_lists += int((bytes_[ends] == OPEN_LIST).sum() - (bytes_[ends] == CLOSE_LIST).sum())
         if final and (self._open_lists or len(data) - 1 not in ends[-1:]):

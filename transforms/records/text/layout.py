@@ -19,22 +19,22 @@ _HEADER_SEARCH_LINES = 20
 def find_layout(
     sample: Callable[[Breaks], Lines], spec: InputSpec, fields: Sequence[Field], quoting: bool
 ) -> ColumnLayout:
-    """`sample` gives the file's first lines. It has one that is not blank."""
+    """Returns the layout that gives the fields. `sample` gives the file's first lines, not all of them blank."""
     usual = b"," if quoting else b"\t"
     choices = [spec.delimiter.encode()] if spec.delimiter else list(dict.fromkeys([usual, *_DELIMITERS[quoting]]))
-    readings: list[_Reading] = []
+    candidates: list[_Candidate] = []
     for delimiter in choices:
-        if not readings or delimiter in readings[0].lines.text.data:
-            readings.append(_Reading(sample, Dialect(delimiter, quoting)))
-    has_no_tab = not quoting and not spec.delimiter and max(reading.usual_count(1) for reading in readings) == 1
-    if has_no_tab and list(fields) != [1]:  # a spreadsheet may have saved it with another separator
-        readings += [_Reading(sample, Dialect(delimiter, True)) for delimiter in (b",", b";")]
+        if not candidates or delimiter in candidates[0].lines.text.data:
+            candidates.append(_Candidate(sample, Dialect(delimiter, quoting)))
+    has_no_tab = not quoting and not spec.delimiter and max(candidate.usual_count(1) for candidate in candidates) == 1
+    if has_no_tab and list(fields) != [1]:  # A spreadsheet may have saved it with another separator.
+        candidates += [_Candidate(sample, Dialect(delimiter, True)) for delimiter in (b",", b";")]
     if any(isinstance(field, str) for field in fields):
-        return _by_header(readings, fields, spec.private)
-    return _by_counts(readings, fields, spec.header)
+        return _by_header(candidates, fields, spec.private)
+    return _by_counts(candidates, fields, spec.header)
 
 
-class _Reading:
+class _Candidate:
     """The first lines of a file, as they look under one delimiter."""
 
     def __init__(self, sample: Callable[[Breaks], Lines], dialect: Dialect) -> None:
@@ -44,15 +44,16 @@ class _Reading:
         self.grid = Grid(self.lines.text, dialect)
 
     def usual_count(self, least: int) -> int:
-        """The commonest number of columns among the lines that have enough; 0 if none has."""
+        """Returns the commonest number of columns among the lines that have enough, or 0 if none has."""
         counts = Counter(self.grid.counts[self.grid.counts >= least].tolist())
         return max(counts, key=counts.__getitem__, default=0)
 
     def agreement(self, least: int) -> float:
+        """Returns the share of the lines that have the usual number of columns."""
         return np.count_nonzero(self.grid.counts == self.usual_count(least)) / max(len(self.lines), 1)
 
     def first_full_row(self, least: int) -> int:
-        """The first that is not a title, which has text only in its first cell, even where a spreadsheet padded it."""
+        """Returns the first row that is not a title. A title has text only in its first cell, even if it is padded."""
         rows = np.flatnonzero(self.grid.counts >= least).tolist()[:_HEADER_SEARCH_LINES]
         full = (row for row in rows if self.usual_count(least) == 1 or any(self.grid.cells(row)[1:]))
         return int(next(full, rows[0]))
@@ -66,27 +67,37 @@ class _Reading:
         )
 
 
-def _by_header(readings: list[_Reading], fields: Sequence[Field], private: bool) -> ColumnLayout:
-    path = readings[0].lines.source
-    missing: tuple[int, Field, list[str]] = (len(fields), fields[0], [])
+def _by_header(candidates: list[_Candidate], fields: Sequence[Field], private: bool) -> ColumnLayout:
+    """Returns the layout of the first line that names all the fields, under any of the delimiters."""
+    first_lines = candidates[0].lines
+    path = first_lines.source
+    # The line that names the most fields, if none names all, makes the best error message.
+    closest_names: list[str] = []
+    closest_missing = list(fields)
+    fewest_missing = len(fields)
     for row in range(_HEADER_SEARCH_LINES):
-        for reading in readings:
-            if row < len(reading.lines):
-                names = reading.grid.cells(row)
-                found = {field: _column_of(field, names, path) for field in fields}
-                columns = {field: index for field, index in found.items() if index is not None}
-                if len(columns) == len(fields):
-                    return reading.with_header(row, columns)
-                if any(isinstance(field, str) for field in columns) and len(fields) - len(columns) < missing[0]:
-                    missing = (len(fields) - len(columns), next(f for f in fields if f not in columns), names)
-    if any(
-        reject.position <= readings[0].lines.positions.min(initial=reject.position)
-        for reject in readings[0].lines.rejects
-    ):
+        for candidate in candidates:
+            if row >= len(candidate.lines):
+                continue
+            names = candidate.grid.cells(row)
+            indices = {field: _column_of(field, names, path) for field in fields}
+            columns = {field: index for field, index in indices.items() if index is not None}
+            missing_count = len(fields) - len(columns)
+            if not missing_count:
+                return candidate.with_header(row, columns)
+            if any(isinstance(field, str) for field in columns) and missing_count < fewest_missing:
+                closest_names = names
+                closest_missing = [field for field in fields if field not in columns]
+                fewest_missing = missing_count
+    if any(reject.position <= first_lines.positions.min(initial=reject.position) for reject in first_lines.rejects):
         raise PipelineError(f"The first line of {path} does not decode, so its header is unknown. {ENCODING_ADVICE}")
-    if missing[2]:
-        raise MissingFieldError(path, *missing[1:])
-    widest = max(readings, key=lambda reading: reading.agreement(2))
+    if closest_names:
+        raise MissingFieldError(path, closest_missing[0], closest_names)
+    raise _no_header_error(candidates, fields, private)
+
+
+def _no_header_error(candidates: list[_Candidate], fields: Sequence[Field], private: bool) -> MissingFieldError:
+    widest = max(candidates, key=lambda candidate: candidate.agreement(2))
     names = widest.grid.cells(widest.first_full_row(1)) if len(widest.lines) else []
     field = next(field for field in fields if isinstance(field, str))
     advice = "If it has no header, give column numbers, such as `text_field`=2."
@@ -95,7 +106,7 @@ def _by_header(readings: list[_Reading], fields: Sequence[Field], private: bool)
     if private:
         names = [str(number + 1) for number in range(len(names))]
         advice = f"Its first line is not shown, since it may be a user's row. {advice}"
-    raise MissingFieldError(path, field, names, advice)
+    return MissingFieldError(candidates[0].lines.source, field, names, advice)
 
 
 def _column_of(field: Field, names: list[str], path: str) -> int | None:
@@ -104,45 +115,50 @@ def _column_of(field: Field, names: list[str], path: str) -> int | None:
     return find_name(field, names, path)
 
 
-def _likeliest(readings: list[_Reading], needed: int) -> _Reading:
-    """The delimiter that gives most lines one number of columns. A few ragged lines must not tip the choice."""
-    agreements = {reading.dialect.delimiter: reading.agreement(max(needed, 2)) for reading in readings}
+def _likeliest(candidates: list[_Candidate], needed: int) -> _Candidate:
+    """Picks the delimiter that gives most lines one number of columns. A few ragged lines must not tip the choice."""
+    agreements = {candidate.dialect.delimiter: candidate.agreement(max(needed, 2)) for candidate in candidates}
     # A file may well have one column, with any of these characters in its text.
     enough = max(0.9 * max(agreements.values()), 0.5 if needed > 1 else 0.9)
     rivals = {
-        reading.dialect.delimiter: reading for reading in readings if agreements[reading.dialect.delimiter] >= enough
+        candidate.dialect.delimiter: candidate
+        for candidate in candidates
+        if agreements[candidate.dialect.delimiter] >= enough
     }
     if b"\t" in rivals:
         return rivals[b"\t"]
-    if len(readings) > 1 and (len(rivals) > 1 or needed == 1):
+    if len(candidates) > 1 and (len(rivals) > 1 or needed == 1):
         rivals.pop(b"|", None)
     if len(rivals) > 1:
         first, second, *_ = map(bytes.decode, rivals)
         raise PipelineError(
-            f"{readings[0].lines.source}: both {first!r} and {second!r} could be its separator. Give `delimiter`."
+            f"{candidates[0].lines.source}: both {first!r} and {second!r} could be its separator. Give `delimiter`."
         )
-    return next(iter(rivals.values()), readings[0])
+    return next(iter(rivals.values()), candidates[0])
 
 
-def _by_counts(readings: list[_Reading], fields: Sequence[Field], has_header: bool) -> ColumnLayout:
+def _by_counts(candidates: list[_Candidate], fields: Sequence[Field], has_header: bool) -> ColumnLayout:
+    """Returns the layout for fields that are all column numbers."""
     columns = {field: int(field) - 1 for field in fields}
     needed = max(columns.values()) + 1
-    reading = _likeliest(readings, needed)
-    path = reading.lines.source
-    if not (count := reading.usual_count(needed)):
-        if len(reading.lines) < 3 or reading.lines.rejects:  # too few to blame the flags: these rows become rejects
-            return ColumnLayout(readings[0].dialect, columns, needed, needed)
-        numbers = map(str, range(1, max(other.usual_count(1) for other in readings) + 1))
+    candidate = _likeliest(candidates, needed)
+    path = candidate.lines.source
+    count = candidate.usual_count(needed)
+    if not count:
+        # So few lines are no reason to blame the flags, and they become rejects.
+        if len(candidate.lines) < 3 or candidate.lines.rejects:
+            return ColumnLayout(candidates[0].dialect, columns, needed, needed)
+        numbers = map(str, range(1, max(other.usual_count(1) for other in candidates) + 1))
         raise MissingFieldError(path, needed, numbers, "Check the column number, and `delimiter`.")
     if has_header:
-        return reading.with_header(reading.first_full_row(needed), columns)
-    return ColumnLayout(reading.dialect, columns, count, count)
+        return candidate.with_header(candidate.first_full_row(needed), columns)
+    return ColumnLayout(candidate.dialect, columns, count, count)
 
 
 def table_rows(file: TextFile, is_csv: bool) -> Iterator[tuple[int, list[str]]]:
-    """The line number and the cells of each row of a small table, whose rows may differ in length."""
+    """Yields the line number and the cells of each row of a small table, whose rows may differ in length."""
     dialects = [Dialect(b"\t", is_csv or file.is_quoted_throughout), Dialect(b",", True), Dialect(b";", True)]
-    dialect = max(dialects, key=lambda choice: np.count_nonzero(_Reading(file.sample, choice).grid.counts > 1))
+    dialect = max(dialects, key=lambda choice: np.count_nonzero(_Candidate(file.sample, choice).grid.counts > 1))
     number = 1
     for lines in file.blocks(breaks=dialect.breaks):
         grid = Grid(lines.text, dialect)

@@ -29,7 +29,8 @@ from beam_pipeline.transforms.kernels.regex import (
     search_lines,
 )
 
-_MOST_CHOICES, _MOST_INSTRUCTIONS = 4096, 2000
+_MOST_CHOICES = 4096
+_MOST_INSTRUCTIONS = 2000
 _ONE_CHARACTER = (_constants.LITERAL, _constants.NOT_LITERAL, _constants.ANY, _constants.IN)
 _ANCHORS = {
     _constants.AT_BEGINNING: AT_START,
@@ -40,20 +41,26 @@ _ANCHORS = {
 
 
 def group_spans(pattern: re.Pattern[str], lines: Spans) -> Array:
-    """For each line and group, its start and end in the data. They are NO_MATCH for a group that took no part."""
+    """Returns each line's and group's start and end in the data. They are NO_MATCH for a group that took no part."""
     spans = np.full((len(lines.starts), pattern.groups + 1, 2), TOO_DEEP, np.int64)
-    if program := _program_of(pattern):
+    program = _program_of(pattern)
+    if program:
         edges = np.stack([lines.starts, lines.ends], axis=1).astype(np.int64)
-        marks, choices = spans.reshape(len(spans), 2 * pattern.groups + 2), np.empty((_MOST_CHOICES, 3), np.int64)
+        marks = spans.reshape(len(spans), 2 * pattern.groups + 2)
+        choices = np.empty((_MOST_CHOICES, 3), np.int64)
         search_lines(np.frombuffer(lines.data, np.uint8), edges, program, marks, choices)
     for row in np.flatnonzero(spans[:, 0, 0] == TOO_DEEP).tolist():
-        line, start = lines.piece(row).decode(), int(lines.starts[row])
-        if found := pattern.search(line):
-            in_bytes = (lambda at: at) if line.isascii() else (lambda at, line=line: len(line[:at].encode()))
-            spans[row] = [[start + in_bytes(at) if at >= 0 else NO_MATCH for at in span] for span in found.regs]
-        else:
-            spans[row] = NO_MATCH
+        match = pattern.search(lines.piece(row).decode())
+        spans[row] = _byte_spans(match, int(lines.starts[row])) if match else NO_MATCH
     return spans
+
+
+def _byte_spans(match: re.Match[str], line_start: int) -> list[list[int]]:
+    """Turns the spans of a match's groups from characters of the line into offsets in the data."""
+    line = match.string
+    if line.isascii():
+        return [[line_start + at if at >= 0 else NO_MATCH for at in span] for span in match.regs]
+    return [[line_start + len(line[:at].encode()) if at >= 0 else NO_MATCH for at in span] for span in match.regs]
 
 
 class _NeedsPythonError(Exception):
@@ -62,7 +69,9 @@ class _NeedsPythonError(Exception):
 
 @functools.lru_cache(maxsize=16)
 def _program_of(pattern: re.Pattern[str]) -> Program | None:
-    writer = _Writer(tree := _parser.parse(pattern.pattern))
+    """Compiles the pattern for the search kernel, or returns None if only Python's engine can run it."""
+    tree = _parser.parse(pattern.pattern)
+    writer = _Writer(tree)
     try:
         writer.add_group(0, tree)
     except _NeedsPythonError:
@@ -81,7 +90,8 @@ class _Writer:
     def __init__(self, tree: Any) -> None:
         self.instructions: list[list[int]] = []
         self.classes: list[Array] = []
-        self._state, self._class_numbers = tree.state, dict[str, int]()
+        self._state = tree.state
+        self._class_numbers: dict[str, int] = {}
         self._characters = np.arange(sys.maxunicode + 1, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
     def _add(self, *instruction: int) -> list[int]:
@@ -125,7 +135,7 @@ class _Writer:
         if len(body) == 1 and body[0][0] in _ONE_CHARACTER:
             self._add(GREEDY if is_greedy else LAZY, self._class_of(body[0]), least, most)
             return
-        if body.getwidth()[0] == 0 and most > 1:  # Python has its own rules for repeating what may be empty
+        if body.getwidth()[0] == 0 and most > 1:  # Python has its own rules for repeating what may be empty.
             raise _NeedsPythonError
         for _ in range(least):
             self._add_nodes(body)
@@ -141,10 +151,11 @@ class _Writer:
             self.instructions[fork][1:3] = ways if is_greedy else ways[::-1]
 
     def _class_of(self, node: Any) -> int:
+        """Returns the number of a node's class of characters, whose members Python's own engine lists."""
         if repr(node) not in self._class_numbers:
             self._class_numbers[repr(node)] = len(self.classes)
-            one = _parser.SubPattern(self._state, [node])
-            runs = _parser.SubPattern(self._state, [node, (_constants.MAX_REPEAT, (0, _constants.MAXREPEAT, one))])
+            single = _parser.SubPattern(self._state, [node])
+            runs = _parser.SubPattern(self._state, [node, (_constants.MAX_REPEAT, (0, _constants.MAXREPEAT, single))])
             members = np.zeros(len(self._characters), bool)
             for run in _compiler.compile(runs).finditer(self._characters):
                 members[run.start() : run.end()] = True

@@ -26,7 +26,7 @@ class Quoted(NamedTuple):
 
 
 def find_quoted(data: bytes, delimiter: bytes, final: bool) -> Quoted:
-    """`data` starts at the start of a record."""
+    """Returns where the quoted fields are. `data` must start at the start of a record."""
     bytes_ = np.frombuffer(data, np.uint8)
     # What follows the last line break may lack the character that says what its last quote is.
     size = len(data) if final else data.rfind(b"\n") + 1
@@ -35,7 +35,8 @@ def find_quoted(data: bytes, delimiter: bytes, final: bool) -> Quoted:
     if len(opens) == len(closes):
         doubled = np.flatnonzero(closes[:-1] + 1 == opens[1:])
         opens, closes = np.delete(opens, doubled + 1), np.delete(closes, doubled)
-        before, after = bytes_.take(opens - 1), bytes_.take(closes + 1, mode="clip")
+        before = bytes_.take(opens - 1)
+        after = bytes_.take(closes + 1, mode="clip")
         starts_field = (before == delimiter[-1]) | (before == ord("\n")) | (opens == 0)
         ends_field = (after == delimiter[0]) | (after == ord("\n")) | (after == ord("\r"))
         if starts_field.all() and ends_field.all():
@@ -44,14 +45,18 @@ def find_quoted(data: bytes, delimiter: bytes, final: bool) -> Quoted:
 
 
 def _one_by_one(data: bytes, size: int, delimiter: bytes, final: bool) -> Quoted:
+    """Follows the quotes field by field, for data in which they do not simply pair up."""
     first, last = re.escape(delimiter[:1]), re.escape(delimiter[-1:])
     spaces = b"" if b" " in delimiter else b" *+"
     opening = re.compile(rb'(?:^|(?<=[\n%b])|(?<=\n\xef\xbb\xbf))%b"' % (last, spaces))
-    body, ending = re.compile(rb'(?:[^"]++|"")*+'), re.compile(rb'"%b[\r\n%b]' % (spaces, first))
-    opens, closes, at = [], [], 0
-    while found := opening.search(data, at, size):
-        at = found.end()
-        close = (body.match(data, at, size) or found).end()
+    body = re.compile(rb'(?:[^"]++|"")*+')
+    ending = re.compile(rb'"%b[\r\n%b]' % (spaces, first))
+    opens = []
+    closes = []
+    at = 0
+    while open_quote := opening.search(data, at, size):
+        at = open_quote.end()
+        close = (body.match(data, at, size) or open_quote).end()
         if close == size and not final and size - at <= limits.RECORD_BYTES:
             size = at - 1
         elif ending.match(data, close, size):

@@ -17,7 +17,7 @@ from beam_pipeline.transforms.records.rows import Lines
 from beam_pipeline.transforms.records.text.marks import bare_lines, offsets_of_byte
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES, is_wide, read_chunks
 
-# Such a function takes data and whether it is the last of the file. It gives the offsets of the breaks that end records.
+# Such a function takes data and whether it is the last of the file. It returns the offsets that end records.
 Breaks = Callable[[bytes, bool], Array]
 
 _SAMPLE_BYTES = 1 << 15

@@ -18,43 +18,47 @@ _DIRECTIVE = re.compile(rb"(?i)#Fields:(.*)")
 
 class W3cLog:
     def __init__(self, spec: InputSpec, dialect: Dialect) -> None:
-        self._spec, self._dialect = spec, dialect
+        self._spec = spec
+        self._dialect = dialect
         self._layout: ColumnLayout | None = None
 
     @classmethod
     def of(cls, file: TextFile, spec: InputSpec) -> "W3cLog | None":
-        """None for any other text, and for a log of which only whole lines or a pattern's groups are wanted."""
-        if spec.pattern or not (start := _START.match(file.sample_bytes() + b"\n")):
+        """Returns None for any other text, and for a log of which only whole lines or a pattern's groups are wanted."""
+        if spec.pattern:
             return None
-        if spec.fields == ["text"] and b"text" not in start[1].lower().split():
+        start = _START.match(file.sample_bytes() + b"\n")
+        if not start:
             return None
-        delimiter = spec.delimiter.encode() if spec.delimiter else b"\t" if b"\t" in start[2] else b" "
-        return cls(spec, Dialect(delimiter, quoting=delimiter + b'"' in start[2]))
+        names, first_row = start.groups()
+        if spec.fields == ["text"] and b"text" not in names.lower().split():
+            return None
+        likely_delimiter = b"\t" if b"\t" in first_row else b" "
+        delimiter = spec.delimiter.encode() if spec.delimiter else likely_delimiter
+        return cls(spec, Dialect(delimiter, quoting=delimiter + b'"' in first_row))
 
     def parse(self, lines: Lines) -> Fields:
-        """The columns may change wherever the server was set up anew."""
+        """Returns the fields of the lines. The columns may change wherever the server was set up anew."""
         lines.drop_blank()
         is_comment = np.frombuffer(lines.text.data or b" ", np.uint8).take(lines.text.starts) == ord("#")
-        directives = {
-            row: found[1]
-            for row in np.flatnonzero(is_comment).tolist()
-            if (found := _DIRECTIVE.match(lines.text.piece(row)))
-        }
-        parts, is_kept = [], np.zeros(len(lines), bool)
+        directives = {}
+        for row in np.flatnonzero(is_comment).tolist():
+            directive = _DIRECTIVE.match(lines.text.piece(row))
+            if directive:
+                directives[row] = directive[1]
+        parts = []
+        is_kept = np.zeros(len(lines), bool)
         for start, end in pairwise(sorted({0, *directives, len(lines)})):
             if start in directives:
-                self._layout = self._layout_of(
-                    directives[start].decode().replace(self._dialect.delimiter.decode(), " ").split(), lines.source
-                )
-            some = lines.some(start + np.flatnonzero(~is_comment[start:end]))
-            if self._layout and len(some):
-                parts.append(self._layout.parse(some))
-                is_kept[np.searchsorted(lines.indices, some.indices)] = True
+                names = directives[start].decode().replace(self._dialect.delimiter.decode(), " ").split()
+                self._layout = self._layout_of(names, lines.source)
+            section = lines.subset(start + np.flatnonzero(~is_comment[start:end]))
+            if self._layout and len(section):
+                parts.append(self._layout.parse(section))
+                is_kept[np.searchsorted(lines.indices, section.indices)] = True
         lines.drop(~is_kept)
-        return {
-            field: pa.concat_arrays([pa.array([], pa.string()), *(part[field] for part in parts)])
-            for field in self._spec.fields
-        }
+        empty = pa.array([], pa.string())
+        return {field: pa.concat_arrays([empty, *(part[field] for part in parts)]) for field in self._spec.fields}
 
     def _layout_of(self, names: list[str], path: str) -> ColumnLayout:
         columns: dict[Field, int] = {}
