@@ -43,7 +43,8 @@ def decompress_stream(codec: str, read: Read) -> Iterator[bytes]:
 
 
 def decompress(codec: str, data: bytes, limit: int) -> bytes:
-    pieces, size = [], 0
+    pieces = []
+    size = 0
     for piece in decompress_stream(codec, io.BytesIO(data).read):
         size += len(piece)
         if size > limit:
@@ -61,38 +62,42 @@ def _decoder(codec: str) -> Any:
 
 
 def _members(codec: str, read: Read) -> Iterator[bytes]:
-    """Whole streams one after another, as `cat a.gz b.gz` makes them, with any zero padding between."""
+    """Decompresses whole streams one after another, as `cat a.gz b.gz` makes them, with any zero padding between."""
     size = _ZSTD_INPUT_BYTES if codec == "zstd" else 1 << 17
     data = b""
     while data or (data := read(size)):
-        if not (data := data.lstrip(b"\0")):
+        data = data.lstrip(b"\0")
+        if not data:
             continue
         decoder = _decoder(codec)
         while not decoder.eof:
             try:
                 output = decoder.decompress(data) if codec == "zstd" else decoder.decompress(data, _OUTPUT_BYTES)
-            except OSError as error:  # what bz2 raises
+            except OSError as error:  # This is what bz2 raises.
                 raise DamageError(f"the {codec} data is corrupt ({error})") from None
             yield output
             data = getattr(decoder, "unconsumed_tail", b"")
-            if not (data or output or decoder.eof or (data := read(size))):
-                raise DamageError(_CUT)
+            if not (data or output or decoder.eof):
+                data = read(size)
+                if not data:
+                    raise DamageError(_CUT)
         data = decoder.unused_data
 
 
 def _frames(codec: str, read: Read) -> Iterator[bytes]:
-    """Hadoop's own framing: a total size, then raw chunks, each after its compressed size."""
+    """Decompresses Hadoop's own framing: a total size, then raw chunks, each after its compressed size."""
     while header := read(4):
         remaining = _frame_size(header)
         while remaining:
             size = _frame_size(read(4))
-            if len(chunk := read(size)) < size:
+            chunk = read(size)
+            if len(chunk) < size:
                 raise DamageError(_CUT)
             if codec == "snappy":
                 fits = cramjam.snappy.decompress_raw_len(chunk) <= remaining
                 output = bytes(cramjam.snappy.decompress_raw(chunk)) if fits else b""
             else:
-                room = bytearray(min(remaining, 256 * size))  # LZ4 grows at most 255 times
+                room = bytearray(min(remaining, 256 * size))  # LZ4 grows at most 255 times.
                 output = bytes(room[: cramjam.lz4.decompress_block_into(chunk, room, len(room))])
             if not output:
                 raise DamageError(f"the {codec} data is corrupt (a chunk does not fit its frame)")
@@ -103,7 +108,8 @@ def _frames(codec: str, read: Read) -> Iterator[bytes]:
 def _frame_size(header: bytes) -> int:
     if len(header) < 4:
         raise DamageError(_CUT)
-    if (size := int.from_bytes(header)) > limits.BLOCK_BYTES:
+    size = int.from_bytes(header)
+    if size > limits.BLOCK_BYTES:
         raise DamageError(f"a frame claims {size:,} bytes: it is corrupt, or not in Hadoop's framing")
     return size
 

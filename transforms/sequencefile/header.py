@@ -54,8 +54,11 @@ class Header:
         if not blocks <= compressed <= 1:
             raise DamageError("the header's compression flags are corrupt")
         codec = None
-        if compressed and not (codec := CODEC_NAMES.get(java := text())):
-            raise DamageError(f"its codec {java} is not supported. Rewrite it with {', '.join(CODEC_CLASSES)}")
+        if compressed:
+            java = text()
+            codec = CODEC_NAMES.get(java)
+            if not codec:
+                raise DamageError(f"its codec {java} is not supported. Rewrite it with {', '.join(CODEC_CLASSES)}")
         count = int.from_bytes(read_exactly(stream, 4, "the header"))
         if count > 1 << 16:
             raise DamageError(f"the header claims {count:,} metadata entries")

@@ -21,7 +21,8 @@ from beam_pipeline.transforms.sequencefile.vectors import VECTOR, decode_vector
 
 _READ_BYTES = 2 * limits.MIB
 _BLOCK_RECORDS = 1 << 24
-_SLICE_BYTES, _SLICE_RECORDS = 4 * limits.MIB, 1 << 17
+_SLICE_BYTES = 4 * limits.MIB
+_SLICE_RECORDS = 1 << 17
 _LENGTHS = struct.Struct(">ii").unpack_from
 _MISFIT = "a block's lengths do not fit its records"
 _NO_MARK = "a sync mark is corrupt"
@@ -52,7 +53,7 @@ class SequenceFileReader:
             raise PipelineError(f"{self._path} cannot be read at offset {self._offset}: {error}.") from None
 
     def chunks(self, start: int = 0, end: int = sys.maxsize) -> Iterator[Chunk]:
-        """The runs of records that start in [start, end). A run starts at a sync mark, or after the header."""
+        """Yields the runs of records that start in [start, end). A run starts at a sync mark, or after the header."""
         first = self._header_end if start <= self._header_end else self._find_mark(start, end)
         if first is None or first >= end:
             return
@@ -75,47 +76,55 @@ class SequenceFileReader:
             self._offset = resume
 
     def contents(self, serialized: Spans, java_class: str, positions: Array) -> Spans:
-        """The bytes inside Text or BytesWritable values."""
-        data, starts = np.frombuffer(serialized.data or b"\xff", np.uint8), serialized.starts
+        """Returns the bytes inside Text or BytesWritable values."""
+        data = np.frombuffer(serialized.data or b"\xff", np.uint8)
+        starts = serialized.starts
         if java_class == writables.TEXT:
             lengths, sizes = lengths_at(data, starts)
             starts = starts + sizes
         else:
             lengths = data.take(starts[:, None] + np.arange(4), mode="clip").view(">u4").ravel()
             starts = starts + 4
-        if len(wrong := np.flatnonzero((starts + lengths != serialized.ends) | (lengths < 0))):
+        wrong = np.flatnonzero((starts + lengths != serialized.ends) | (lengths < 0))
+        if len(wrong):
             self._offset = positions[wrong[0]]
             with self.naming_damage():
                 raise DamageError(WRONG_SIZE)
         return Spans(serialized.data, starts, serialized.ends)
 
     def _find_mark(self, start: int, end: int) -> int | None:
-        mark, window = self.header.mark, b""
+        mark = self.header.mark
+        window = b""
         self._stream.seek(start)
         while start < end and (more := self._stream.read(1 << 18)):
             window += more
-            if (found := window.find(mark)) >= 0:
-                return start + found
+            mark_at = window.find(mark)
+            if mark_at >= 0:
+                return start + mark_at
             dropped = max(0, len(window) - len(mark) + 1)
-            start, window = start + dropped, window[dropped:]
+            start += dropped
+            window = window[dropped:]
         return None
 
     def _blocks(self, end: int) -> Iterator[Chunk]:
-        stream, mark = self._stream, self.header.mark
+        stream = self._stream
+        mark = self.header.mark
         while (offset := stream.tell()) < end and (first := stream.read(1)):
             self._offset = offset
             if first + read_exactly(stream, len(mark) - 1, "a sync mark") != mark:
                 raise DamageError(_NO_MARK)
-            if self._peek() in (b"", SYNC_ESCAPE[:1]):  # appending to a file leaves a mark with no block
+            if self._peek() in (b"", SYNC_ESCAPE[:1]):  # Appending to a file leaves a mark with no block.
                 continue
             count = read_length(stream, _BLOCK_RECORDS, "a block")
-            keys, values = self._block_column(count), self._block_column(count)
-            for some in _slices(keys.lengths + values.lengths):
-                yield Chunk(keys.take(*some), values.take(*some), np.full(some[1] - some[0], offset))
+            keys = self._block_column(count)
+            values = self._block_column(count)
+            for low, high in _slices(keys.lengths + values.lengths):
+                yield Chunk(keys.take(low, high), values.take(low, high), np.full(high - low, offset))
         # The next split starts at the next whole mark, and would never see a broken one.
         self._offset = offset
-        if (found := stream.read(len(mark))) and found != mark:
-            raise DamageError(_NO_MARK if len(found) == len(mark) else "the file is cut short inside a sync mark")
+        following = stream.read(len(mark))
+        if following and following != mark:
+            raise DamageError(_NO_MARK if len(following) == len(mark) else "the file is cut short inside a sync mark")
 
     def _peek(self) -> bytes:
         following = self._stream.read(1)
@@ -137,14 +146,22 @@ class SequenceFileReader:
         return _BlockColumn(lengths, decompress_stream(codec, io.BytesIO(packed()).read))
 
     def _records(self, end: int) -> Iterator[Chunk]:
-        mark, base, data, wanted = self.header.mark, self._offset, b"", _READ_BYTES
+        """Yields the records of a file without blocks. Each has 8 bytes of lengths, and then its key and value."""
+        mark = self.header.mark
+        base = self._offset  # The offset of `data` in the file.
+        data = b""
+        wanted = _READ_BYTES
         while more := self._stream.read(max(wanted, _READ_BYTES)):
             data += more
-            at, size, starts, key_lengths, lengths, finished = 0, len(data), [], [], [], False
+            at = 0
+            size = len(data)
+            starts, key_lengths, lengths = [], [], []
+            finished = False
             while at + 8 <= size:
                 length, key_length = _LENGTHS(data, at)
                 if 0 <= key_length <= length <= limits.RECORD_BYTES:
-                    if (wanted := at + 8 + length - size) > 0:
+                    wanted = at + 8 + length - size
+                    if wanted > 0:
                         break
                     starts.append(at)
                     key_lengths.append(key_length)
@@ -153,7 +170,8 @@ class SequenceFileReader:
                 elif length == -1 and at + len(mark) > size:
                     break
                 elif data.startswith(mark, at):
-                    if finished := base + at >= end:
+                    finished = base + at >= end
+                    if finished:
                         break
                     at += len(mark)
                 else:
@@ -163,7 +181,8 @@ class SequenceFileReader:
                 yield from self._record_chunks(data, base, *np.array([starts, key_lengths, lengths]))
             if finished:
                 return
-            base, data = base + at, data[at:]
+            base += at
+            data = data[at:]
         if data:
             self._offset = base
             raise DamageError("the file is cut short inside a record")
@@ -172,7 +191,8 @@ class SequenceFileReader:
         self, data: bytes, base: int, starts: Array, key_lengths: Array, lengths: Array
     ) -> Iterator[Chunk]:
         keys = Spans(data, starts + 8, starts + 8 + key_lengths)
-        values, positions = Spans(data, keys.ends, starts + 8 + lengths), starts + base
+        values = Spans(data, keys.ends, starts + 8 + lengths)
+        positions = starts + base
         if not self.header.codec:
             yield Chunk(keys, values, positions)
             return
@@ -184,35 +204,44 @@ class SequenceFileReader:
             size += len(plain[-1])
             if size >= _READ_BYTES or count == len(starts):
                 yield Chunk(keys.take(np.arange(first, count)), Spans.of(plain), positions[first:count])
-                plain, first, size = [], count, 0
+                plain = []
+                first = count
+                size = 0
 
 
 class _BlockColumn:
     """The keys or the values of a block. They are decompressed a slice at a time, since a block may be very large."""
 
     def __init__(self, lengths: Array, pieces: Iterator[bytes]) -> None:
-        self.lengths, self._pieces, self._held = lengths, pieces, b""
+        self.lengths = lengths
+        self._pieces = pieces
+        self._unread = b""
 
     def take(self, start: int, end: int) -> Spans:
-        """The slices must be taken in order."""
-        offsets, is_last = offsets_of(self.lengths[start:end]), end == len(self.lengths)
-        pieces, size = [self._held], len(self._held)
+        """Returns the items from `start` to `end`. The slices must be taken in order."""
+        offsets = offsets_of(self.lengths[start:end])
+        is_last = end == len(self.lengths)
+        pieces = [self._unread]
+        size = len(self._unread)
         # The last slice reads on to the end of the stream, where its checksum is.
-        while size < offsets[-1] + is_last and (piece := next(self._pieces, None)) is not None:
+        wanted = offsets[-1] + 1 if is_last else offsets[-1]
+        while size < wanted and (piece := next(self._pieces, None)) is not None:
             pieces.append(piece)
             size += len(piece)
         if size < offsets[-1] or (is_last and size > offsets[-1]):
             raise DamageError(_MISFIT)
-        data = memoryview(b"".join(pieces) if size > len(self._held) else self._held)
-        self._held = data[offsets[-1] :]  # type: ignore[assignment]
+        data = memoryview(b"".join(pieces) if size > len(self._unread) else self._unread)
+        self._unread = data[offsets[-1] :]  # type: ignore[assignment]
         return Spans(bytes(data[: offsets[-1]]), offsets[:-1], offsets[1:])
 
 
 def _slices(sizes: Array) -> Iterator[tuple[int, int]]:
+    """Yields the bounds of slices of a block that are small enough for one chunk. An empty block gives one."""
     start = 0
     while start < len(sizes) or not start:
         fitting = int(np.searchsorted(np.cumsum(sizes[start : start + _SLICE_RECORDS]), _SLICE_BYTES))
-        yield start, (end := min(start + max(fitting, 1), len(sizes)))
+        end = min(start + max(fitting, 1), len(sizes))
+        yield start, end
         start = max(end, 1)
 
 

@@ -26,12 +26,17 @@ def encode_varint(value: int) -> bytes:
 
 
 def varint_size(first_byte: int) -> int:
-    return 1 + (0x90 - first_byte - 1) % 8 + 1 if 0x80 <= first_byte < 0x90 else 1
+    """Returns the size of a varint in bytes, this first byte included."""
+    if not 0x80 <= first_byte < 0x90:
+        return 1
+    magnitude_size = (0x88 if first_byte < 0x88 else 0x90) - first_byte
+    return 1 + magnitude_size
 
 
 def decode_varint(data: bytes, at: int = 0) -> tuple[int, int]:
-    """The value, and the offset after it."""
-    if at >= len(data) or (end := at + varint_size(data[at])) > len(data):
+    """Returns the value, and the offset after it."""
+    end = at + (varint_size(data[at]) if at < len(data) else 1)
+    if end > len(data):
         raise DamageError("a number is cut short")
     if end == at + 1:
         return (data[at] ^ 0x80) - 0x80, end
@@ -40,7 +45,7 @@ def decode_varint(data: bytes, at: int = 0) -> tuple[int, int]:
 
 
 def lengths_at(data: Array, starts: Array) -> tuple[Array, Array]:
-    """The varints at `starts`, and their sizes. One that cannot be a length is given as -1."""
+    """Returns the varints at `starts`, and their sizes. One that cannot be a length is given as -1."""
     values = data.take(starts, mode="clip").astype(np.int64)
     sizes = np.where((values >= 0x8C) & (values <= 0x8F), 0x91 - values, 1)
     values[values >= 0x80] = -1
@@ -52,27 +57,30 @@ def lengths_at(data: Array, starts: Array) -> tuple[Array, Array]:
 
 
 def decode_lengths(packed: bytes) -> Array:
-    """A block's lengths, which stand end to end."""
+    """Decodes a block's lengths, which stand end to end."""
     lengths = np.empty(len(packed), np.int32)
-    if (count := read_lengths(np.frombuffer(packed, np.uint8), lengths)) < 0:
+    count = read_lengths(np.frombuffer(packed, np.uint8), lengths)
+    if count < 0:
         raise DamageError("a block's lengths are corrupt")
     return lengths[:count]
 
 
 def with_lengths(data: Array, offsets: Array) -> tuple[Array, Array]:
-    """The same pieces, each after its length as in a Text, and their new offsets."""
+    """Puts its length before each piece, as in a Text. Returns the new bytes and their offsets."""
     count = len(offsets) - 1
     # Only a piece of more than 127 bytes needs more than one byte for its length, and at most four more.
-    texts, new_offsets = np.empty(len(data) + count + len(data) // 32, np.uint8), np.zeros(count + 1, np.int64)
+    texts = np.empty(len(data) + count + len(data) // 32, np.uint8)
+    new_offsets = np.zeros(count + 1, np.int64)
     put_lengths(read_only(data), offsets, texts, new_offsets)
     return texts, new_offsets
 
 
 def without_lengths(runs: Spans, counts: Array) -> pa.Array:
-    """The bytes of all the Texts of some runs. Each run holds exactly its count of Texts, end to end."""
+    """Returns the bytes of all the Texts of some runs. Each run holds exactly its count of Texts, end to end."""
     sizes = runs.ends - runs.starts
-    if (counts <= sizes).all():  # so that a damaged count cannot ask for gigabytes
-        pieces, offsets = np.empty(sizes.sum(), np.uint8), np.zeros(counts.sum() + 1, np.int32)
+    if (counts <= sizes).all():  # A damaged count must not ask for gigabytes.
+        pieces = np.empty(sizes.sum(), np.uint8)
+        offsets = np.zeros(counts.sum() + 1, np.int32)
         if take_lengths(np.frombuffer(runs.data, np.uint8), runs.starts, sizes, counts, pieces, offsets):
             return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets, pieces))])
     raise DamageError(WRONG_SIZE)

@@ -14,21 +14,24 @@ from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.sequencefile.varint import WRONG_SIZE, DamageError
 
 VECTOR = "org.apache.mahout.math.VectorWritable"
-_MOST_HEAD_BYTES, _MOST_ENTRY_BYTES, _LONGEST_NAME = 11, 13, 65_535
+_MOST_HEAD_BYTES = 11
+_MOST_ENTRY_BYTES = 13
+_LONGEST_NAME = 65_535
 _BEYOND_16_BITS = re.compile("[\U00010000-\U0010ffff]")
 
 
 class Vector(NamedTuple):
     size: int
-    indices: list[int]  # ascending
+    indices: list[int]  # They ascend.
     values: list[float]
     name: str | None = None
 
 
 def encode_vectors(batch: pa.RecordBatch, size: int, named: bool, sequential: bool) -> Iterator[bytes]:
-    """One for each row of `id`, `indices` and `values`. The indices ascend."""
+    """Yields a VectorWritable for each row of `id`, `indices` and `values`. The indices ascend."""
     bounds = batch["indices"].offsets.to_numpy().astype(np.int64)
-    indices, values = batch["indices"].flatten().to_numpy(), batch["values"].flatten().to_numpy().view(np.int64)
+    indices = batch["indices"].flatten().to_numpy()
+    values = batch["values"].flatten().to_numpy().view(np.int64)
     data = np.empty(_MOST_HEAD_BYTES * len(batch) + _MOST_ENTRY_BYTES * len(indices), np.uint8)
     edges = np.zeros(len(batch) + 1, np.int64)
     flags = (NAMED if named else 0) | (SEQUENTIAL if sequential else 0)
@@ -40,7 +43,7 @@ def encode_vectors(batch: pa.RecordBatch, size: int, named: bool, sequential: bo
 def _java_utf(name: str) -> bytes:
     """Java's writeUTF spells NUL in two bytes, and each half of a surrogate pair in three."""
     halves = _BEYOND_16_BITS.sub(
-        lambda found: "".join(map(chr, struct.unpack(">HH", found[0].encode("utf-16-be")))), name
+        lambda match: "".join(map(chr, struct.unpack(">HH", match[0].encode("utf-16-be")))), name
     )
     data = halves.encode(errors="surrogatepass").replace(b"\0", b"\xc0\x80")
     if len(data) > _LONGEST_NAME:
@@ -50,16 +53,20 @@ def _java_utf(name: str) -> bytes:
 
 def decode_vector(data: bytes) -> Vector:
     try:
-        flags, (size, at) = data[0], _number_at(data, 1)
+        flags = data[0]
+        size, at = _number_at(data, 1)
         count, at = (size, at) if flags & DENSE else _number_at(data, at)
-        value, entries, index = struct.Struct(">f" if flags & FLOAT32 else ">d"), {}, 0
+        value_layout = struct.Struct(">f" if flags & FLOAT32 else ">d")
+        entries = {}
+        index = 0
         for place in range(count):
             if flags & DENSE:
                 index = place
             else:
                 number, at = _number_at(data, at)
                 index = index + number if flags & SEQUENTIAL else number
-            entries[index], at = value.unpack_from(data, at)[0], at + value.size
+            entries[index] = value_layout.unpack_from(data, at)[0]
+            at += value_layout.size
         name = None
         if flags & NAMED:
             halves = data[at + 2 :].replace(b"\xc0\x80", b"\0").decode(errors="surrogatepass")

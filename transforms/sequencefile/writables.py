@@ -20,7 +20,9 @@ from beam_pipeline.transforms.sequencefile.varint import (
 )
 
 _IO = "org.apache.hadoop.io."
-TEXT, BYTES, NULL = _IO + "Text", _IO + "BytesWritable", _IO + "NullWritable"
+TEXT = _IO + "Text"
+BYTES = _IO + "BytesWritable"
+NULL = _IO + "NullWritable"
 STRING_TUPLE = "org.apache.mahout.common.StringTuple"
 TYPED_BYTES = "org.apache.hadoop.typedbytes.TypedBytesWritable"
 
@@ -31,6 +33,7 @@ class Writable(NamedTuple):
 
 
 def _whole(value: Any, end: int, data: bytes) -> Any:
+    """Returns a decoded value, provided that it took up the whole of the data."""
     if end != len(data):
         raise DamageError(WRONG_SIZE)
     return value
@@ -43,7 +46,7 @@ def _text_at(data: bytes, at: int) -> tuple[str | bytes, int]:
     raw = data[start : start + size]
     try:
         return raw.decode(), start + size
-    except UnicodeDecodeError:  # Hadoop never checks a Text, and GBK turns up
+    except UnicodeDecodeError:  # Hadoop never checks a Text, and GBK turns up.
         return raw, start + size
 
 
@@ -53,7 +56,8 @@ def encode_text(text: str | bytes) -> bytes:
 
 
 def _decode_tuple(data: bytes) -> list[str | bytes]:
-    tokens, at = [], 4
+    tokens = []
+    at = 4
     for _ in range(int.from_bytes(data[:4])):
         token, at = _text_at(data, at)
         tokens.append(token)
@@ -69,7 +73,7 @@ def _encode_tuple(tokens: Iterable[str]) -> bytes:
 
 
 def encode_tuples(token_lists: pa.Array) -> list[bytes]:
-    """The StringTuples for a list<string> array, with no Python for each token."""
+    """Returns the StringTuples for a list<string> array, with no Python for each token."""
     data, offsets = with_lengths(*bytes_and_offsets(token_lists.flatten()))
     bounds = token_lists.offsets.to_numpy() - token_lists.offsets[0].as_py()
     return [
@@ -79,7 +83,7 @@ def encode_tuples(token_lists: pa.Array) -> list[bytes]:
 
 
 def decode_tuples(tuples: Spans) -> pa.Array:
-    """A list<binary> array of these StringTuples, with no Python for each token."""
+    """Returns a list<binary> array of these StringTuples, with no Python for each token."""
     data = np.frombuffer(tuples.data or b"\0", np.uint8)
     counts = data.take(tuples.starts[:, None] + np.arange(4), mode="clip").view(">u4").ravel().astype(np.int64)
     return lists_of(counts, without_lengths(tuples._replace(starts=tuples.starts + 4), counts))
@@ -98,7 +102,7 @@ def _fixed(layout: str) -> Writable:
 
 def _varint(bits: int) -> Writable:
     def encode(value: int) -> bytes:
-        value.to_bytes(bits // 8, signed=True)  # raises if it does not fit
+        value.to_bytes(bits // 8, signed=True)  # This raises if the value does not fit.
         return encode_varint(value)
 
     return Writable(lambda data: _whole(*decode_varint(data), data), encode)
@@ -136,8 +140,9 @@ def is_readable(java_class: str) -> bool:
 
 
 def typed_value(data: bytes) -> Any:
-    """Of Hadoop Streaming's TypedBytesWritable: a length, a type code, and a string or a number."""
-    code, content = (content := WRITABLES[BYTES].decode(data))[:1], content[1:]
+    """Decodes Hadoop Streaming's TypedBytesWritable: a length, a type code, and a string or a number."""
+    payload = WRITABLES[BYTES].decode(data)
+    code, content = payload[:1], payload[1:]
     if code and code[0] in _TYPED_STRINGS:
         return memoryview(WRITABLES[BYTES].decode(content))
     if code and code[0] in _TYPED_NUMBERS:
@@ -146,7 +151,7 @@ def typed_value(data: bytes) -> Any:
 
 
 def java_class_of(name: str) -> str:
-    """`Text`, `Int`, `IntWritable` or any full class name."""
+    """Returns the full Java name for `Text`, `Int`, `IntWritable` and the like. A full name stays as it is."""
     java = name if "." in name else _SHORT_NAMES.get(name) or _SHORT_NAMES.get(name + "Writable")
     if not java:
         raise PipelineError(f"The Writable {name!r} is unknown. Give a full class name, or {', '.join(_SHORT_NAMES)}.")
@@ -154,7 +159,7 @@ def java_class_of(name: str) -> str:
 
 
 def whole_numbers(serialized: Spans, java_class: str) -> pa.Array | None:
-    """The digits of IntWritables or LongWritables, all at once. None for other classes."""
+    """Returns the digits of IntWritables or LongWritables all at once, or None for other classes."""
     size = {_IO + "IntWritable": 4, _IO + "LongWritable": 8}.get(java_class)
     if not size or (serialized.ends - serialized.starts != size).any():
         return None

@@ -11,7 +11,7 @@ from beam_pipeline.transforms.sequencefile.codecs import CODEC_CLASSES, compress
 from beam_pipeline.transforms.sequencefile.header import Header
 from beam_pipeline.transforms.sequencefile.varint import encode_varint
 
-# Hadoop's defaults.
+# These are Hadoop's defaults.
 SYNC_INTERVAL = 102_400
 BLOCK_SIZE = 1_000_000
 
@@ -22,7 +22,7 @@ class Compression(NamedTuple):
 
     @classmethod
     def parse(cls, setting: str) -> "Compression":
-        """`none`, a codec (in blocks), or `record:CODEC`. `block` and `record` alone mean zlib, as in Hadoop."""
+        """Parses `none`, a codec (in blocks), or `record:CODEC`. `block` and `record` alone mean zlib, as in Hadoop."""
         words = set(re.split("[:_-]", setting.lower().replace("default", "zlib").replace("deflate", "zlib")))
         if words == {"none"}:
             return cls()
@@ -65,7 +65,7 @@ class SequenceFileWriter:
             self.finish()
 
     def finish(self) -> None:
-        """Write the records held as one run. A mark only ever comes before records: Hadoop stops at two in a row."""
+        """Writes the pending records as one run. A mark only comes before records: Hadoop stops at two in a row."""
         if not self._keys:
             return
         pieces = [self._header.mark] if self._needs_mark else []
@@ -79,4 +79,7 @@ class SequenceFileWriter:
             for key, value in zip(self._keys, self._values, strict=True):
                 pieces += (struct.pack(">ii", len(key) + len(value), len(key)), key, value)
         self._stream.write(b"".join(pieces))
-        self._keys, self._values, self._size, self._needs_mark = [], [], 0, True
+        self._keys = []
+        self._values = []
+        self._size = 0
+        self._needs_mark = True
