@@ -11,38 +11,38 @@ _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 class File(NamedTuple):
     path: str
     size: int
-    version: str = ""  # it differs once the file has been written to
-    ends: int | None = None  # of a local file that a run has planned to read: a checksum of its first and last bytes
+    version: str = ""  # It differs once the file has been written to.
+    ends: int | None = None  # A checksum of the first and last bytes of a local file that a run plans to read.
 
 
 class FileSystem(Protocol):
     def open(self, path: str) -> BinaryIO: ...
 
     def read_range(self, path: str, offset: int, size: int) -> bytes:
-        """Unlike `open`, it reads nothing ahead."""
+        """Returns that many bytes from the offset on. Unlike `open`, it reads nothing ahead."""
 
     def create(self, path: str) -> BinaryIO:
         """Replaces a file that is there, and makes the folders that are not."""
 
     def size(self, path: str) -> int | None:
-        """None unless the path is a file."""
+        """Returns a file's size in bytes, or None if the path is not a file."""
 
     def status(self, path: str) -> File | None:
-        """The same."""
+        """Returns a file's size and version, or None if the path is not a file."""
 
     def is_folder(self, path: str) -> bool: ...
 
     def walk(self, folder: str, hidden: bool = True) -> Iterator[File]:
-        """Every file below the folder. Without `hidden`, none whose path there has a name that `is_hidden`."""
+        """Yields every file below the folder. Without `hidden`, it skips hidden files and folders."""
 
     def glob(self, folder: str, pattern: str) -> Iterator[str]:
-        """The files and folders whose path below the folder matches."""
+        """Yields the files and folders whose path below the folder matches."""
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         """Each target is replaced in one step. A source that is gone is passed over: another attempt has moved it."""
 
     def delete(self, paths: Sequence[str]) -> None:
-        """A file that is not there is passed over."""
+        """Deletes the files, and passes over any that is not there."""
 
     def delete_folder(self, folder: str) -> None: ...
 
@@ -56,7 +56,7 @@ def is_hidden(name: str) -> bool:
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
-    """A path that means the same to a worker as to the user."""
+    """Returns a path that means the same to a worker as to the user."""
     path = os.fspath(path).removeprefix("file://").replace("hdfs:///", "hdfs://", 1)
     return path.rstrip("/") if is_remote(path) else os.path.abspath(os.path.expanduser(path))
 

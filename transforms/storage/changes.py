@@ -10,11 +10,14 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.storage import File
 
 _END_BYTES = 1 << 12
-_HADOOP_MAGIC, _CHUNKS_PER_READ = b"crc\0", 1 << 12
+_HADOOP_MAGIC = b"crc\0"
+_CHUNKS_PER_READ = 1 << 12
 
 
 def pinned(file: File) -> File:
-    """A local file may be appended to, and only its content can then show that its first part is unchanged."""
+    """Adds a checksum of its ends to a local file. It may be appended to, and only its content can then show that its
+    first part is unchanged.
+    """
     if storage.is_remote(file.path):
         return file
     try:
@@ -27,15 +30,15 @@ def pinned(file: File) -> File:
 
 def _ends(descriptor: int, size: int) -> int:
     head = os.pread(descriptor, min(size, _END_BYTES), 0)
-    return zlib.crc32(
-        os.pread(descriptor, _END_BYTES, size - _END_BYTES) if size > _END_BYTES else b"", zlib.crc32(head)
-    )
+    tail = os.pread(descriptor, _END_BYTES, size - _END_BYTES) if size > _END_BYTES else b""
+    return zlib.crc32(tail, zlib.crc32(head))
 
 
 def has_grown(file: File) -> bool:
-    """False if it is as planned. Any other change than growth is an error."""
+    """Returns True if the file was appended to, and False if it is as planned. It raises for any other change."""
     if file.ends is None:
-        if (now := storage.file_system(file.path).status(file.path)) and now[1:3] == file[1:3]:
+        now = storage.file_system(file.path).status(file.path)
+        if now and (now.size, now.version) == (file.size, file.version):
             return False
         raise changed(file)
     with contextlib.suppress(FileNotFoundError), open(file.path, "rb", buffering=0) as stream:
@@ -63,24 +66,29 @@ def blaming_changes(file: File) -> Iterator[None]:
 
 
 def hadoop_checksums_of(path: str) -> str | None:
-    """The file `.NAME.crc` that Hadoop writes beside a local file."""
+    """Returns the path of the file `.NAME.crc` that Hadoop writes beside a local file, if there is one."""
     folder, _, name = path.rpartition("/")
-    return beside if not storage.is_remote(path) and os.path.exists(beside := f"{folder}/.{name}.crc") else None
+    beside = f"{folder}/.{name}.crc"
+    return beside if not storage.is_remote(path) and os.path.exists(beside) else None
 
 
 def check_hadoop_checksums(file: File, start: int, end: int) -> None:
-    if not (path := hadoop_checksums_of(file.path)):
+    path = hadoop_checksums_of(file.path)
+    if not path:
         return
     with open(path, "rb") as sums, open(file.path, "rb") as stream:
-        if sums.read(4) != _HADOOP_MAGIC or not 0 < (size := int.from_bytes(sums.read(4))) <= 1 << 16:
+        magic = sums.read(4)
+        size = int.from_bytes(sums.read(4))
+        if magic != _HADOOP_MAGIC or not 0 < size <= 1 << 16:
             return
-        first, last = start // size, -(-min(end, file.size) // size)
+        first = start // size
+        last = (min(end, file.size) + size - 1) // size
         sums.seek(8 + 4 * first)
         stream.seek(size * first)
         for done in range(first, last, _CHUNKS_PER_READ):
             data = memoryview(stream.read(size * min(_CHUNKS_PER_READ, last - done)))
-            found = b"".join(zlib.crc32(data[at : at + size]).to_bytes(4) for at in range(0, len(data), size))
-            if found != sums.read(len(found)):
+            computed = b"".join(zlib.crc32(data[at : at + size]).to_bytes(4) for at in range(0, len(data), size))
+            if computed != sums.read(len(computed)):
                 raise PipelineError(
                     f"{file.path} does not fit Hadoop's checksums in {path}. "
                     "It is damaged; or, if you edited it, delete those."

@@ -32,7 +32,7 @@ def remote_file_system(path: str) -> ObjectStore:
 
 
 def _options() -> Any:
-    """Those that Beam has given to its own file systems, in the launcher or in a worker."""
+    """Returns the options that Beam has given to its own file systems, in the launcher or in a worker."""
     options = FileSystems._pipeline_options or {}
     return options if isinstance(options, PipelineOptions) else _from_settings(json.dumps(options, default=str))
 
@@ -44,8 +44,9 @@ def _from_settings(settings: str) -> Any:
 
 @functools.cache
 def _connected(scheme: str, process: int, options: Any) -> ObjectStore:
-    """One for each process, as a forked worker must not share its parent's connections."""
-    return {"s3": _s3, "gs": _gcs, "hdfs": _hdfs}.get(scheme, lambda _: _BeamStore(scheme))(options)
+    """Connects once in each process, as a forked worker must not share its parent's connections."""
+    connect = {"s3": _s3, "gs": _gcs, "hdfs": _hdfs}.get(scheme)
+    return connect(options) if connect else _BeamStore(scheme)
 
 
 def _s3(options: Any) -> ObjectStore:
@@ -64,7 +65,8 @@ def _gcs(options: Any) -> ObjectStore:
 
     cloud = options.view_as(pipeline_options.GoogleCloudOptions)
     is_anonymous = cloud.no_auth or os.environ.get("STORAGE_EMULATOR_HOST")
-    credentials = None if is_anonymous else get_service_credentials(options)  # it honours service account impersonation
+    # Beam's credentials honour service account impersonation.
+    credentials = None if is_anonymous else get_service_credentials(options)
     token = credentials.get_google_auth_credentials() if credentials else "anon"
     return ObjectStore(GCSFileSystem(token=token, **_NO_CACHES))
 
@@ -78,7 +80,9 @@ def _hdfs(options: Any) -> ObjectStore:
 
 
 def _check_hdfs_settings(url: str) -> None:
-    """To Beam, the host is the first folder of the path. And the port in such a URL is not WebHDFS's."""
+    """Raises if settings are missing, or if the URL names a host, which Beam would take for the first folder. The port
+    in such a URL is not WebHDFS's either.
+    """
     hadoop = _options().view_as(pipeline_options.HadoopFileSystemOptions)
     first, _, path = url.removeprefix("hdfs://").partition("/")
     if not hadoop.hdfs_full_urls and (":" in first or first == hadoop.hdfs_host):
@@ -111,7 +115,7 @@ class _BeamStore(ObjectStore):
         return File(path, int(self._client.size(path))) if path.count("/") > 2 and self._client.exists(path) else None
 
     def _files(self, folder: str) -> Iterator[File]:
-        # Not match(), which would take the brackets in a folder's name for a pattern.
+        # Beam's match() would take the brackets in a folder's name for a pattern.
         listing = self._client._list(folder + "/")
         return (File(entry.path, entry.size_in_bytes) for entry in listing if not entry.path.endswith("/"))
 

@@ -12,20 +12,20 @@ _WILDCARD = re.compile(r"[*?\[]")
 
 
 def list_files(inputs: Iterable[str]) -> list[File]:
-    """Each file once, however many inputs name it."""
+    """Returns the files that the inputs name. Each is listed once, however many inputs name it."""
     files: dict[str, File] = {}
     for name in inputs:
-        found = _without_indexes(sorted(_expand(name)))
-        if not found:
+        matches = _without_indexes(sorted(_expand(name)))
+        if not matches:
             cause = "holds no input file" if file_system(name).is_folder(name) else "matches no file"
             raise PipelineError(f"{name} {cause}. Check the path; names that start with _ or . are skipped.")
-        for real_path, file in zip(real_paths(file.path for file in found), found, strict=True):
+        for real_path, file in zip(real_paths(file.path for file in matches), matches, strict=True):
             files.setdefault(real_path, file)
     return list(files.values())
 
 
 def real_paths(paths: Iterable[str]) -> Iterator[str]:
-    """Without symbolic links. Each folder is resolved once, as there may be very many files in it."""
+    """Yields the paths without symbolic links. Each folder is resolved once, as it may hold very many files."""
     real_folder = functools.cache(os.path.realpath)
     for path in paths:
         folder, _, name = path.rpartition("/")
@@ -36,22 +36,25 @@ def real_paths(paths: Iterable[str]) -> Iterator[str]:
 
 
 def list_folders(patterns: Iterable[str], but: str) -> list[str]:
-    """Each folder once. A glob passes over files, hidden folders, and the one folder `but`."""
+    """Returns each folder once. A glob passes over files, hidden folders, and the one folder `but`."""
     folders: dict[str, str] = {}
     for name in patterns:
-        found, system = [name], file_system(name)
-        if (root := root_of(name)) != name:
+        matches = [name]
+        system = file_system(name)
+        root = root_of(name)
+        if root != name:
             paths = (path.rstrip("/") for path in system.glob(root, name[len(root) :].lstrip("/")))
-            found = sorted(path for path in paths if not is_hidden(os.path.basename(path)) and system.is_folder(path))
-            if not (found := [path for path in found if path != but]):
+            matches = sorted(path for path in paths if not is_hidden(os.path.basename(path)) and system.is_folder(path))
+            matches = [path for path in matches if path != but]
+            if not matches:
                 raise PipelineError(f"{name} matches no folder.")
-        for path in found:
+        for path in matches:
             folders.setdefault(path if is_remote(path) else os.path.realpath(path), path)
     return list(folders.values())
 
 
 def root_of(name: str) -> str:
-    """The longest leading part of an input that is a plain path. Brackets that exist are not a pattern."""
+    """Returns the longest leading part of an input that is a plain path. Brackets that exist are not a pattern."""
     names = name.split("/")
     for count, part in enumerate(names):
         path = "/".join(names[: count + 1])
@@ -62,7 +65,9 @@ def root_of(name: str) -> str:
 
 def _expand(name: str) -> Iterator[File]:
     system = file_system(name)
-    if _WILDCARD.search(name) and system.size(name) is None and (root := root_of(name)) != name:
+    may_be_glob = _WILDCARD.search(name) and system.size(name) is None
+    root = root_of(name) if may_be_glob else name
+    if root != name:
         pattern = name[len(root) :].lstrip("/")
         hidden_asked_for = any(map(is_hidden, pattern.split("/")))
         for path in system.glob(root, pattern):
@@ -73,7 +78,8 @@ def _expand(name: str) -> Iterator[File]:
 
 
 def _files_at(system: FileSystem, path: str) -> Iterable[File]:
-    if file := system.status(path):
+    file = system.status(path)
+    if file:
         return [file]
     if not is_remote(path) and os.path.exists(path) and not os.path.isdir(path):
         raise PipelineError(f"{path} is a pipe or a device. Save it to a file first.")

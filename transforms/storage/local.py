@@ -39,14 +39,15 @@ class LocalFileSystem:
         return os.path.isdir(path)
 
     def walk(self, folder: str, hidden: bool = True) -> Iterator[File]:
-        # Not os.walk, which passes over a folder that it cannot read.
+        # os.walk would pass over a folder that it cannot read.
         with os.scandir(folder) if os.path.isdir(folder) else contextlib.nullcontext(()) as listing:
             entries = [entry for entry in listing if hidden or not is_hidden(entry.name)]
         for entry in entries:
             if not entry.is_dir():
-                if file := self.status(entry.path):
+                file = self.status(entry.path)
+                if file:
                     yield file
-                elif not hidden and os.path.lexists(entry.path):  # otherwise it has just been moved
+                elif not hidden and os.path.lexists(entry.path):  # Otherwise it has just been moved.
                     raise PipelineError(
                         f"{entry.path} is a pipe, a device or a broken link. Move it out of the folder."
                     )
@@ -68,7 +69,7 @@ class LocalFileSystem:
                 os.remove(path)
 
     def delete_folder(self, folder: str) -> None:
-        shutil.rmtree(folder, ignore_errors=True)  # a second attempt may be deleting it too, or still writing to it
+        shutil.rmtree(folder, ignore_errors=True)  # A second attempt may be deleting it too, or still writing to it.
 
 
 def _leads_back(link: str, folder: str) -> bool:

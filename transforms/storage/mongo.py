@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 _URI = re.compile(r"(mongodb(?:\+srv)?://)(?:([^:@/]*)(?::(.*))?@)?([^/?]*)/?([^?]*)(\?.*)?", re.DOTALL)
 _SECRET_OPTION = re.compile(r"(?i)(password|authMechanismProperties)=")
 _TIMEOUTS_MS = {"serverSelectionTimeoutMS": 4_000, "connectTimeoutMS": 4_000, "socketTimeoutMS": 30_000}
-_UNAUTHORIZED, _AUTHENTICATION_FAILED = 13, 18
+_UNAUTHORIZED = 13
+_AUTHENTICATION_FAILED = 18
 
 
 def is_mongo_uri(text: str) -> bool:
@@ -24,14 +25,15 @@ def is_mongo_uri(text: str) -> bool:
 
 
 def split_password(uri: str) -> tuple[str, str | None]:
-    """The URI without its password, and the password."""
+    """Returns the URI without its password, and the password."""
     parts = _URI.fullmatch(uri)
     if not parts:
         raise PipelineError("A MongoDB address looks like mongodb://host/database.")
     scheme, user, password, hosts, database, options = parts.groups()
     if _SECRET_OPTION.search(options or ""):
         raise PipelineError("The MongoDB address has a secret among its options, where the job graph would keep it.")
-    bare = f"{scheme}{f'{user}@' if user else ''}{hosts}/{database}{options or ''}"
+    login = f"{user}@" if user else ""
+    bare = f"{scheme}{login}{hosts}/{database}{options or ''}"
     if not database:
         raise PipelineError(f"{bare} names no database. Write mongodb://host/database.")
     return bare, unquote(password) if password else None
@@ -39,7 +41,7 @@ def split_password(uri: str) -> tuple[str, str | None]:
 
 @dataclass(frozen=True)
 class MongoCollection:
-    """`uri` has no password; `password` is a reference to one."""
+    """The address of a collection. `uri` has no password, and `password` is a reference to one."""
 
     uri: str
     name: str

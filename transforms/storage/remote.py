@@ -40,7 +40,8 @@ class ObjectStore:
         return stream
 
     def size(self, path: str) -> int | None:
-        return file.size if (file := self.status(path)) else None
+        file = self.status(path)
+        return file.size if file else None
 
     def status(self, path: str) -> File | None:
         try:
@@ -65,10 +66,10 @@ class ObjectStore:
                 yield file
 
     def glob(self, folder: str, pattern: str) -> Iterator[str]:
-        found = (
-            _matching_prefix(file.path[len(folder) + 1 :].split("/"), pattern.split("/")) for file in self.walk(folder)
-        )
-        return ("/".join([folder, *names]) for names in dict.fromkeys(found) if names)
+        patterns = pattern.split("/")
+        paths_below = (file.path[len(folder) + 1 :] for file in self.walk(folder))
+        prefixes = dict.fromkeys(_matching_prefix(path.split("/"), patterns) for path in paths_below)
+        return ("/".join([folder, *names]) for names in prefixes if names)
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         _for_each_file(self._move_file, sources, targets)
@@ -102,7 +103,7 @@ class Hdfs(ObjectStore):
         return self.size(path) is None and bool(self._client.exists(self._key(path)))
 
     def _files(self, folder: str) -> Iterator[File]:
-        """fsspec's `find` would pass over a folder that it may not read."""
+        """Lists folder by folder, since fsspec's `find` would pass over a folder that it may not read."""
         try:
             listing = self._client.ls(self._key(folder), detail=True)
         except FileNotFoundError:
@@ -111,7 +112,7 @@ class Hdfs(ObjectStore):
             path = f"{folder}/{status['pathSuffix']}"
             if status["type"] == "directory":
                 yield from self._files(path)
-            elif status["pathSuffix"]:  # a file lists itself, with no name
+            elif status["pathSuffix"]:  # A file lists itself, with no name.
                 yield _file(path, status)
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
@@ -124,7 +125,7 @@ class Hdfs(ObjectStore):
         keys = {"path": self._key(source), "destination": self._key(target)}
         answer = self._client._call("RENAME", "put", renameoptions="OVERWRITE", **keys)
         if answer.content and not answer.json()["boolean"] and self.size(source) is not None:
-            self._delete_file(target)  # an HttpFS gateway ignores that option
+            self._delete_file(target)  # An HttpFS gateway ignores that option.
             self._client.mv(*keys.values())
 
     def delete_folder(self, folder: str) -> None:
@@ -135,7 +136,8 @@ class _CheckedReader(io.RawIOBase):
     """An answer of the wrong length must not pass for data, or for the end of the file."""
 
     def __init__(self, file: Any, path: str) -> None:
-        self._file, self._path = file, path
+        self._file = file
+        self._path = path
 
     def readable(self) -> bool:
         return True
@@ -168,21 +170,24 @@ def _file(path: str, status: dict[str, Any]) -> File:
 
 
 def _for_each_file(action: Callable[..., None], *paths: Sequence[str]) -> None:
-    def act(*one: str) -> None:
+    def act(*arguments: str) -> None:
         with contextlib.suppress(FileNotFoundError):
-            action(*one)
+            action(*arguments)
 
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(act, *paths))
 
 
 def _matching_prefix(names: list[str], patterns: list[str]) -> tuple[str, ...] | None:
-    """The leading names of a path that the patterns match, one each, or any number for `**`."""
+    """Returns the leading names of a path that the patterns match, one each, or any number for `**`."""
     if not patterns:
         return ()
-    if patterns[0] == "**" and patterns[1:] and (found := _matching_prefix(names, patterns[1:])):
-        return found
+    is_recursive = patterns[0] == "**" and len(patterns) > 1
+    if is_recursive:
+        prefix = _matching_prefix(names, patterns[1:])
+        if prefix:
+            return prefix
     if not names or not fnmatchcase(names[0], patterns[0]):
         return None
-    rest = _matching_prefix(names[1:], patterns if patterns[0] == "**" and patterns[1:] else patterns[1:])
+    rest = _matching_prefix(names[1:], patterns if is_recursive else patterns[1:])
     return None if rest is None else (names[0], *rest)

@@ -65,9 +65,8 @@ class Staged(NamedTuple):
 
 
 def _local_copy(path: str) -> BinaryIO:
-    """The first process of a machine downloads the file, and the others wait for it.
-
-    Each holds a shared lock on the copy for as long as it has it mapped. The next download deletes those that are free.
+    """Opens this machine's copy of a remote file. The first process downloads it, and the others wait. Each holds a
+    shared lock on the copy for as long as it has it mapped. The next download deletes the copies that are free.
     """
     folder = Path(tempfile.gettempdir(), f"beam-pipeline-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
