@@ -102,7 +102,7 @@ class Claim:
 
     folder: str
     run: str = field(default_factory=lambda: uuid.uuid4().hex)
-    is_template: bool = False  # a staged graph can be launched many times, always with this id
+    is_template: bool = False  # A staged graph can be launched many times, always with this id.
 
     @property
     def staging(self) -> str:
@@ -115,7 +115,7 @@ class Claim:
         if self.was_taken():
             return
         if self._is_named_in(SUCCESS):
-            self._put({SUCCESS: b""})  # the result of the template's last launch must not pass for this one's
+            self._put({SUCCESS: b""})  # The result of the template's last launch must not pass for this one's.
         self._put({_OWNER: self.run.encode()})
         others = [
             name for name in _names_in(self.folder, f"/{_STAGING}") if name.split("/")[1] not in ("owner", self.run)
@@ -123,14 +123,15 @@ class Claim:
         storage.file_system(self.folder).delete([f"{self.folder}/{name}" for name in others])
 
     def commit(self, parts: Mapping[str, str], files: Mapping[str, bytes]) -> None:
-        """Replace the old result. `parts` leads from final to staged paths."""
+        """Replaces the old result. `parts` leads from final to staged paths."""
         attempts = 0
         while not self._is_named_in(SUCCESS):
             try:
                 self._replace_result(parts, files)
             except (OSError, PipelineError):
                 # Another attempt may have finished meanwhile, and taken the staged files away.
-                if (attempts := attempts + 1) == _COMMIT_ATTEMPTS:
+                attempts += 1
+                if attempts == _COMMIT_ATTEMPTS:
                     raise
         system = storage.file_system(self.folder)
         if _read(f"{self.folder}/{_OWNER}") in (self.run.encode(), None):
@@ -138,12 +139,13 @@ class Claim:
             system.delete_folder(f"{self.folder}/{_STAGING}")
 
     def check_committed(self) -> None:
-        """For an attempt that misses a staged file. That is as it should be only if another attempt has finished."""
+        """Raises unless another attempt has finished, which is the only good reason for a staged file to be missing."""
         if not self._is_named_in(SUCCESS):
             raise self._parts_missing() if self._is_named_in(_OWNER) else self._taken_over()
 
     def _replace_result(self, parts: Mapping[str, str], files: Mapping[str, bytes]) -> None:
-        system, folder = storage.file_system(self.folder), self.folder
+        system = storage.file_system(self.folder)
+        folder = self.folder
         if not self._is_named_in(_OWNER):
             raise self._taken_over()
         # Until this mark is set, every part must be staged. After it, a missing part is one that has been moved.
@@ -155,7 +157,7 @@ class Claim:
 
         if _read(f"{folder}/{SUCCESS}") not in (self.run.encode(), None):
             system.delete([f"{folder}/{SUCCESS}"])
-        self._move_in({SUMMARY: staged.pop(SUMMARY)})  # it is what shows a half-made folder to be ours
+        self._move_in({SUMMARY: staged.pop(SUMMARY)})  # It is what shows a half-made folder to be ours.
         stale = _our_names_in(folder) - {*parts, *files}
         system.delete([f"{folder}/{name}" for name in stale])
         self._move_in({**staged, **parts})
@@ -167,7 +169,7 @@ class Claim:
         # With no owner, another attempt has finished. Its _SUCCESS may be the one that was deleted above.
         if (_read(f"{folder}/{_OWNER}") or _read(f"{folder}/{SUCCESS}")) not in (self.run.encode(), None):
             raise self._taken_over()
-        for _ in range(_COMMIT_ATTEMPTS):  # that attempt's tidying may take our staged copy away
+        for _ in range(_COMMIT_ATTEMPTS):  # That attempt's tidying may take our staged copy away.
             with contextlib.suppress(FileNotFoundError):
                 self._put({SUCCESS: self.run.encode()})
             if self._is_named_in(SUCCESS):
@@ -178,7 +180,7 @@ class Claim:
         return _read(f"{self.folder}/{name}") == self.run.encode()
 
     def _put(self, files: Mapping[str, bytes]) -> None:
-        """Nobody sees one of them half written."""
+        """Writes the files by way of the staging folder, so that nobody sees one of them half written."""
         self._move_in(self._staged(files))
 
     def _staged(self, files: Mapping[str, bytes]) -> dict[str, str]:
@@ -204,7 +206,7 @@ class Claim:
 def marked(claim: Claim) -> Iterator[Callable[[], bool]]:
     """Puts a mark into the folder for a moment, and gives a function that says whether its caller sees that mark."""
     path = f"{claim.folder}/{_STAGING}/mark-{claim.run}"
-    new_folders = [] if storage.is_remote(path) else [one for one in Path(path).parents if not one.exists()]
+    new_folders = [] if storage.is_remote(path) else [parent for parent in Path(path).parents if not parent.exists()]
     storage.write_bytes(path, b"")
     try:
         yield partial(storage.exists, path)
@@ -217,7 +219,7 @@ def marked(claim: Claim) -> Iterator[Callable[[], bool]]:
 
 @contextlib.contextmanager
 def locked(folder: str) -> Iterator[None]:
-    """For a driver that outlives its workers: keep a second run out of a local folder, and tidy up after a failure."""
+    """Keeps a second run out of a local folder, and tidies up after a failure. The driver must outlive its workers."""
     import fcntl
 
     is_new = not os.path.isdir(folder)
@@ -231,7 +233,7 @@ def locked(folder: str) -> Iterator[None]:
                 f"Another run is writing to {folder}. Wait for it, or choose another `output`."
             ) from None
         except OSError:
-            pass  # a network file system without locks: the claim still keeps rows from mixing
+            pass  # A network file system may have no locks. The claim still keeps rows from mixing.
         try:
             yield
         except BaseException:

@@ -17,10 +17,10 @@ from beam_pipeline.transforms.sequencefile.writables import STRING_TUPLE, TEXT, 
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
 
 _ROW_GROUP_BYTES = 16 * limits.MIB
-_PAGE_BYTES = limits.MIB // 4  # a page this small is compressed while it is still in the processor's cache
+_PAGE_BYTES = limits.MIB // 4  # A page this small is compressed while it is still in the processor's cache.
 # Most values of these are new to their row group, so a dictionary would only cost time.
 _UNREPEATED = ("text", "id", "term", "user")
-VECTOR_SIZE = b"beam_pipeline.vector_size"  # in the metadata of a batch of vectors
+VECTOR_SIZE = b"beam_pipeline.vector_size"  # A key in the metadata of a batch of vectors.
 
 
 class Writer(Protocol):
@@ -56,7 +56,7 @@ class _JsonLines:
 
 
 class _Csv:
-    """For Excel, which needs the BOM to read UTF-8."""
+    """CSV for Excel, which needs the BOM to read UTF-8."""
 
     def __init__(self, stream: BinaryIO, schema: pa.Schema) -> None:
         self._stream = stream
@@ -67,7 +67,8 @@ class _Csv:
     def write(self, batch: pa.RecordBatch) -> None:
         import pyarrow.csv
 
-        cells, sink = pa.record_batch(list(map(_cells, batch.columns)), batch.schema.names), pa.BufferOutputStream()
+        cells = pa.record_batch(list(map(_cells, batch.columns)), batch.schema.names)
+        sink = pa.BufferOutputStream()
         pyarrow.csv.write_csv(cells, sink, pyarrow.csv.WriteOptions(include_header=False))
         self._stream.write(sink.getvalue())
 
@@ -103,19 +104,20 @@ class _Parquet:
             write_batch_size=4096,
             data_page_size=_PAGE_BYTES,
         )
-        self._held: list[pa.RecordBatch] = []
+        self._row_group: list[pa.RecordBatch] = []
         self._size = 0
 
     def write(self, batch: pa.RecordBatch) -> None:
-        self._held.append(batch)
+        self._row_group.append(batch)
         self._size += batch.nbytes
         if self._size >= _ROW_GROUP_BYTES:
             self._write_row_group()
 
     def _write_row_group(self) -> None:
-        if self._held:
-            self._writer.write_table(pa.Table.from_batches(self._held))
-        self._held, self._size = [], 0
+        if self._row_group:
+            self._writer.write_table(pa.Table.from_batches(self._row_group))
+        self._row_group = []
+        self._size = 0
 
     def finish(self) -> None:
         self._write_row_group()
@@ -157,7 +159,7 @@ class _Vectors:
 
 
 class _Arrow:
-    """For batches that the same run reads again."""
+    """Arrow's stream format, for batches that the same run reads again."""
 
     def __init__(self, stream: BinaryIO, schema: pa.Schema) -> None:
         self._writer = pa.ipc.new_stream(stream, schema)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import bytes_and_offsets, lists_of, mask_of
 
-# Beyond what JSON demands: some readers end a line at these.
+# JSON does not demand these escapes, but some readers end a line at these characters.
 LINE_ENDS = {0x85: r"\u0085", 0x2028: r"\u2028", 0x2029: r"\u2029"}
 _NEEDS_PYTHON = r"[\x00-\x1f\x{85}\x{2028}\x{2029}]"
 
@@ -24,13 +24,15 @@ def to_json(values: pa.Array) -> pa.Array:
         text = pc.binary_join_element_wise("[", pc.binary_join(items, ","), "]", "")
     elif pa.types.is_timestamp(kind):
         text = pc.binary_join_element_wise('"', iso_times(values), '"', "")
-    elif pa.types.is_floating(kind):  # JSON has no NaN and no infinity
+    elif pa.types.is_floating(kind):  # JSON has no NaN and no infinity.
         text = pc.if_else(pc.is_finite(values), values, None).cast(pa.string())
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
         text = values.cast(pa.string())
     else:
         text = _strings(values.cast(pa.string()))
-    return (pc.if_else(values.is_valid(), text, None) if values.null_count else text).fill_null("null")
+    if values.null_count:
+        text = pc.if_else(values.is_valid(), text, None)
+    return text.fill_null("null")
 
 
 def json_lines(batch: pa.RecordBatch) -> memoryview:
@@ -38,30 +40,36 @@ def json_lines(batch: pa.RecordBatch) -> memoryview:
 
 
 def iso_times(times: pa.Array) -> pa.Array:
-    """In UTC, with milliseconds only where there are some."""
-    spelt = pc.replace_substring(times.cast(pa.timestamp("ms"), safe=False).cast(pa.string()), ".000", "")
-    return pc.binary_join_element_wise(pc.binary_replace_slice(spelt, 10, 11, "T"), "Z", "")
+    """Returns the times as ISO text in UTC, with milliseconds only where there are some."""
+    texts = pc.replace_substring(times.cast(pa.timestamp("ms"), safe=False).cast(pa.string()), ".000", "")
+    return pc.binary_join_element_wise(pc.binary_replace_slice(texts, 10, 11, "T"), "Z", "")
 
 
 def _objects(names: list[str], columns: list[pa.Array], ending: str) -> pa.Array:
     pieces: list[str | pa.Array] = []
     for name, column in zip(names, columns, strict=True):
-        pieces += (f"{',' if pieces else '{'}{json.dumps(name, ensure_ascii=False)}:", to_json(column))
+        separator = "," if pieces else "{"
+        key = json.dumps(name, ensure_ascii=False)
+        pieces += (f"{separator}{key}:", to_json(column))
     return pc.binary_join_element_wise(*pieces, ending, "")
 
 
 def _strings(values: pa.Array) -> pa.Array:
-    data, escaped = bytes_and_offsets(values)[0], values
+    data = bytes_and_offsets(values)[0]
+    escaped = values
     for character in '\\"':
         if (data == ord(character)).any():
             escaped = pc.replace_substring(escaped, character, "\\" + character)
     quoted = pc.binary_join_element_wise('"', escaped, '"', "")
+    # In UTF-8, the characters of LINE_ENDS are C2 85, E2 80 A8 and E2 80 A9.
     leads = np.flatnonzero((data == 0xC2) | (data == 0xE2))
     may_end_lines = (data[leads + 1] == 0x85) | (
         (data[leads + 1] == 0x80) & (data.take(leads + 2, mode="clip") | 1 == 0xA9)
     )
     if data.min(initial=0x20) >= 0x20 and not may_end_lines.any():
         return quoted
-    odd = mask_of(pc.match_substring_regex(values, _NEEDS_PYTHON))
-    spelt = [json.dumps(text, ensure_ascii=False).translate(LINE_ENDS) for text in values.filter(odd).to_pylist()]
-    return pc.replace_with_mask(quoted, odd, pa.array(spelt, pa.string()))
+    needs_python = mask_of(pc.match_substring_regex(values, _NEEDS_PYTHON))
+    texts = [
+        json.dumps(text, ensure_ascii=False).translate(LINE_ENDS) for text in values.filter(needs_python).to_pylist()
+    ]
+    return pc.replace_with_mask(quoted, needs_python, pa.array(texts, pa.string()))

@@ -15,8 +15,9 @@ from beam_pipeline.transforms.outputs.formats import OutputFormat, Writer
 from beam_pipeline.transforms.records.model import TOKENIZED
 
 STATE = "state"
-TF_VECTORS, TFIDF_VECTORS = "tf-vectors", "tfidf-vectors"
-SCRATCH = "scratch"  # these parts stay in the staging folder, and go with it
+TF_VECTORS = "tf-vectors"
+TFIDF_VECTORS = "tfidf-vectors"
+SCRATCH = "scratch"  # These parts stay in the staging folder, and go with it.
 _MAHOUT_STEMS = {TOKENIZED: "part-m", TF_VECTORS: "part-r", TFIDF_VECTORS: "part-r"}
 
 
@@ -36,7 +37,7 @@ class Part(NamedTuple):
     dataset: Dataset
     order: tuple[Any, int]
     staged_path: str
-    checksum: int = 0  # CRC-32, of the parts of the state
+    checksum: int = 0  # A CRC-32, which only the parts of the state have.
     rows: int = 0
 
 
@@ -48,7 +49,7 @@ class StagedParts:
         self.parts += other.parts
 
     def by_final_path(self) -> dict[str, Part]:
-        """Parts are numbered in the order of the input."""
+        """Maps each part's path in the result to the part. Parts are numbered in the order of the input."""
         by_dataset = defaultdict(list)
         for part in sorted(self.parts, key=lambda part: (part.dataset.name, part.order)):
             by_dataset[part.dataset].append(part)
@@ -59,7 +60,8 @@ class PartWriter:
     """Writes the batches of each work item, or of each bucket of users, to a staged file of their own."""
 
     def __init__(self, staging: str, dataset: Dataset) -> None:
-        self._staging, self._dataset = staging, dataset
+        self._staging = staging
+        self._dataset = dataset
         self._parts: list[Part] = []
         self._open: tuple[BinaryIO, Writer] | None = None
 
@@ -72,7 +74,7 @@ class PartWriter:
             self._close()
             self._parts.append(Part(self._dataset, order, f"{self._staging}/{self._dataset.name}-{uuid.uuid4().hex}"))
             stream = storage.create_file(self._parts[-1].staged_path)
-            stream = cast(BinaryIO, _Summing(stream)) if self._dataset.name == STATE else stream
+            stream = cast(BinaryIO, _ChecksummingStream(stream)) if self._dataset.name == STATE else stream
             self._open = stream, self._dataset.format.writer(stream, batch.schema.remove_metadata())
         if len(batch):
             self._open[1].write(batch)
@@ -84,15 +86,17 @@ class PartWriter:
 
     def _close(self) -> None:
         if self._open:
-            self._open[1].finish()
-            self._open[0].close()
-            self._parts[-1] = self._parts[-1]._replace(checksum=getattr(self._open[0], "checksum", 0))
+            stream, writer = self._open
+            writer.finish()
+            stream.close()
+            self._parts[-1] = self._parts[-1]._replace(checksum=getattr(stream, "checksum", 0))
         self._open = None
 
 
-class _Summing(io.RawIOBase):
+class _ChecksummingStream(io.RawIOBase):
     def __init__(self, stream: BinaryIO) -> None:
-        self._stream, self.checksum = stream, 0
+        self._stream = stream
+        self.checksum = 0
 
     def writable(self) -> bool:
         return True

@@ -94,12 +94,15 @@ class _RecordShard:
     """The writer waits for the first batch, which has the schema."""
 
     def __init__(self, format: str, stream: BinaryIO) -> None:
-        self._format, self._stream = format, stream
+        self._format = format
+        self._stream = stream
         self._writer: Writer | None = None
 
     def _start(self, schema: pa.Schema) -> Writer:
         # A column that has been all None so far is taken for text.
-        self._schema = pa.schema([one.with_type(pa.string()) if one.type == pa.null() else one for one in schema])
+        self._schema = pa.schema(
+            [field.with_type(pa.string()) if field.type == pa.null() else field for field in schema]
+        )
         self._writer = RECORD_FORMATS[self._format](self._stream, self._schema)
         return self._writer
 
@@ -128,7 +131,7 @@ class _SequenceSink(_Sink):
 
 
 def _header_of(path: str) -> tuple[Header, bool]:
-    """Also whether the file has nothing else."""
+    """Returns a file's header, and whether the file has nothing else."""
     with FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED) as stream:
         return Header.read(stream), not stream.read(1)
 

@@ -22,7 +22,7 @@ def parts_of(folder: str, dataset: str) -> list[str]:
 
 
 def rows_in(path: str, columns: list[str]) -> Iterator[Row]:
-    """Each has at least those of the columns that the part has. Only Parquet gives times as datetimes."""
+    """Yields a part's rows, with at least those of the columns that it has. Only Parquet gives datetimes."""
     with storage.open_file(path) as stream:
         try:
             if path.endswith(".parquet"):
@@ -40,7 +40,8 @@ def copy_without(path: str, target: str, columns: list[str], is_unwanted: Callab
             return
         import pyarrow.parquet as pq
 
-        writer = OutputFormat("parquet").writer(copy, schema := pq.read_schema(stream))
+        schema = pq.read_schema(stream)
+        writer = OutputFormat("parquet").writer(copy, schema)
         for batch in _batches(stream, schema.names):
             rows = batch.select([name for name in columns if name in schema.names]).to_pylist()
             writer.write(batch.filter(pa.array([not is_unwanted(row) for row in rows], pa.bool_())))
@@ -55,23 +56,27 @@ def _batches(stream: BinaryIO, columns: list[str]) -> Iterator[pa.RecordBatch]:
 
 
 def _lines(stream: BinaryIO, path: str) -> Iterator[tuple[bytes, Row | None]]:
-    """Each row with its own bytes. A header has no row."""
+    """Yields the bytes of each row, with the row. A header comes with None."""
     if not path.endswith(".csv"):
         yield from ((line, json.loads(line)) for line in stream)
         return
-    held = io.BytesIO()
+    row_bytes = io.BytesIO()
 
-    def noted() -> Iterator[str]:
+    def recorded_lines() -> Iterator[str]:
         for line in stream:
-            held.write(line)
+            row_bytes.write(line)
             yield line.decode()
 
     csv.field_size_limit(1 << 30)
     names: list[str] = []
-    for cells in csv.reader(noted()):
-        yield held.getvalue(), _from_cells(dict(zip(names, cells, strict=True))) if names else None
-        names = names or [cell.removeprefix("\ufeff") for cell in cells]
-        held.truncate(held.seek(0))
+    for cells in csv.reader(recorded_lines()):
+        if names:
+            yield row_bytes.getvalue(), _from_cells(dict(zip(names, cells, strict=True)))
+        else:
+            yield row_bytes.getvalue(), None
+            names = [cell.removeprefix("\ufeff") for cell in cells]
+        row_bytes.seek(0)
+        row_bytes.truncate()
 
 
 def _from_cells(cells: dict[str, str]) -> Row:
@@ -79,5 +84,7 @@ def _from_cells(cells: dict[str, str]) -> Row:
     if "categories" in row:
         row["categories"] = json.loads(row["categories"])
         # Labels are joined with |, which a category's own name may hold.
-        row["labels"] = [one["category"] for one in row["categories"] if f"|{one['category']}|" in f"|{row['labels']}|"]
+        joined_labels = f"|{row['labels']}|"
+        names = [entry["category"] for entry in row["categories"]]
+        row["labels"] = [name for name in names if f"|{name}|" in joined_labels]
     return row

@@ -13,7 +13,7 @@ _OUR_COLUMNS = (COLUMN_TYPES, COLUMN_TYPES | TAG_COLUMNS, PROFILE_COLUMNS)
 
 
 def as_row(element: Any) -> tuple[Mapping[str, Any], int]:
-    """The element's fields, and about how many characters they have."""
+    """Returns the element's fields, and about how many characters they have."""
     row = fields_of(Record(element) if isinstance(element, str) else element)
     return row, sum(len(value) for value in row.values() if isinstance(value, str))
 
@@ -21,12 +21,15 @@ def as_row(element: Any) -> tuple[Mapping[str, Any], int]:
 def batch_of_rows(rows: Sequence[Mapping[str, Any]]) -> pa.RecordBatch:
     names = dict.fromkeys(name for row in rows for name in row)
     kinds = next((columns for columns in _OUR_COLUMNS if columns.keys() == names.keys()), None)
-    kinds = kinds or names | (TAG_COLUMNS if TAG_COLUMNS.keys() <= names.keys() else {})
+    if not kinds:
+        # These are a user's own rows. Arrow infers their types, except those of any tags that we added.
+        is_tagged = TAG_COLUMNS.keys() <= names.keys()
+        kinds = names | (TAG_COLUMNS if is_tagged else {})
     return pa.record_batch({name: _column(name, [row.get(name) for row in rows], kind) for name, kind in kinds.items()})
 
 
 def _column(name: str, values: list[Any], kind: pa.DataType | None) -> pa.Array:
-    if kind == pa.string():  # an id may be any key of a SequenceFile
+    if kind == pa.string():  # An id may be any key of a SequenceFile.
         values = [value if isinstance(value, str | None) else str(value) for value in values]
     try:
         return pa.array(values, kind)
@@ -35,8 +38,9 @@ def _column(name: str, values: list[Any], kind: pa.DataType | None) -> pa.Array:
 
 
 def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """A file has one schema. A column that this batch lacks is null."""
-    if unknown := set(batch.schema.names) - set(schema.names):
+    """Casts a batch to its file's schema. A column that the batch lacks is null."""
+    unknown = set(batch.schema.names) - set(schema.names)
+    if unknown:
         raise PipelineError(f"Only some records have the column {min(unknown)!r}. Give it to all, or write jsonl.")
     try:
         return pa.record_batch(
