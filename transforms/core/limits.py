@@ -8,8 +8,10 @@ KEYWORD_CHARACTERS = 256
 KEYWORD_FILE_BYTES = 256 * MIB
 JSON_DEPTH = 500
 # A zip or tar archive is refused if it unpacks past both.
-ARCHIVE_BYTES, ARCHIVE_GROWTH = 1024 * MIB, 200
+ARCHIVE_BYTES = 1024 * MIB
+ARCHIVE_GROWTH = 200
 # A sheet is read whole, as a rectangle.
-WORKBOOK_BYTES, SHEET_CELLS = 512 * MIB, 20_000_000
+WORKBOOK_BYTES = 512 * MIB
+SHEET_CELLS = 20_000_000
 
 RECORD_TOO_LARGE = f"is larger than the limit of {RECORD_BYTES // MIB} MiB for one record"

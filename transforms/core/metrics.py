@@ -25,8 +25,9 @@ class Totals:
         return total
 
     def add(self, metrics: "Metrics | Totals") -> None:
-        for one in metrics._by_kind.values() if isinstance(metrics, Totals) else [metrics]:
-            self[type(one)].add(one)
+        parts = metrics._by_kind.values() if isinstance(metrics, Totals) else [metrics]
+        for part in parts:
+            self[type(part)].add(part)
 
 
 class Collector(Protocol):

@@ -11,6 +11,7 @@ _GUARDED = re.compile("^'(?=" + _RISKY[1:] + ")", re.ASCII)
 
 
 def guarded(cells: pa.Array) -> pa.Array:
+    """Puts an apostrophe before each cell that a spreadsheet would run as a formula."""
     risky = pc.match_substring_regex(cells, _RISKY)
     return pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells) if risky.true_count else cells
 
@@ -20,7 +21,7 @@ def unguarded(cell: str) -> str:
 
 
 def tsv_bytes(table: pa.Table) -> bytes:
-    """With a header and no quoting. No cell may hold a tab or a line break."""
+    """Gives the table as TSV, with a header and no quoting. No cell may hold a tab or a line break."""
     cells = [guarded(column.combine_chunks().cast(pa.string())) for column in table.columns]
     lines = pc.binary_join_element_wise(*cells, "\t").to_pylist()
     return "\n".join(["\t".join(table.column_names), *lines, ""]).encode()

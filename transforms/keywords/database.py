@@ -10,6 +10,10 @@ from beam_pipeline.transforms.keywords.fields import document_rows, find_fields
 from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable, Row
 from beam_pipeline.transforms.storage.mongo import MongoCollection
 
+_DOCUMENTS_PER_READ = 50_000
+
+Document = Mapping[str, Any]
+
 
 class Imported(NamedTuple):
     added: int
@@ -20,8 +24,8 @@ class Imported(NamedTuple):
 def read_keyword_documents(collection: MongoCollection, password: str | None = None) -> Iterator[Row]:
     # One plain find(): splitting, as Beam's reader does, needs more than the read role and one type of _id.
     with collection.connect(password) as documents:
-        for document in documents.find(batch_size=50_000):
-            yield from document_rows(f"The document with _id {document.get('_id')!r}", document)
+        for document in documents.find(batch_size=_DOCUMENTS_PER_READ):
+            yield from _rows_in(document)
 
 
 def import_keywords(table: KeywordTable, collection: MongoCollection, category_names: Mapping[str, str]) -> Imported:
@@ -35,14 +39,18 @@ def import_keywords(table: KeywordTable, collection: MongoCollection, category_n
     for keyword in table:
         wanted.setdefault(keyword[:2], {}).update(_details(keyword))
     stored_as = {name: number for number, name in category_names.items()}
-    updates, present, changed = [], set(), set()
+    updates = []
+    present = set()
+    changed = set()
     with collection.connect() as documents:
-        for document in documents.find(batch_size=50_000):
-            for _, stored in document_rows(f"The document with _id {document.get('_id')!r}", document):
+        for document in documents.find(batch_size=_DOCUMENTS_PER_READ):
+            for _, stored in _rows_in(document):
                 key = (stored.keyword, category_names.get(stored.category, stored.category))
                 present.add(key)
-                if changes := dict(wanted.get(key, {}).items() - _details(stored).items()):
-                    changes = {_field_names(document).get(field, field): to for field, to in changes.items()}
+                new_details = wanted.get(key, {}).items() - _details(stored).items()
+                if new_details:
+                    names = _field_names(document)
+                    changes = {names.get(field, field): value for field, value in new_details}
                     updates.append(UpdateOne({"_id": document["_id"]}, {"$set": changes}))
                     changed.add(key)
         new = [
@@ -59,8 +67,6 @@ def import_keywords(table: KeywordTable, collection: MongoCollection, category_n
 
 def replace_keywords(table: KeywordTable, collection: MongoCollection, category_names: Mapping[str, str]) -> Imported:
     """Give each keyword of the table exactly its categories, title and rule. Other fields of a document stay."""
-    from pymongo import DeleteOne, InsertOne, UpdateOne
-
     wanted: defaultdict[str, list[Keyword]] = defaultdict(list)
     for keyword in table:
         wanted[keyword.keyword].append(keyword)
@@ -70,57 +76,73 @@ def replace_keywords(table: KeywordTable, collection: MongoCollection, category_
     with collection.connect() as documents:
         present = _documents_of(documents, wanted.keys())
         for name, rows in wanted.items():
-            stored = {
-                one._replace(category=category_names.get(one.category, one.category))
-                for _, some in present[name]
-                for one in some
-            }
-            outcomes["unchanged" if stored == set(rows) else "updated" if stored else "added"] += 1
-            for row, held in zip_longest(rows, present[name]) if stored != set(rows) else ():
-                category = _stored(stored_as.get(row.category, row.category)) if row else None
-                if not held:
-                    writes.append(InsertOne({"n": name, "c": category, **_details(row)}))
-                elif not row:
-                    writes.append(DeleteOne({"_id": held[0]["_id"]}))
-                else:
-                    names = {"category": "c", "title": "title", "rule": "rule"} | _field_names(held[0])
-                    changes = {names[field]: to for field, to in ({"category": category} | _details(row)).items()}
-                    emptied = {
-                        names[field]: ""
-                        for field in ("title", "rule")
-                        if not getattr(row, field) and names[field] != names["keyword"]
-                    }
-                    writes.append(
-                        UpdateOne({"_id": held[0]["_id"]}, {"$set": changes} | ({"$unset": emptied} if emptied else {}))
-                    )
+            stored = set()
+            for _, keywords in present[name]:
+                for keyword in keywords:
+                    stored.add(keyword._replace(category=category_names.get(keyword.category, keyword.category)))
+            if stored == set(rows):
+                outcomes["unchanged"] += 1
+                continue
+            outcomes["updated" if stored else "added"] += 1
+            old_documents = [document for document, _ in present[name]]
+            for row, document in zip_longest(rows, old_documents):
+                writes.append(_write_for(row, document, stored_as))
         if writes:
             documents.bulk_write(writes)
-    return Imported(*(outcomes[field] for field in Imported._fields))
+    return Imported(outcomes["added"], outcomes["updated"], outcomes["unchanged"])
+
+
+def _write_for(row: Keyword | None, document: Document | None, stored_as: Mapping[str, str]) -> object:
+    """Gives the operation that makes a document hold a row. Either of the two may be missing, but not both."""
+    from pymongo import DeleteOne, InsertOne, UpdateOne
+
+    if row is None:
+        assert document is not None
+        return DeleteOne({"_id": document["_id"]})
+    category = _stored(stored_as.get(row.category, row.category))
+    if document is None:
+        return InsertOne({"n": row.keyword, "c": category, **_details(row)})
+
+    names = {"category": "c", "title": "title", "rule": "rule"} | _field_names(document)
+    values = {"category": category, **_details(row)}
+    update = {"$set": {names[field]: value for field, value in values.items()}}
+    for field in ("title", "rule"):
+        if field not in values and names[field] != names["keyword"]:
+            update.setdefault("$unset", {})[names[field]] = ""
+    return UpdateOne({"_id": document["_id"]}, update)
 
 
 def remove_keywords(keywords: Collection[str], collection: MongoCollection) -> int:
-    """Gives how many of them were there."""
+    """Deletes the documents of these keywords, and gives the number of keywords that were there."""
     from pymongo import DeleteOne
 
     with collection.connect() as documents:
-        if present := _documents_of(documents, keywords):
-            documents.bulk_write(
-                [DeleteOne({"_id": document["_id"]}) for some in present.values() for document, _ in some]
-            )
+        present = _documents_of(documents, keywords)
+        deletions = [DeleteOne({"_id": document["_id"]}) for stored in present.values() for document, _ in stored]
+        if deletions:
+            documents.bulk_write(deletions)
     return len(present)
 
 
-def _documents_of(documents: Any, keywords: Collection[str]) -> defaultdict[str, list[tuple[Any, list[Keyword]]]]:
-    """They are compared here and not by a query, since a stored keyword may be a number or have spaces around it."""
-    found = defaultdict(list)
-    for document in documents.find(batch_size=50_000):
-        rows = [keyword for _, keyword in document_rows(f"The document with _id {document.get('_id')!r}", document)]
+def _documents_of(documents: Any, keywords: Collection[str]) -> defaultdict[str, list[tuple[Document, list[Keyword]]]]:
+    """Gives the documents of each of these keywords, each with the rows that it holds.
+
+    They are compared here and not by a query, since a stored keyword may be a number or have spaces around it.
+    """
+    by_keyword = defaultdict(list)
+    for document in documents.find(batch_size=_DOCUMENTS_PER_READ):
+        rows = [keyword for _, keyword in _rows_in(document)]
         if rows[0].keyword in keywords:
-            found[rows[0].keyword].append((document, rows))
-    return found
+            by_keyword[rows[0].keyword].append((document, rows))
+    return by_keyword
 
 
-def _field_names(document: Mapping[str, Any]) -> dict[str, str]:
+def _rows_in(document: Document) -> Iterator[Row]:
+    return document_rows(f"The document with _id {document.get('_id')!r}", document)
+
+
+def _field_names(document: Document) -> dict[str, str]:
+    """Gives the name that the document has for each of Keyword's fields."""
     return {field: list(document)[index] for field, index in find_fields(tuple(document)).items()}
 
 

@@ -32,31 +32,38 @@ _NOT_CELLS = (list, dict, bytes)
 
 @lru_cache(maxsize=64)
 def find_fields(names: tuple[str, ...]) -> dict[str, int]:
-    """Where each of Keyword's fields is among the names. Of two names for a field, the one listed first wins."""
+    """Gives the index of each of Keyword's fields among the names. Of two names for one, the first in _NAMES wins."""
     plain = [re.sub(r'[\s_"\ufeff]', "", unicodedata.normalize("NFKC", name).casefold()) for name in names]
-    found = {
-        field: plain.index(name) for field, known in _NAMES.items() for name in reversed(known.split()) if name in plain
-    }
-    if "keyword" not in found and "title" in found:
-        found["keyword"] = found.pop("title")
-    return found
+    indices = {}
+    for field, known_names in _NAMES.items():
+        for name in known_names.split():
+            if name in plain:
+                indices[field] = plain.index(name)
+                break
+    if "keyword" not in indices and "title" in indices:
+        indices["keyword"] = indices.pop("title")
+    return indices
 
 
 def rows_of(place: str, cells: Sequence[Any], fields: Mapping[str, int], accept_guesses: bool = False) -> Iterator[Row]:
-    """One for each category: the cell may be a list, or one as mongoexport writes it into CSV."""
+    """Gives a row for each category. That cell may hold a list, or the text of one as mongoexport writes it in CSV."""
     values = {field: cells[index] for field, index in fields.items() if index < len(cells)}
-    for field in ("category", "title") if accept_guesses else ():
-        values[field] = values.get(field) if cell_text(values.get(field)) else values.get(f"guessed_{field}")
+    if accept_guesses:
+        for field in ("category", "title"):
+            if not cell_text(values.get(field)):
+                values[field] = values.get(f"guessed_{field}")
     keyword, categories, title, rule = map(values.get, Keyword._fields)
     if isinstance(categories, str) and categories.lstrip().startswith("["):
         with contextlib.suppress(ValueError):
             categories = json.loads(categories)
-    for category in (categories or [None]) if isinstance(categories, list) else [categories]:
+    if not isinstance(categories, list):
+        categories = [categories]
+    for category in categories or [None]:
         if any(map(isinstance, (keyword, category, title, rule), repeat(_NOT_CELLS))):
             raise PipelineError(f"{place}: a keyword, category, title or rule must be text or a number.")
         yield Row(place, parse_keyword(place, keyword, category, title, rule))
 
 
 def document_rows(place: str, document: Mapping[str, Any], accept_guesses: bool = False) -> Iterator[Row]:
-    """Of a MongoDB document or a JSON object."""
+    """Gives the rows of a MongoDB document or a JSON object."""
     return rows_of(place, list(document.values()), find_fields(tuple(document)), accept_guesses)

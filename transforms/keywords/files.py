@@ -34,54 +34,63 @@ def read_keyword_file(path: str, encoding: str = "utf-8", reading: Reading = Rea
         )
     data = storage.read_bytes(path)
     if data.startswith(workbooks.MAGICS):
-        return workbook_keywords(
-            {name: list(rows) for name, rows in workbooks.sheets_of(io.BytesIO(data), path)}, path, reading
-        )
+        sheets = {name: list(rows) for name, rows in workbooks.sheets_of(io.BytesIO(data), path)}
+        return workbook_keywords(sheets, path, reading)
     text = decode_table(data, path, encoding)
-    if (kind := format_of(path, b"")) == "jsonl":
+    kind = format_of(path, b"")
+    if kind == "jsonl":
         return _json_rows(text, path, reading)
     rows = table_rows(TextFile(io.BytesIO(text.encode()), path, None, "utf-8"), is_csv=kind == "csv")
     if "'" in text:
-        rows = ((number, list(map(unguarded, cells)) if "'" in "".join(cells) else cells) for number, cells in rows)
+        rows = ((number, _unguarded_cells(cells)) for number, cells in rows)
     return table_keywords(rows, f"{path}, line", reading)
+
+
+def _unguarded_cells(cells: list[str]) -> list[str]:
+    return list(map(unguarded, cells)) if "'" in "".join(cells) else cells
 
 
 def decode_table(data: bytes, path: str, encoding: str) -> str:
     # `encoding` describes the logs too, and a snapshot beside GBK logs is still UTF-8.
     for candidate in ("utf-8", encoding):
         try:
-            if "\0" not in (text := data.decode(candidate)):
-                return text.removeprefix("\ufeff")
+            text = data.decode(candidate)
         except UnicodeError:
             continue
+        if "\0" not in text:
+            return text.removeprefix("\ufeff")
     raise PipelineError(
         f"{path} is not plain {encoding.upper()} text. Unpack it, save it as UTF-8, or give `encoding`."
     )
 
 
 def _json_rows(text: str, path: str, reading: Reading) -> Iterator[Row]:
-    """Objects, or lists of them, however they are laid out in lines."""
-    from bson import json_util  # also reads what mongoexport writes
+    """Reads JSON objects, or lists of them, however they are laid out in lines."""
+    from bson import json_util  # It also reads what mongoexport writes.
     from bson.errors import BSONError
 
-    decode, text = json.JSONDecoder(object_hook=json_util.object_hook).raw_decode, re.sub("\r\n?", "\n", text)
-    line, at = 1, 0
-    while found := _NOT_BLANK.search(text, at):
-        line += text.count("\n", at, found.start())
+    decode = json.JSONDecoder(object_hook=json_util.object_hook).raw_decode
+    text = re.sub("\r\n?", "\n", text)
+    line = 1
+    position = 0
+    while opening := _NOT_BLANK.search(text, position):
+        line += text.count("\n", position, opening.start())
         try:
-            parsed, at = decode(text, found.start())
+            parsed, position = decode(text, opening.start())
         except (ValueError, TypeError, RecursionError, BSONError):
             parsed = None
-        for document in parsed if isinstance(parsed, list) else [parsed]:
+        documents = parsed if isinstance(parsed, list) else [parsed]
+        for document in documents:
             if not isinstance(document, dict):
-                where = f"An element of {path}" if found[0] == "[" and "\n" in text.strip() else f"{path}, line {line}"
+                is_in_long_list = opening[0] == "[" and "\n" in text.strip()
+                where = f"An element of {path}" if is_in_long_list else f"{path}, line {line}"
                 raise PipelineError(f'{where} is not a JSON object such as {{"n": "侣行", "c": 2}}.')
             yield from document_rows(f"{path}, line {line}", document, reading.accept_guesses)
-        line += text.count("\n", found.start(), at)
+        line += text.count("\n", opening.start(), position)
 
 
 def table_bytes(table: KeywordTable, path: str = "keywords.tsv") -> bytes:
-    """The table in the format that the path's extension names."""
+    """Gives the table in the format that the path's extension names."""
     extension = os.path.splitext(path)[1].lower()
     if extension in FORMATS["jsonl"].extensions:
         objects = ({field: value for field, value in keyword._asdict().items() if value} for keyword in table)

@@ -9,7 +9,8 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.fields import KIND_OF_SHOW, UNMISTAKABLE_NAMES, find_fields, rows_of
 from beam_pipeline.transforms.keywords.table import Keyword, Row, cell_text
 
-_HEADER_SEARCH_ROWS, _LAYOUT_ROWS = 20, 500
+_HEADER_SEARCH_ROWS = 20
+_LAYOUT_ROWS = 500
 _UNNAMED_SHEET = re.compile(r"(?i)(?:sheet|工作表|表|tabelle|feuil) ?\d*")
 _ADVICE = "Give it one keyword in each row, under a header that has 'keyword' and 'category'."
 
@@ -17,48 +18,49 @@ Cells = Sequence[object]
 
 
 class Reading(NamedTuple):
-    accept_guesses: bool = False  # whether an empty category or title takes the guess beside it
+    accept_guesses: bool = False  # Whether an empty category or title takes the guess beside it.
     needs_categories: bool = True
 
 
-def header_of(rows: Iterable[tuple[int, Cells]]) -> tuple[int, Cells, dict[str, int]] | None:
+class Header(NamedTuple):
+    number: int  # The number of its row.
+    cells: Cells
+    fields: dict[str, int]  # The column of each of Keyword's fields.
+
+
+_NO_HEADER = Header(0, (), {field: index for index, field in enumerate(Keyword._fields)})
+
+
+def header_of(rows: Iterable[tuple[int, Cells]]) -> Header | None:
+    """Gives the first row that names both a keyword column and a category column."""
     for number, cells in rows:
-        fields = find_fields(tuple(map(str, cells)))
+        fields = _fields_named_in(cells)
         if {"keyword", "category"} <= fields.keys():
-            return number, cells, fields
+            return Header(number, cells, fields)
     return None
 
 
 def table_keywords(rows: Iterable[tuple[int, Cells]], where: str, reading: Reading) -> Iterator[Row]:
-    filled = ((number, cells) for number, cells in rows if any(map(str.strip, map(str, cells))))
-    first = list(islice(filled, _HEADER_SEARCH_ROWS))
-    in_order = {field: index for index, field in enumerate(Keyword._fields)}
-    start, header, fields = header_of(first) or (0, (), in_order)
-    for number, cells in first:
-        if not header and not reading.needs_categories and "keyword" in (named := find_fields(tuple(map(str, cells)))):
-            start, header, fields = number, cells, named
-        if not header and UNMISTAKABLE_NAMES & {str(cell).strip().lower() for cell in cells}:
-            names = ", ".join(map(repr, cells))
-            raise PipelineError(f"{where} {number}: a header needs 'keyword' and 'category', and this one has {names}.")
-        if (
-            number < start
-            and reading.needs_categories
-            and all(str([*cells, *[""] * len(header)][fields[name]]).strip() for name in Keyword._fields[:2])
-        ):
-            raise PipelineError(f"{where} {number} looks like a keyword, above the header. Move it down, or delete it.")
+    """Works out the layout of some numbered rows from the first of them, and gives their keywords."""
+    filled = ((number, cells) for number, cells in rows if _has_text(cells))
+    top_rows = list(islice(filled, _HEADER_SEARCH_ROWS))
+    start, header, fields = _checked_header(top_rows, where, reading)
     if not header and reading.needs_categories:
-        first += islice(filled, _LAYOUT_ROWS)
-        if (heading := _heading_of_columns(first, where)) is not None:
-            yield from _column_rows(chain(first[heading:], filled), where)
+        top_rows += islice(filled, _LAYOUT_ROWS)
+        heading = _heading_of_columns(top_rows, where)
+        if heading is not None:
+            yield from _column_rows(chain(top_rows[heading:], filled), where)
             return
-        if _has_category_first(first, where):
+        if _has_category_first(top_rows, where):
             fields = fields | {"keyword": 1, "category": 0}
-    for number, cells in chain(first, filled):
+    for number, cells in chain(top_rows, filled):
         if number <= start:
             continue
-        if cells[0] in header and (again := header_of([(number, cells)])):  # tables joined with cat
-            _, header, fields = again
-        elif header and any(map(str.strip, map(str, cells[len(header) :]))):
+        # Tables that were joined with cat have a header each.
+        next_header = header_of([(number, cells)]) if cells[0] in header else None
+        if next_header:
+            _, header, fields = next_header
+        elif header and _has_text(cells[len(header) :]):
             raise PipelineError(
                 f"{where} {number} has more cells than the header. Quote a cell that holds the separator."
             )
@@ -66,41 +68,73 @@ def table_keywords(rows: Iterable[tuple[int, Cells]], where: str, reading: Readi
             yield from rows_of(f"{where} {number}", cells, fields, reading.accept_guesses)
 
 
+def _checked_header(top_rows: Sequence[tuple[int, Cells]], where: str, reading: Reading) -> Header:
+    """Finds the header, if there is one. It refuses half a header, and a keyword that stands above the header."""
+    header = header_of(top_rows) or _NO_HEADER
+    for number, cells in top_rows:
+        if not header.cells and not reading.needs_categories:
+            fields = _fields_named_in(cells)
+            if "keyword" in fields:
+                header = Header(number, cells, fields)
+        if not header.cells and UNMISTAKABLE_NAMES & {str(cell).strip().lower() for cell in cells}:
+            names = ", ".join(map(repr, cells))
+            raise PipelineError(f"{where} {number}: a header needs 'keyword' and 'category', and this one has {names}.")
+        if number < header.number and reading.needs_categories and _looks_like_keyword(cells, header):
+            raise PipelineError(f"{where} {number} looks like a keyword, above the header. Move it down, or delete it.")
+    return header
+
+
+def _looks_like_keyword(cells: Cells, header: Header) -> bool:
+    columns = (header.fields["keyword"], header.fields["category"])
+    return all(column < len(cells) and str(cells[column]).strip() for column in columns)
+
+
+def _fields_named_in(cells: Cells) -> dict[str, int]:
+    return find_fields(tuple(map(str, cells)))
+
+
+def _has_text(cells: Cells) -> bool:
+    return any(map(str.strip, map(str, cells)))
+
+
+def _texts_in(cells: Iterable[object]) -> list[str]:
+    """Gives the text of each cell that has any."""
+    return list(filter(None, map(cell_text, cells)))
+
+
 def _column(rows: Sequence[tuple[int, Cells]], index: int) -> list[str]:
-    return [text for _, cells in rows if index < len(cells) and (text := cell_text(cells[index]))]
+    return _texts_in(cells[index] for _, cells in rows if index < len(cells))
 
 
 def _share_of_categories(texts: Sequence[str]) -> float:
-    return sum(bool(KIND_OF_SHOW.fullmatch(text) or re.fullmatch(r"\d{1,2}(\.0)?", text)) for text in texts) / max(
-        len(texts), 1
-    )
+    categories = [text for text in texts if KIND_OF_SHOW.fullmatch(text) or re.fullmatch(r"\d{1,2}(\.0)?", text)]
+    return len(categories) / max(len(texts), 1)
 
 
 def _heading_of_columns(rows: Sequence[tuple[int, Cells]], where: str) -> int | None:
-    """In a table that has a column for each category, which row names them. A title may stand above it."""
-    top = next(
-        (
-            index
-            for index, (_, cells) in enumerate(rows[:_HEADER_SEARCH_ROWS])
-            if sum(map(bool, map(cell_text, cells))) > 1
-        ),
-        None,
-    )
-    if top is None or not (below := rows[top + 1 :]):
+    """If the table has a column for each category, gives the index of the row that names them.
+
+    A title may stand above that row.
+    """
+    wide_rows = [index for index, (_, cells) in enumerate(rows[:_HEADER_SEARCH_ROWS]) if len(_texts_in(cells)) > 1]
+    if not wide_rows:
         return None
-    heading, first, second = list(filter(None, map(cell_text, rows[top][1]))), _column(below, 0), _column(below, 1)
-    if max(_share_of_categories(first), _share_of_categories(second)) >= 0.5 or len({*first, *second}) < 0.9 * len(
-        first + second
-    ):
+    top = wide_rows[0]
+    below = rows[top + 1 :]
+    if not below:
+        return None
+    heading = _texts_in(rows[top][1])
+    first = _column(below, 0)
+    second = _column(below, 1)
+    has_category_column = max(_share_of_categories(first), _share_of_categories(second)) >= 0.5
+    has_repeats = len({*first, *second}) < 0.9 * len(first + second)
+    if has_category_column or has_repeats:
         return None
     if _share_of_categories(heading) > 0.5:
         return top
     is_ragged = len(second) > max(len(first), 1)
-    if (
-        is_ragged
-        or (len(second) >= 5 and not any(re.search(r"^[ -~]*$|\d$", text) for text in second))
-        or _share_of_categories(heading[:1])
-    ):
+    second_looks_like_titles = len(second) >= 5 and not any(re.search(r"^[ -~]*$|\d$", text) for text in second)
+    if is_ragged or second_looks_like_titles or _share_of_categories(heading[:1]):
         raise PipelineError(f"{where} {rows[top][0]} may name a category for each column, or hold a keyword. {_ADVICE}")
     return None
 
@@ -115,10 +149,12 @@ def _column_rows(rows: Iterator[tuple[int, Cells]], where: str) -> Iterator[Row]
 
 def _has_category_first(rows: Sequence[tuple[int, Cells]], where: str) -> bool:
     """Categories have the usual names, or else are few, while keywords are many."""
-    first, second = _column(rows, 0), _column(rows, 1)
+    first = _column(rows, 0)
+    second = _column(rows, 1)
     if not second or _share_of_categories(second) >= 0.5:
         return False
-    repeats = len(second) >= 4 and len(set(second)) >= 0.9 * len(second) and len(first) / max(len(set(first)), 1)
+    second_is_varied = len(second) >= 4 and len(set(second)) >= 0.9 * len(second)
+    repeats = len(first) / max(len(set(first)), 1) if second_is_varied else 0
     is_named = _share_of_categories(first) > 0.5 and len(set(second)) >= len(set(first))
     may_be_rows_of_keywords = is_named and len(set(first)) == len(first) and _column(rows, 2)
     if may_be_rows_of_keywords or (not is_named and 2 <= repeats < 3):
@@ -127,17 +163,20 @@ def _has_category_first(rows: Sequence[tuple[int, Cells]], where: str) -> bool:
 
 
 def workbook_keywords(sheets: Mapping[str, Sequence[Cells]], path: str, reading: Reading) -> Iterator[Row]:
-    """Every sheet with a header, or with the keywords of the category it is named after; or else the first."""
-    filled = {name: [row for row in enumerate(rows, 1) if any(map(cell_text, row[1]))] for name, rows in sheets.items()}
-    filled = {name: rows for name, rows in filled.items() if rows}
+    """Reads every sheet that has a header or is named after a category. If there is none, it reads the first."""
+    filled = {}
+    for name, sheet in sheets.items():
+        rows = [(number, cells) for number, cells in enumerate(sheet, 1) if any(map(cell_text, cells))]
+        if rows:
+            filled[name] = rows
     headed = {name for name, rows in filled.items() if header_of(rows[:100])}
-    lists = {
-        name: fields for name, rows in filled.items() if name not in headed and (fields := _list_layout(name, rows))
-    }
-    if len(lists) < len(filled) or len(filled) == 1:  # beside a table, a list with any other name is taken for notes
-        lists = {name: fields for name, fields in lists.items() if KIND_OF_SHOW.fullmatch(name.strip())}
     named = {name for name in filled if KIND_OF_SHOW.fullmatch(name.strip())}
-    for name in [name for name in filled if name in {*headed, *lists, *named}] or list(filled)[:1]:
+    layouts = {name: _list_layout(name, rows) for name, rows in filled.items() if name not in headed}
+    lists = {name: layout for name, layout in layouts.items() if layout}
+    if len(lists) < len(filled) or len(filled) == 1:  # Beside a table, a list with any other name is taken for notes.
+        lists = {name: layout for name, layout in lists.items() if name in named}
+    chosen = [name for name in filled if name in headed or name in lists or name in named]
+    for name in chosen or list(filled)[:1]:
         where = f"{path}, sheet {name}, row"
         if name in lists:
             start, columns = lists[name]
@@ -148,15 +187,17 @@ def workbook_keywords(sheets: Mapping[str, Sequence[Cells]], path: str, reading:
 
 
 def _list_layout(name: str, rows: Sequence[tuple[int, Cells]]) -> tuple[int, dict[str, int]] | None:
-    """For a sheet that has keywords and no categories: its first row of keywords, and its columns."""
+    """If the sheet has keywords and no categories, gives the index of its first row of keywords, and its columns."""
     if _UNNAMED_SHEET.fullmatch(name.strip()):
         return None
     for index, (_, cells) in enumerate(rows[:_HEADER_SEARCH_ROWS]):
-        if "keyword" in (fields := find_fields(tuple(map(str, cells)))):
+        fields = _fields_named_in(cells)
+        if "keyword" in fields:
             return index + 1, fields
     columns = {index for _, cells in rows for index, cell in enumerate(cells) if cell_text(cell)}
-    return (
-        (int(cell_text(rows[0][1][min(columns)]) == name.strip()), {"keyword": min(columns)})
-        if len(columns) == 1
-        else None
-    )
+    if len(columns) != 1:
+        return None
+    (column,) = columns
+    _, top_cells = rows[0]
+    start = 1 if cell_text(top_cells[column]) == name.strip() else 0
+    return start, {"keyword": column}

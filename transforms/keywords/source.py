@@ -37,8 +37,10 @@ class KeywordSource:
         encoding: str = "utf-8",
     ) -> "KeywordSource":
         """A password inside the address is left out; `password` is a reference to one."""
-        names, encoding = category_names(categories or {}), encoding_name(encoding)
-        if not is_mongo_uri(source := os.fspath(source)):
+        names = category_names(categories or {})
+        encoding = encoding_name(encoding)
+        source = os.fspath(source)
+        if not is_mongo_uri(source):
             if re.match(r"(?i)mongo\w*[:+]|[^/]*:[^/]*@", source):
                 raise PipelineError("A MongoDB address looks like mongodb://host/database.")
             return cls(storage.absolute(source), names, encoding)
@@ -72,7 +74,7 @@ def category_names(categories: str | Mapping[object, str]) -> dict[str, str]:
 
 
 def read_table(keywords: str | os.PathLike[str] | Iterable[Keyword]) -> KeywordTable:
-    """From a path, a MongoDB address that may hold its password, or the keywords themselves."""
+    """Reads a table from a path, a MongoDB address that may hold its password, or the keywords themselves."""
     if not isinstance(keywords, str | os.PathLike):
         return KeywordTable.of(keywords)
     return KeywordSource.of(keywords).snapshot(password_in(keywords))

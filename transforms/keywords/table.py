@@ -36,12 +36,13 @@ class Row(NamedTuple):
 
 
 def cell_text(value: object) -> str:
-    """A cell or field as text. Shells and spreadsheets store 2 as 2.0."""
+    """Gives a cell or a field as text. Shells and spreadsheets store 2 as 2.0."""
     if not isinstance(value, str):
         if value is None or value != value:  # pandas writes NaN for an empty cell
             return ""
         value = str(value)
-        if whole := _WHOLE_NUMBER.fullmatch(value):
+        whole = _WHOLE_NUMBER.fullmatch(value)
+        if whole:
             return whole[1]
     if not value.isprintable():
         value = _LINE_BREAKS_AND_TABS.sub(" ", value.replace("\ufeff", "")).encode(errors="replace").decode()
@@ -50,7 +51,8 @@ def cell_text(value: object) -> str:
 
 def category_text(value: object) -> str:
     text = cell_text(value)
-    return whole[1] if "." in text and (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+    whole = _WHOLE_NUMBER.fullmatch(text) if "." in text else None
+    return whole[1] if whole else text
 
 
 def parse_keyword(place: str, keyword: object, category: object, title: object = "", rule: object = "") -> Keyword:
@@ -77,7 +79,7 @@ class KeywordTable:
 
     rows: pa.Table
     notes: tuple[str, ...] = ()
-    edition: int = 0  # of the tables that a trigger gives for one window, the latest has the highest
+    edition: int = 0  # Of the tables that a trigger gives for one window, the latest has the highest.
 
     @classmethod
     def of(cls, keywords: Iterable[Keyword]) -> "KeywordTable":
