@@ -22,7 +22,8 @@ from beam_pipeline.transforms.suggestions.unwrapping import unwrapped
 from beam_pipeline.transforms.tagging.folding import keys_of
 
 MIN_USERS = 3
-_MOST_CANDIDATES, _SIGHTINGS_KEPT = 1500, 16
+_MOST_CANDIDATES = 1500
+_SIGHTINGS_KEPT = 16
 
 
 class Neighbour(NamedTuple):
@@ -36,7 +37,7 @@ class Neighbour(NamedTuple):
 class Sighting(NamedTuple):
     text: str
     level: int
-    title: str | None  # of the known show that the record is of
+    title: str | None  # The title of the known show that the record is of.
     category: str | None
     user: str | None
     neighbours: list[Neighbour]
@@ -54,28 +55,32 @@ class Candidate:
     sightings: list[Sighting] = field(default_factory=list)
 
 
-def candidates_in(seen: pa.Table, keywords: pa.Array) -> list[Candidate]:
-    """`seen` has the sightings that have a phrase, in the order of their row hashes. The commonest comes first."""
-    ids, spellings = encode(seen["phrase"])
-    spelling_of, spellings = encode(unwrapped(spellings))
+def candidates_in(sightings: pa.Table, keywords: pa.Array) -> list[Candidate]:
+    """Gives the commonest phrases that are not keywords yet, the commonest first.
+
+    The sightings must all have a phrase, and be in the order of their row hashes.
+    """
+    phrase_ids, phrases = encode(sightings["phrase"])
+    spelling_of_phrase, spellings = encode(unwrapped(phrases))
     key_of_spelling, keys = encode(keys_of(spellings))
-    # A title may stand in a folder's name and in the file's, in two wrappings.
-    record_ids = np.cumsum(np.diff(seen[ROW_HASH].to_numpy(), prepend=-1) != 0) - 1
-    once = np.sort(np.unique(record_ids << 32 | key_of_spelling[spelling_of[ids]], return_index=True)[1])
-    seen, record_ids, spelling_ids = seen.take(once), record_ids[once], spelling_of[ids[once]]
+    spelling_ids = spelling_of_phrase[phrase_ids]
+    starts_record = np.diff(sightings[ROW_HASH].to_numpy(), prepend=-1) != 0
+    record_ids = np.cumsum(starts_record) - 1
+
+    # A title may stand in a folder's name and in the file's, in two wrappings. It counts once for the record.
+    _, firsts = np.unique(record_ids << 32 | key_of_spelling[spelling_ids], return_index=True)
+    firsts.sort()
+    sightings = sightings.take(firsts)
+    record_ids = record_ids[firsts]
+    spelling_ids = spelling_ids[firsts]
     key_ids = key_of_spelling[spelling_ids]
-    user_ids = encode(seen["user"])[0] + 1 if "user" in seen.column_names else record_ids
-    pairs, is_untagged = key_ids << 32 | user_ids, mask_of(flat(seen["title"]).is_null())
-    users, untagged_users = (
-        np.bincount(distinct(some) >> 32, minlength=len(keys)) for some in (pairs, pairs[is_untagged])
-    )
+
+    users, untagged_users = _users_per_key(sightings, key_ids, record_ids, len(keys))
     records = np.bincount(key_ids, minlength=len(keys))
 
     common = np.flatnonzero(users[key_of_spelling] >= MIN_USERS)
-    common = common[
-        may_be_titles(spellings.take(common))
-        & ~mask_of(pc.is_in(keys.take(key_of_spelling[common]), keys_of(keywords)))
-    ]
+    is_keyword = mask_of(pc.is_in(keys.take(key_of_spelling[common]), keys_of(keywords)))
+    common = common[may_be_titles(spellings.take(common)) & ~is_keyword]
     owners = key_of_spelling[common]
     uses = np.bincount(spelling_ids, minlength=len(spellings))[common]
     ranking = pa.table(
@@ -88,27 +93,45 @@ def candidates_in(seen: pa.Table, keywords: pa.Array) -> list[Candidate]:
         }
     )
     order = pc.sort_indices(ranking, [(name, "ascending") for name in ranking.column_names]).to_numpy()
-    best = common[order[run_heads(owners[order])][:_MOST_CANDIDATES]]
-    found = {
+    best_of_each_key = order[run_heads(owners[order])]
+    best = common[best_of_each_key[:_MOST_CANDIDATES]]
+    candidates = {
         key: Candidate(key, keyword, int(users[key]), int(records[key]), int(untagged_users[key]))
         for key, keyword in zip(key_of_spelling[best].tolist(), spellings.take(best).to_pylist(), strict=True)
     }
-    _add_sightings(found, seen, key_ids, record_ids, records)
-    return list(found.values())
+    _add_sightings(candidates, sightings, key_ids, record_ids, records)
+    return list(candidates.values())
+
+
+def _users_per_key(sightings: pa.Table, key_ids: Array, record_ids: Array, key_count: int) -> tuple[Array, Array]:
+    """Counts the distinct users of each key: in all records, and in those of no known show."""
+    user_ids = encode(sightings["user"])[0] + 1 if "user" in sightings.column_names else record_ids
+    pairs = key_ids << 32 | user_ids
+    is_untagged = mask_of(flat(sightings["title"]).is_null())
+    users = np.bincount(distinct(pairs) >> 32, minlength=key_count)
+    untagged_users = np.bincount(distinct(pairs[is_untagged]) >> 32, minlength=key_count)
+    return users, untagged_users
 
 
 def _add_sightings(
-    found: dict[int, Candidate], seen: pa.Table, key_ids: Array, record_ids: Array, records: Array
+    candidates: dict[int, Candidate], sightings: pa.Table, key_ids: Array, record_ids: Array, records: Array
 ) -> None:
-    chosen = np.flatnonzero(np.isin(key_ids, list(found)))
+    """Gives each candidate its first few sightings, each with the other phrases of the same record."""
+    chosen = np.flatnonzero(np.isin(key_ids, list(candidates)))
     chosen = chosen[first_few(key_ids[chosen], _SIGHTINGS_KEPT)]
-    firsts, lasts = (np.searchsorted(record_ids, record_ids[chosen], side).tolist() for side in ("left", "right"))
-    levels, some = seen["level"].to_numpy(), seen.take(chosen)
-    columns = (
-        some[name].to_pylist() if name in some.column_names else [None] * len(some) for name in Sighting._fields[1:-1]
-    )
-    texts = some["text"].cast(pa.string()).to_pylist()
-    for index, first, last, *fields in zip(chosen.tolist(), firsts, lasts, texts, *columns, strict=True):
-        others = (other for other in range(first, last) if other != index)
-        neighbours = [Neighbour(key := key_ids.item(one), levels.item(one), records.item(key)) for one in others]
-        found[key_ids.item(index)].sightings.append(Sighting(*fields, neighbours))  # type: ignore[call-arg]
+    record_starts = np.searchsorted(record_ids, record_ids[chosen], "left").tolist()
+    record_ends = np.searchsorted(record_ids, record_ids[chosen], "right").tolist()
+    levels = sightings["level"].to_numpy()
+    kept = sightings.take(chosen)
+    texts = kept["text"].cast(pa.string()).to_pylist()
+    titles = kept["title"].to_pylist()
+    categories = kept["category"].to_pylist()
+    users = kept["user"].to_pylist() if "user" in kept.column_names else [None] * len(kept)
+    for index, row in enumerate(chosen.tolist()):
+        neighbours = []
+        for other in range(record_starts[index], record_ends[index]):
+            if other != row:
+                key = key_ids.item(other)
+                neighbours.append(Neighbour(key, levels.item(other), records.item(key)))
+        sighting = Sighting(texts[index], levels.item(row), titles[index], categories[index], users[index], neighbours)
+        candidates[key_ids.item(row)].sightings.append(sighting)

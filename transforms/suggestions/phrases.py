@@ -11,7 +11,7 @@ from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import Array, encode, mask_of, offsets_of, ranges
 from beam_pipeline.transforms.tagging.selection import KNOWN_EXTENSIONS
 
-_MOST_SLASHES = 12  # in one pair of brackets
+_MOST_SLASHES = 12  # In one pair of brackets.
 _BRACKETS = r"\[\]【】()（）《》{}★☆|｜丨│┃"
 _NUMBER = "[0-9零〇一二两三四五六七八九十百]+"
 _TWO_LANGUAGES = "(?:[国國][粤粵英日韩台]|[粤粵][国國]|中[英日韩法俄泰]|[简簡繁]{2})[英日韩粤]?"
@@ -70,14 +70,14 @@ _STARTS_WITH_EPISODE = r"(?i)^(?:s\d+)?(?:ep?|第)?\d{1,3}(?:\D|$)|^(?:19|20)\d\
 
 
 class Phrases(NamedTuple):
-    rows: Array  # the text that each is in, in order
-    levels: Array  # which name of that text's path, from 0
+    rows: Array  # The text that each is in, in order.
+    levels: Array  # Which name of that text's path, from 0.
     phrases: pa.Array
-    follow_episode: Array  # whether it is in a file's name that starts with an episode, as the episode's own title is
+    follow_episode: Array  # Whether it is in a file's name that starts with an episode, as the episode's title is.
 
 
 def names_in(texts: pa.Array) -> pa.Array:
-    """The folders and the file of each path. A slash in brackets, or between spaces, only parts translations."""
+    """Gives the folders and the file of each path. A slash in brackets, or between spaces, only parts translations."""
     escaped = mask_of(pc.match_substring_regex(texts, "%[0-9A-Fa-f]{2}"))
     decoded = pa.array((unquote(unquote(text)) for text in texts.filter(escaped).to_pylist()), pa.string())
     texts = pc.replace_with_mask(texts, escaped, decoded)
@@ -89,15 +89,15 @@ def names_in(texts: pa.Array) -> pa.Array:
 
 
 def _without_bracketed_slashes(texts: pa.Array, replacement: str) -> pa.Array:
-    has_one = pc.match_substring_regex(texts, _BRACKETED_SLASH)
-    some = texts.filter(has_one)
+    has_slash = pc.match_substring_regex(texts, _BRACKETED_SLASH)
+    slashed = texts.filter(has_slash)
     for _ in range(_MOST_SLASHES):
-        some = _replace(some, _BRACKETED_SLASH, rf"\1{replacement}\2")
-    return pc.replace_with_mask(texts, has_one, some)
+        slashed = _replace(slashed, _BRACKETED_SLASH, rf"\1{replacement}\2")
+    return pc.replace_with_mask(texts, has_slash, slashed)
 
 
 def phrases_in(texts: pa.Array) -> Phrases:
-    """Each distinct phrase of each text, where it first stands."""
+    """Gives each distinct phrase of each text, where it first stands."""
     paths = names_in(texts)
     name_ids, names = encode(paths.flatten())
     owners, phrases = _phrases_in_names(names)
@@ -106,29 +106,38 @@ def phrases_in(texts: pa.Array) -> Phrases:
     places = np.repeat(np.arange(len(name_ids)), counts[name_ids])
     rows = paths.value_parent_indices().to_numpy().astype(np.int64)[places]
     phrase_ids = phrase_ids[ranges(offsets_of(counts)[name_ids], counts[name_ids])]
-    kept = np.sort(np.unique(rows << 32 | phrase_ids, return_index=True)[1])
-    rows, places, bounds = rows[kept], places[kept], paths.offsets.to_numpy()
+    _, kept = np.unique(rows << 32 | phrase_ids, return_index=True)
+    kept.sort()
+    rows = rows[kept]
+    places = places[kept]
+    path_offsets = paths.offsets.to_numpy()
+    levels = places - path_offsets[rows]
+    is_file = places == path_offsets[rows + 1] - 1
     is_episode = mask_of(pc.match_substring_regex(names.take(name_ids[places]), _STARTS_WITH_EPISODE))
-    return Phrases(
-        rows, places - bounds[rows], phrases.take(phrase_ids[kept]), is_episode & (places == bounds[rows + 1] - 1)
-    )
+    return Phrases(rows, levels, phrases.take(phrase_ids[kept]), is_episode & is_file)
 
 
 def _phrases_in_names(names: pa.Array) -> tuple[Array, pa.Array]:
+    """Gives the index of the name that each phrase is in, in order, and the phrases."""
     left = np.flatnonzero(mask_of(pc.match_substring_regex(names, _HAS_WORD)))
     stems = _replace(names.take(left), rf"(?i)\.(?:{'|'.join(sorted(KNOWN_EXTENSIONS))})(?:\?.*)?$", "")
     stems = _replace(stems, "^「([^」]*)」", r"\1|")
-    stems = _replace(_replace(stems, _SITE, " "), "^[^《]*《([^》]+)》[^《]*$", r"\1")
+    stems = _replace(stems, _SITE, " ")
+    stems = _replace(stems, "^[^《]*《([^》]+)》[^《]*$", r"\1")
     # The title stands outside the brackets if anything does; or else in one after the group's; or else in the first.
-    found: list[tuple[Array, pa.Array]] = []
+    all_owners = []
+    all_phrases = []
     for unwanted in (_ASIDE, f"{_LEADING_GROUP}|{_NOTE}", None):
-        owners, phrases = _pieces(_replace(stems, unwanted, "|") if unwanted else stems, pc.match_substring(stems, "|"))
-        found.append((left[owners], phrases))
-        bare = np.flatnonzero(np.bincount(owners, minlength=len(stems)) == 0)
-        left, stems = left[bare], stems.take(bare)
-    owners = np.concatenate([owners for owners, _ in found])
+        trimmed = _replace(stems, unwanted, "|") if unwanted else stems
+        owners, phrases = _pieces(trimmed, pc.match_substring(stems, "|"))
+        all_owners.append(left[owners])
+        all_phrases.append(phrases)
+        without_phrase = np.flatnonzero(np.bincount(owners, minlength=len(stems)) == 0)
+        left = left[without_phrase]
+        stems = stems.take(without_phrase)
+    owners = np.concatenate(all_owners)
     order = np.argsort(owners, kind="stable")
-    return owners[order], pa.concat_arrays([phrases for _, phrases in found]).take(order)
+    return owners[order], pa.concat_arrays(all_phrases).take(order)
 
 
 def _pieces(stems: pa.Array, are_parted: pa.Array) -> tuple[Array, pa.Array]:
@@ -143,10 +152,10 @@ def _pieces(stems: pa.Array, are_parted: pa.Array) -> tuple[Array, pa.Array]:
 
 
 def may_be_titles(phrases: pa.Array) -> Array:
-    useful = mask_of(pc.match_substring_regex(phrases, _HAS_WORD)) & ~mask_of(
-        pc.match_substring_regex(phrases, _NOT_A_TITLE)
-    )
-    return useful & mask_of(pc.less_equal(pc.utf8_length(phrases), limits.KEYWORD_CHARACTERS // 2))
+    has_word = mask_of(pc.match_substring_regex(phrases, _HAS_WORD))
+    is_noise = mask_of(pc.match_substring_regex(phrases, _NOT_A_TITLE))
+    is_short = mask_of(pc.less_equal(pc.utf8_length(phrases), limits.KEYWORD_CHARACTERS // 2))
+    return has_word & ~is_noise & is_short
 
 
 def _replace(values: pa.Array, pattern: str, replacement: str) -> pa.Array:

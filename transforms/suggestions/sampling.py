@@ -17,8 +17,9 @@ from beam_pipeline.transforms.suggestions.phrases import phrases_in
 from beam_pipeline.transforms.tagging.folding import keys_of
 
 _WHOLE_INPUT_BYTES = 32 * limits.MIB
-_SAMPLE_BYTES = (12 * limits.MIB, 64 * limits.MIB)
-_BYTES_HELD = 10 * limits.MIB  # names that come again within so much are cut into phrases only once
+_LEAST_SAMPLE_BYTES = 12 * limits.MIB
+_MOST_SAMPLE_BYTES = 64 * limits.MIB
+_BYTES_HELD = 10 * limits.MIB  # Names that come again within so much are cut into phrases only once.
 _SAMPLED_COLUMNS = ("text", "matches", "user", ROW_HASH)
 _MOST_BYTES_SHUFFLED = limits.MIB
 _LONGEST_NAME_BYTES = 2048
@@ -32,7 +33,8 @@ def sampling_step(input_bytes: int) -> int:
     """Take one record in this many: every one of a small input, and 1% of a large one, within bounds."""
     if input_bytes <= _WHOLE_INPUT_BYTES:
         return 1
-    return math.ceil(input_bytes / min(max(input_bytes / 100, _SAMPLE_BYTES[0]), _SAMPLE_BYTES[1]))
+    sample_bytes = min(max(input_bytes / 100, _LEAST_SAMPLE_BYTES), _MOST_SAMPLE_BYTES)
+    return math.ceil(input_bytes / sample_bytes)
 
 
 def _is_sampled(row_hashes: pa.Array, step: int) -> Array:
@@ -56,18 +58,22 @@ class Sightings:
 
     @classmethod
     def of(cls, table: pa.Table, step: int) -> "Sightings":
-        sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+        sink = pa.BufferOutputStream()
+        options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
         with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
             writer.write_table(table)
         return cls(step, len(table), [bytes(sink.getvalue())])
 
     def add(self, other: "Sightings") -> None:
         step = max(self.step, other.step)
-        mine, other = self._thinned(step), other._thinned(step)
+        mine = self._thinned(step)
+        other = other._thinned(step)
         total = Sightings(step, mine.rows + other.rows, mine.packed + other.packed)
         while total.rows > _MOST_SIGHTINGS:
             total = total._thinned(2 * total.step)
-        self.step, self.rows, self.packed = total.step, total.rows, total.packed
+        self.step = total.step
+        self.rows = total.rows
+        self.packed = total.packed
 
     def _thinned(self, step: int) -> "Sightings":
         if step == self.step:
@@ -81,7 +87,9 @@ class Sightings:
 
     def table(self) -> pa.Table:
         """Its `text` is a dictionary column, so that sorting and filtering the rows copies no text."""
-        tables, texts, is_new = [], [], []
+        tables = []
+        texts = []
+        is_new = []
         for table in filter(len, self._tables()):
             text = flat(table["text"])
             is_new.append(np.append(True, mask_of(pc.not_equal(text[1:], text[:-1]))))
@@ -122,20 +130,23 @@ class Sampler:
     def _staged_if_large(self, packed: bytes | str) -> bytes | str:
         if isinstance(packed, str) or len(packed) <= _MOST_BYTES_SHUFFLED:
             return packed
-        with storage.create_file(path := f"{self._staging}/sightings-{uuid.uuid4().hex}") as stream:
+        path = f"{self._staging}/sightings-{uuid.uuid4().hex}"
+        with storage.create_file(path) as stream:
             stream.write(packed)
         return path
 
     def _cut_into_phrases(self) -> None:
         if self._held:
             self._sightings.add(Sightings.of(_sightings_in(pa.concat_batches(self._held)), self._sightings.step))
-        self._held, self._size = [], 0
+        self._held = []
+        self._size = 0
 
 
 def _sightings_in(sample: pa.RecordBatch) -> pa.Table:
     rows, levels, phrases, follow_episode = phrases_in(sample["text"])
     matches = sample["matches"]
-    coverage, is_tagged = _coverage(rows, phrases, matches), matches.value_lengths().to_numpy() > 0
+    coverage = _coverage(rows, phrases, matches)
+    is_tagged = matches.value_lengths().to_numpy() > 0
     best = np.zeros(len(sample))
     np.maximum.at(best, rows, coverage)
     # Where a keyword is only a part of a longer phrase, the name may be a sequel's or another show's.
@@ -151,21 +162,25 @@ def _sightings_in(sample: pa.RecordBatch) -> pa.Table:
         "text": pc.utf8_slice_codeunits(sample["text"].take(rows), 0, _EXAMPLE_CHARACTERS),
         **{name: nested(first_matches, [name]) for name in ("title", "category")},
     }
-    return pa.table(
-        columns | {name: sample[name].take(rows) for name in (ROW_HASH, "user") if name in sample.schema.names}
-    )
+    for name in (ROW_HASH, "user"):
+        if name in sample.schema.names:
+            columns[name] = sample[name].take(rows)
+    return pa.table(columns)
 
 
 def _coverage(rows: Array, phrases: pa.Array, matches: pa.Array) -> Array:
-    """How much of each phrase the keywords of its record make up. An index letter and a last number do not count."""
+    """Gives the share of each phrase that its record's keywords make up. An index letter or last number is no part."""
     offsets = matches.offsets.to_numpy() - matches.offsets[0].as_py()
     doubtful = np.flatnonzero(np.diff(offsets)[rows])
-    keywords, bounds = keys_of(matches.flatten().field("keyword")).to_pylist(), offsets.tolist()
+    keywords = keys_of(matches.flatten().field("keyword")).to_pylist()
+    bounds = offsets.tolist()
     keys = keys_of(phrases.take(doubtful))
     lengths = pc.utf8_length(pc.replace_substring_regex(keys, r"^[a-z](\p{Han})|\d+$", r"\1")).to_pylist()
+    shares = []
+    for row, key, length in zip(rows[doubtful].tolist(), keys.to_pylist(), lengths, strict=True):
+        matched = set(keywords[bounds[row] : bounds[row + 1]])
+        covered = sum(len(keyword) for keyword in matched if keyword in key)
+        shares.append(covered / max(length, 1))
     coverage = np.zeros(len(rows))
-    coverage[doubtful] = [
-        sum(len(keyword) for keyword in set(keywords[bounds[row] : bounds[row + 1]]) if keyword in key) / max(length, 1)
-        for row, key, length in zip(rows[doubtful].tolist(), keys.to_pylist(), lengths, strict=True)
-    ]
+    coverage[doubtful] = shares
     return coverage
