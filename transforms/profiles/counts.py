@@ -106,17 +106,17 @@ class CountSumming:
 
     def add_up(self, partials: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
         """Its memory follows the size of the sum, and not that of the partials."""
-        held: list[Counts] = []
+        pending: list[Counts] = []
         size = 0
         limit = _ROWS_BEFORE_ADDING
         for partial in partials:
-            held.append(Counts.from_batch(partial))
+            pending.append(Counts.from_batch(partial))
             size += len(partial)
             if size > limit:
-                held = [_added(held)]
-                size = len(held[0])
+                pending = [_added(pending)]
+                size = len(pending[0])
                 limit = max(limit, 2 * size)
-        return _added(held).to_batch()
+        return _added(pending).to_batch()
 
 
 def buckets_wanted(input_bytes: int, earlier_rows: int) -> float:

@@ -12,15 +12,16 @@ import pyarrow as pa
 from beam_pipeline.transforms.records.model import PROFILE_COLUMNS
 from beam_pipeline.transforms.storage.mongo import MongoCollection
 
-AS_OF = "as_of"  # the time of the newest record of the result that wrote the document
+AS_OF = "as_of"  # The time of the newest record of the result that wrote the document.
 _OUR_FIELDS = [*PROFILE_COLUMNS, AS_OF]
-_DOCUMENTS_PER_WRITE, _USERS_PER_BATCH = 5_000, 200_000
+_DOCUMENTS_PER_WRITE = 5_000
+_USERS_PER_BATCH = 200_000
 _DUPLICATE_KEY = 11000
 
 
 @dataclass
 class DatabaseMetrics:
-    left_alone: int = 0  # documents that hold newer records
+    left_alone: int = 0  # Documents that hold newer records.
     removed: int = 0
 
     def add(self, other: "DatabaseMetrics") -> None:
@@ -31,7 +32,7 @@ class DatabaseMetrics:
 @dataclass(frozen=True)
 class ProfileStore:
     collection: MongoCollection
-    force: bool = False  # whether to replace documents that hold newer records
+    force: bool = False  # Whether to replace documents that hold newer records.
     prune: bool = False
 
     def prepare(self) -> None:
@@ -40,7 +41,7 @@ class ProfileStore:
 
         with self.collection.connect() as documents:
             documents.update_one({"_id": {"$in": []}}, {"$set": {"user": ""}})
-            with contextlib.suppress(OperationFailure):  # a role may write documents and not indexes
+            with contextlib.suppress(OperationFailure):  # A role may write documents and not indexes.
                 documents.create_index("labels")
 
     def _replaceable(self, newest: datetime | None) -> dict[str, Any]:
@@ -53,7 +54,8 @@ class ProfileStore:
         from pymongo import UpdateOne
         from pymongo.errors import BulkWriteError
 
-        metrics, condition = DatabaseMetrics(), self._replaceable(newest)
+        metrics = DatabaseMetrics()
+        condition = self._replaceable(newest)
         with self.collection.connect() as documents:
             for start in range(0, len(profiles), _DOCUMENTS_PER_WRITE):
                 updates = []
@@ -65,23 +67,21 @@ class ProfileStore:
                 except BulkWriteError as error:
                     # A newer document fails the condition, and the insert that follows then meets its `_id`.
                     failures = error.details["writeErrors"]
-                    if error.details["writeConcernErrors"] or any(
-                        one["code"] != _DUPLICATE_KEY or "_id" not in one.get("keyPattern", ["_id"]) for one in failures
-                    ):
+                    if error.details["writeConcernErrors"] or not all(map(_is_duplicate_id, failures)):
                         raise
                     metrics.left_alone += len(failures)
         return metrics
 
     def users(self) -> Iterator[pa.Array]:
-        """Those who have a profile there, some at a time."""
+        """Gives the users who have a profile there, a batch at a time."""
         with self.collection.connect() as documents:
-            found = documents.find(
+            cursor = documents.find(
                 {"_id": {"$type": "string"}, "labels": {"$exists": True}, "categories": {"$exists": True}},
                 {"_id": True},
                 batch_size=50_000,
             )
-            while some := [document["_id"] for document in islice(found, _USERS_PER_BATCH)]:
-                yield pa.array(some, pa.string())
+            while users := [document["_id"] for document in islice(cursor, _USERS_PER_BATCH)]:
+                yield pa.array(users, pa.string())
 
     def remove(self, users: Sequence[str], newest: datetime | None) -> DatabaseMetrics:
         """Takes our fields out, and the whole document if it has no others."""
@@ -93,8 +93,11 @@ class ProfileStore:
                 theirs = {"_id": {"$in": users[start : start + _DOCUMENTS_PER_WRITE]}, "labels": {"$exists": True}}
                 wanted = theirs | self._replaceable(newest)
                 metrics.removed += documents.delete_many(wanted | all_ours).deleted_count
-                metrics.removed += documents.update_many(
-                    wanted, {"$unset": dict.fromkeys(_OUR_FIELDS, "")}
-                ).modified_count
+                unset = documents.update_many(wanted, {"$unset": dict.fromkeys(_OUR_FIELDS, "")})
+                metrics.removed += unset.modified_count
                 metrics.left_alone += documents.count_documents(theirs)
         return metrics
+
+
+def _is_duplicate_id(failure: dict[str, Any]) -> bool:
+    return failure["code"] == _DUPLICATE_KEY and "_id" in failure.get("keyPattern", ["_id"])

@@ -20,7 +20,8 @@ from beam_pipeline.transforms.core.arrays import (
     offsets_of,
 )
 
-FIELDS, KEYWORDS = "\x1f", "\x1e"
+FIELDS = "\x1f"
+KEYWORDS = "\x1e"
 # Version 1 of the state counted each show, each category and all records apart. Such a count is this mark and a show.
 LONE_SHOW = "\x1d"
 
@@ -80,7 +81,8 @@ def shows_of(sets: pa.Array) -> tuple[Array, Array, pa.Array]:
         (np.flatnonzero(~is_lone), pa.repeat(FIELDS, int((~is_lone).sum()))),
         (np.flatnonzero(is_lone), pc.utf8_slice_codeunits(sets.filter(is_lone), 1)),
     ]
-    every = pa.concat_arrays([some for _, some in kinds])
-    shows = pc.unique(every).sort()
-    set_ids = np.concatenate([some for some, _ in kinds])
-    return *distinct_pairs(set_ids, pc.index_in(every, shows).to_numpy()), shows
+    show_of_pair = pa.concat_arrays([shows for _, shows in kinds])
+    set_of_pair = np.concatenate([set_ids for set_ids, _ in kinds])
+    shows = pc.unique(show_of_pair).sort()
+    set_ids, show_ids = distinct_pairs(set_of_pair, pc.index_in(show_of_pair, shows).to_numpy())
+    return set_ids, show_ids, shows

@@ -141,8 +141,9 @@ class ProfileMetrics:
 
     @classmethod
     def of(cls, profiles: pa.RecordBatch) -> "ProfileMetrics":
-        columns = (profiles["categories"].flatten().field("category"), profiles["labels"].flatten())
-        return cls(len(profiles), *map(value_counts, columns))
+        users = value_counts(profiles["categories"].flatten().field("category"))
+        labels = value_counts(profiles["labels"].flatten())
+        return cls(len(profiles), users, labels)
 
     def add(self, other: "ProfileMetrics") -> None:
         self.profiles += other.profiles

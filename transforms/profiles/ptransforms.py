@@ -102,11 +102,11 @@ def _profiles(batch: Any, thresholds: Thresholds) -> Iterator[Any]:
     profiles = profile_batch(window.applied_to(counts) if window else counts, thresholds)
     origin = Origin.of(batch)
     for start in range(0, len(profiles), _PROFILES_PER_BATCH):
-        some = profiles.slice(start, _PROFILES_PER_BATCH)
+        part = profiles.slice(start, _PROFILES_PER_BATCH)
         if origin.gathered:
-            yield from profiles_in(some)
+            yield from profiles_in(part)
         else:
-            yield labelled(some, [origin._replace(sequence=start), label_of(batch, AsOf)])
+            yield labelled(part, [origin._replace(sequence=start), label_of(batch, AsOf)])
 
 
 class ProfilesByDay(NamedTuple):
@@ -140,7 +140,7 @@ class BuildProfilesByDay(Composite):
 
     def expand(self, tagged: beam.PCollection) -> ProfilesByDay:
         partials = {"counts": tagged | CountUsage(self._time_parser), "earlier counts": self._earlier}
-        periods = [some | f"Period of {name}" >> beam.Map(_period_of) for name, some in partials.items()]
+        periods = [counts | f"Period of {name}" >> beam.Map(_period_of) for name, counts in partials.items()]
         period = periods | beam.Flatten() | "Whole period" >> beam.CombineGlobally(SumMetrics())
         labels = period | "Add as_of" >> beam.Map(_with_as_of, *map(AsSingleton, self._singletons))
         counts = partials | SumByBucket(CountSumming(), labels)
@@ -171,12 +171,16 @@ class _SessionProfilesFn(BatchingFn):
         self._thresholds = thresholds
 
     def prepare(self, element: Any) -> tuple[Any, int]:
-        user, usages = element[0], list(element[1])
+        user = element[0]
+        usages = list(element[1])
         return (user, usages), 30 * len(usages)
 
     def on_singles(self, held: list[Any], places: list[Any], side_input: Any) -> Iterator[Any]:
         counter = UsageCounter(None)
-        counter.add(usage_batch([(str(number), *usage) for number, (_, usages) in enumerate(held) for usage in usages]))
+        numbered: list[tuple[Any, ...]] = []
+        for number, (_, usages) in enumerate(held):
+            numbered += [(str(number), *usage) for usage in usages]
+        counter.add(usage_batch(numbered))
         for profile in profiles_in(profile_batch(counter.counts(), self._thresholds)):
             number = int(profile.user)
             user, _ = held[number]

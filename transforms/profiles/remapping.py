@@ -33,8 +33,8 @@ class Remapper:
             _successors(spelling, names_by_key[key])
             for spelling, key in zip(spellings.to_pylist(), keys.to_pylist(), strict=True)
         ]
-        counts = np.array([len(some) for some in successors], np.int64)
-        names = pa.array([name for some in successors for name in some], pa.string())
+        counts = np.array([len(new_names) for new_names in successors], np.int64)
+        names = pa.array([name for new_names in successors for name in new_names], pa.string())
         new_members = names.take(ranges(offsets_of(counts)[spelling_ids], counts[spelling_ids]))
         return joined_sets(np.repeat(owners, counts[spelling_ids]), new_members, len(sets))
 

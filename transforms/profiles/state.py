@@ -28,30 +28,31 @@ _BYTES_PER_ROW_IN_VERSION_1 = 5
 @dataclass(frozen=True)
 class Manifest:
     keywords_fingerprint: str
-    user_key: str | None  # the hash of a fixed word under `hash_users`, which tells keys apart
-    settings: dict[str, Any]  # those that change what is counted
-    inputs: list[Counted]  # all that has been counted
+    user_key: str | None  # The hash of a fixed word under `hash_users`, which tells keys apart.
+    settings: dict[str, Any]  # Those that change what is counted.
+    inputs: list[Counted]  # All that has been counted.
     parts: int
     # The CRC-32 of each part. While `forget` replaces a part, the old one and the new one are both listed.
     checksums: dict[str, list[int]] = field(default_factory=dict)
     rows: int = 0
     is_merged: bool = False
-    has_days: bool = False  # whether all of it was counted with times, by version 2
-    has_keywords: bool = False  # whether all of it was counted by version 2
+    has_days: bool = False  # Whether all of it was counted with times, by version 2.
+    has_keywords: bool = False  # Whether all of it was counted by version 2.
     format_version: int = VERSION
 
     def to_bytes(self) -> bytes:
         fields = vars(self)
         if self.format_version == 1:
             first_fields = {name: fields[name] for name in ("format_version", *list(fields)[:5])}
-            return json.dumps(first_fields | {"inputs": [one[:4] for one in self.inputs]}).encode()
+            return json.dumps(first_fields | {"inputs": [counted[:4] for counted in self.inputs]}).encode()
         return json.dumps({**fields, "checksum": _checksum(fields)}).encode()
 
     @classmethod
     def read(cls, folder: str) -> "Manifest":
         try:
             fields = json.loads(storage.read_bytes(f"{folder}/{MANIFEST}"))
-            if (version := fields["format_version"]) in range(VERSION + 1, 1000):
+            version = fields["format_version"]
+            if version in range(VERSION + 1, 1000):
                 raise PipelineError(f"{folder}/{MANIFEST} has state of version {version}. Upgrade beam-pipeline.")
             if version == 1 or fields.pop("checksum") == _checksum(fields):
                 return cls(**fields | {"inputs": [Counted(*entry) for entry in fields["inputs"]]})
@@ -68,10 +69,10 @@ def _checksum(fields: dict[str, Any]) -> int:
 
 class StatePart(NamedTuple):
     path: str
-    checksums: list[int]  # none in version 1
+    checksums: list[int]  # Version 1 has none.
 
     def table(self) -> pa.Table:
-        """As it is stored."""
+        """Reads the part as it is stored, with no migration."""
         import pyarrow.parquet as pq
 
         data = storage.read_bytes(self.path)
@@ -95,16 +96,16 @@ def _migrated(batch: pa.RecordBatch) -> pa.RecordBatch:
     shows = batch["show"]
     marked = pc.binary_join_element_wise(LONE_SHOW, shows.dictionary, "")
     batch = batch.append_column("keywords", pa.DictionaryArray.from_arrays(shows.indices, marked))
-    return (
-        batch.append_column("day", pa.nulls(len(batch), pa.date32())) if "first_seen" in batch.schema.names else batch
-    )
+    if "first_seen" in batch.schema.names:
+        batch = batch.append_column("day", pa.nulls(len(batch), pa.date32()))
+    return batch
 
 
 class EarlierRun(NamedTuple):
     folder: str
     manifest: Manifest
     parts: list[StatePart]
-    rows: int  # an estimate, for version 1
+    rows: int  # For version 1, this is an estimate.
 
     @classmethod
     def open(cls, folder: str) -> "EarlierRun":
@@ -114,9 +115,11 @@ class EarlierRun(NamedTuple):
             raise PipelineError(f"{folder} has no state/. Only a tag run with `user_field` leaves one.")
         manifest = Manifest.read(folder)
         files = storage.file_system(folder).walk(f"{folder}/state", hidden=False)
-        found = {file.path[len(folder) + 1 :]: file for file in sorted(files) if file.path.endswith(".parquet")}
-        if len(found) != manifest.parts or (manifest.checksums and found.keys() != manifest.checksums.keys()):
-            raise PipelineError(f"{folder}/state has {len(found)} parts, and should have {manifest.parts} of its own.")
-        parts = [StatePart(file.path, manifest.checksums.get(name, [])) for name, file in found.items()]
-        rows = manifest.rows or sum(file.size for file in found.values()) // _BYTES_PER_ROW_IN_VERSION_1
+        by_name = {file.path[len(folder) + 1 :]: file for file in sorted(files) if file.path.endswith(".parquet")}
+        if len(by_name) != manifest.parts or (manifest.checksums and by_name.keys() != manifest.checksums.keys()):
+            raise PipelineError(
+                f"{folder}/state has {len(by_name)} parts, and should have {manifest.parts} of its own."
+            )
+        parts = [StatePart(file.path, manifest.checksums.get(name, [])) for name, file in by_name.items()]
+        rows = manifest.rows or sum(file.size for file in by_name.values()) // _BYTES_PER_ROW_IN_VERSION_1
         return cls(folder, manifest, parts, rows)

@@ -32,8 +32,8 @@ def usage_of(element: Any) -> tuple[Any, Any, Any]:
 
 def usage_batch(usages: Sequence[tuple[Any, ...]]) -> pa.RecordBatch:
     users, times, matches = zip(*usages, strict=True)
-    found = [match for some in matches for match in some]
-    shows = [text_array([match.category for match in found]), text_array([match.title for match in found])]
+    all_matches = [match for of_record in matches for match in of_record]
+    shows = [text_array([match.category for match in all_matches]), text_array([match.title for match in all_matches])]
     lists = lists_of(np.fromiter(map(len, matches), np.int64), pa.StructArray.from_arrays(shows, ["category", "title"]))
     if all(time is None or isinstance(time, datetime) for time in times):
         instants = pa.array(times, TIME_TYPE, from_pandas=True)
@@ -108,7 +108,10 @@ class UsageCounter:
         if all(times.null_count == len(times) for times in self._times):
             return []
         times = pa.concat_arrays(
-            [some or pa.nulls(len(users), TIME_TYPE) for some, users in zip(self._times, self._users, strict=True)]
+            [
+                batch_times or pa.nulls(len(users), TIME_TYPE)
+                for batch_times, users in zip(self._times, self._users, strict=True)
+            ]
         )
         return [self._days_of(times), as_instants(times, NO_FIRST), as_instants(times, NO_LAST)]
 
