@@ -43,9 +43,10 @@ class Jieba:
 
     def tokenize(self, text: str) -> list[str]:
         pieces = _RARE_IDEOGRAPH.split(text)
-        tokens = (
-            self._engine.cut(text) if len(pieces) == 1 else [t for piece in pieces for t in self._engine.cut(piece)]
-        )
+        if len(pieces) == 1:
+            tokens = self._engine.cut(text)
+        else:
+            tokens = [token for piece in pieces for token in self._engine.cut(piece)]
         if _JOINED_LATIN.search(text):
             return list(self._cut_latin_again(tokens))
         return tokens
@@ -78,7 +79,7 @@ class JiebaPython:
     emits_punctuation = True
 
     def __init__(self) -> None:
-        with warnings.catch_warnings(action="ignore"):  # its source has invalid escapes, and uses pkg_resources
+        with warnings.catch_warnings(action="ignore"):  # Its source has invalid escapes, and uses pkg_resources.
             import jieba
 
         self._tokenizer = jieba.Tokenizer()
@@ -88,7 +89,7 @@ class JiebaPython:
         self._tokenizer.initialized = True
 
     def add_word(self, word: str, frequency: int | None) -> None:
-        if frequency == 0:  # jieba would also note it in a set that all its tokenizers share
+        if frequency == 0:  # jieba would also note it in a set that all its tokenizers share.
             self._tokenizer.FREQ[word] = 0
         else:
             self._tokenizer.add_word(word, frequency)

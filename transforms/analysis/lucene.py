@@ -7,7 +7,7 @@ from functools import cache
 
 import regex
 
-_LONGEST_TOKEN = 255  # in UTF-16 units
+_LONGEST_TOKEN = 255  # In UTF-16 units.
 _STOP_WORDS = frozenset(
     "a an and are as at be but by for if in into is it no not of on or such "  # noqa: SIM905
     "that the their then there these they this to was will with".split()
@@ -19,19 +19,21 @@ _SIMPLE_LOWER = str.maketrans({"İ": "i", "Σ": "σ"})
 
 @cache
 def _word_pattern() -> "regex.Pattern[str]":
-    """UAX #29's word rules, on the Unicode properties that the regex package has.
+    """Builds UAX #29's word rules from the Unicode properties that the regex package has.
 
     The first group is a run of ideographs and hiragana, of which each is a token. The second is any other token.
     """
     tail = r"[\p{WB=Extend}\p{WB=Format}\p{WB=ZWJ}]*+"
-    letter, digit = r"[\p{WB=ALetter}\p{WB=Hebrew_Letter}--\p{Han}]", r"\p{WB=Numeric}"
+    letter = r"[\p{WB=ALetter}\p{WB=Hebrew_Letter}--\p{Han}]"
+    digit = r"\p{WB=Numeric}"
     either_middle = r"\p{WB=MidNumLet}\p{WB=Single_Quote}"
     letters = rf"{letter}{tail}(?:[\p{{WB=MidLetter}}{either_middle}]{tail}(?={letter}))?"
     digits = rf"{digit}{tail}(?:[\p{{WB=MidNum}}{either_middle}]{tail}(?={digit}))?"
     run = rf"(?:(?:{letters}|{digits})++|(?:\p{{WB=Katakana}}{tail})++)"
     joiner = rf"(?:\p{{Pc}}{tail})"
     word = rf"{joiner}*+{run}(?:{joiner}++{run})*+{joiner}*+"
-    single, mark = r"[\p{Han}\p{Hiragana}]", r"[\p{WB=Extend}\p{WB=Format}\p{WB=ZWJ}]"
+    single = r"[\p{Han}\p{Hiragana}]"
+    mark = r"[\p{WB=Extend}\p{WB=Format}\p{WB=ZWJ}]"
     # Looking a property up is slow. The common ideographs, and the common punctuation after a token, need none.
     singles = rf"(?:[\u4e00-\u9fa5]+|[{single}--{mark}]+)(?!{mark})"
     gap = "[ ，。、：；（）《》「」“”]*+"
@@ -95,12 +97,12 @@ class Cjk:
 
 
 def _words_in(text: str) -> Iterator[tuple[int, str]]:
-    """Each token, after the place where it starts."""
-    for found in _word_pattern().finditer(text):
-        if found[1]:
-            yield from enumerate(found[1], found.start())
-        elif _fits(found[2] or ""):
-            yield found.start(), found[2]
+    """Gives the offset at which each token starts, and the token."""
+    for match in _word_pattern().finditer(text):
+        if match[1]:
+            yield from enumerate(match[1], match.start())
+        elif _fits(match[2] or ""):
+            yield match.start(), match[2]
 
 
 def _pairs(run: str) -> list[str]:
@@ -120,10 +122,11 @@ class Whitespace:
                 yield word
                 continue
             for index, character in enumerate(word, 1):
-                units += 1 + (character > "\uffff")
+                units += 2 if character > "\uffff" else 1
                 if units >= _LONGEST_TOKEN:
                     yield word[start:index]
-                    start, units = index, 0
+                    start = index
+                    units = 0
             if start < len(word):
                 yield word[start:]
 

@@ -20,21 +20,25 @@ def add_words(analyzer: Analyzer, words: Iterable[str]) -> None:
 
 
 def add_entries(analyzer: Analyzer, entries: Iterable[tuple[str, int | None]]) -> None:
-    if add_word := getattr(analyzer, "add_word", None):
+    add_word = getattr(analyzer, "add_word", None)
+    if add_word:
         for word, frequency in entries:
             add_word(word, frequency)
 
 
 def cuts_in(chinese: str, analyzer: Analyzer) -> Iterable[int]:
-    """The offsets at which the analyzer's tokens start or end, in a run of Chinese characters."""
-    if segment := getattr(analyzer, "segment", None):
+    """Gives the offsets at which the analyzer's tokens start or end, in a run of Chinese characters."""
+    segment = getattr(analyzer, "segment", None)
+    if segment:
         return accumulate(map(len, segment(chinese)))
     cuts: list[int] = []
-    start, end = -1, 0
+    start = -1
+    end = 0
     for token in filter(None, analyzer.tokenize(chinese)):
         # Tokens follow one another, overlap (bigrams), or leave something out (stop words).
-        found = end if chinese.startswith(token, end) else chinese.find(token, start + 1)
-        if found >= 0:
-            start, end = found, found + len(token)
+        position = end if chinese.startswith(token, end) else chinese.find(token, start + 1)
+        if position >= 0:
+            start = position
+            end = position + len(token)
             cuts += (start, end)
     return cuts

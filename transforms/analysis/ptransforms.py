@@ -48,7 +48,8 @@ class Tokenize(beam.PTransform):
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         if isinstance(self._keywords, KeywordTable) and not len(self._keywords):
-            supply, side_input = Supply(), self._keywords  # A side input would start a new stage for nothing.
+            supply = Supply()
+            side_input = self._keywords  # A real side input would start a new stage for nothing.
         else:
             supply, side_input = as_side_input(as_tables(self._keywords, documents.pipeline), documents)
         output_type = type_in_kind(documents, tuple[Any, list[str]])
@@ -83,13 +84,13 @@ class TokenizeFn(BatchingFn):
     def on_batch(self, batch: pa.RecordBatch, side_input: Any) -> Iterator[pa.RecordBatch]:
         tokenizer = self._tokenizers.current(side_input, batch)
         names = batch.schema.names
-        for some in slices_of(batch, _BYTES_AT_A_TIME):
-            ids = some["id"] if "id" in names else pa.nulls(len(some), pa.string())
+        for part in slices_of(batch, _BYTES_AT_A_TIME):
+            ids = part["id"] if "id" in names else pa.nulls(len(part), pa.string())
             if "tokens" in names and "text" not in names:
-                tokens = tokenizer.filtered(some["tokens"])
+                tokens = tokenizer.filtered(part["tokens"])
             else:
-                tokens = tokenizer.tokenize(ids, text_array(column_of(some, "text")).to_pylist())
-            yield pa.record_batch({"id": ids, "tokens": tokens}, metadata=some.schema.metadata)
+                tokens = tokenizer.tokenize(ids, text_array(column_of(part, "text")).to_pylist())
+            yield pa.record_batch({"id": ids, "tokens": tokens}, metadata=part.schema.metadata)
 
     def prepare(self, element: Any) -> tuple[Any, int]:
         fields = record_fields(element)

@@ -50,14 +50,15 @@ class TokenizerSettings:
         encoding: str = "utf-8",
     ) -> "TokenizerSettings":
         resolve_analyzer(analyzer)
-        found = filter(None, map(_ENTRY.fullmatch, _lines(user_dict or (), encoding)))
-        entries = tuple((entry[1], int(entry[2]) if entry[2] else None) for entry in found)
+        matches = filter(None, map(_ENTRY.fullmatch, _lines(user_dict or (), encoding)))
+        entries = tuple((entry[1], int(entry[2]) if entry[2] else None) for entry in matches)
         return cls(analyzer, entries, _lines(stop_words or (), encoding), lowercase, keep_punctuation)
 
 
 def _lines(words: WordList, encoding: str) -> tuple[str, ...]:
     if isinstance(words, str | os.PathLike):
-        if not storage.exists(path := storage.absolute(words)):
+        path = storage.absolute(words)
+        if not storage.exists(path):
             raise PipelineError(f"There is no word list at {path}.")
         words = decode_table(storage.read_bytes(path), path, encoding).splitlines()
     return tuple(filter(None, map(str.strip, words)))
@@ -90,23 +91,26 @@ class Tokenizer:
         self._phrases = Phrases(self._phrase_list)
 
     def tokenize(self, ids: Sequence[object], texts: Sequence[str]) -> pa.Array:
-        """A list of tokens for each text."""
-        cut, found = self._analyzer.tokenize, []
+        """Gives a list of tokens for each text. The ids serve only to name a document that fails."""
+        cut = self._analyzer.tokenize
+        token_lists = []
         try:
             for text in texts:
                 tokens = self._phrases.tokenize(text, cut) if self._phrases else cut(text)
                 if isinstance(tokens, str):
                     raise TypeError("tokenize() must give a list of strings, not one string")
-                found.append(tokens if isinstance(tokens, list) else list(tokens))
-            lists = pa.array(found, _TOKEN_LISTS)
+                token_lists.append(tokens if isinstance(tokens, list) else list(tokens))
+            lists = pa.array(token_lists, _TOKEN_LISTS)
         except Exception as error:
-            where = f"the document {str(ids[len(found)])!r}" if len(found) < len(texts) else "giving strings"
+            where = (
+                f"the document {str(ids[len(token_lists)])!r}" if len(token_lists) < len(texts) else "giving strings"
+            )
             raise PipelineError(f"The analyzer {self._settings.analyzer} failed on {where}: {error!r}") from error
         emits_punctuation = getattr(self._analyzer, "emits_punctuation", False)
         return self.filtered(lists, emits_punctuation and not self._settings.keep_punctuation)
 
     def filtered(self, lists: pa.Array, drops_punctuation: bool = False) -> pa.Array:
-        """Without empty tokens and stop words, and in lower case if that was asked for."""
+        """Drops empty tokens and stop words, and puts the rest in lower case if that was asked for."""
         tokens = lists.flatten()
         keep = np.diff(bytes_and_offsets(tokens)[1]) > 0
         if drops_punctuation:
@@ -118,9 +122,9 @@ class Tokenizer:
             tokens = pc.utf8_lower(tokens)
         if len(self._stop_words):
             keep &= ~mask_of(pc.is_in(pc.utf8_lower(tokens), self._stop_words))
-        return lists_of(
-            np.diff(offsets_of(keep)[lists.offsets.to_numpy() - lists.offsets[0].as_py()]), tokens.filter(keep)
-        )
+        old_offsets = lists.offsets.to_numpy() - lists.offsets[0].as_py()
+        new_offsets = offsets_of(keep)[old_offsets]
+        return lists_of(np.diff(new_offsets), tokens.filter(keep))
 
 
 @dataclass

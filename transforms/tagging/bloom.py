@@ -11,7 +11,9 @@ from beam_pipeline.transforms.kernels.layout import LOOK_AHEAD, Folded
 from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.kernels.prefilter import Prefilter
 
-_BITS_PER_PREFIX, _BITS_PER_PAIR, _BITS_PER_HEAD = 12, 16, 32
+_BITS_PER_PREFIX = 12
+_BITS_PER_PAIR = 16
+_BITS_PER_HEAD = 32
 _MOST_PREFILTER_BITS = 1 << 27
 
 

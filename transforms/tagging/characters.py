@@ -4,7 +4,7 @@ import contextlib
 import functools
 import mmap
 import unicodedata
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import opencc
@@ -82,21 +82,24 @@ def learn(point: int) -> None:
 def symbols_of(character: str) -> list[int]:
     if _INVISIBLE.match(character):
         return [INVISIBLE]
-    category, style = unicodedata.category(character), unicodedata.decomposition(character).partition(" ")[0]
+    category = unicodedata.category(character)
+    style = unicodedata.decomposition(character).partition(" ")[0]
     normal = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", character).casefold())
-    if category == "No" and not style and unicodedata.numeric(character).is_integer():  # ❶, for one
+    if category == "No" and not style and unicodedata.numeric(character).is_integer():  # ❶ is an example.
         normal = str(int(unicodedata.numeric(character)))
     if unicodedata.category(normal[0]).startswith("M"):
         return [ord(normal[0]) << 8 | MARK]
     if "\u1160" <= normal[0] <= "\u11ff":
         return [ord(normal[0]) << 8 | JAMO]
-    if not any(map(str.isalnum, normal)) or (category, style) == ("So", "<super>"):  # ™ is not the letters tm
+    if not any(map(str.isalnum, normal)) or (category, style) == ("So", "<super>"):  # ™ is not the letters tm.
         slash = SLASH if character in "/\\" else 0
         return [_separator(normal[0], ESCAPE if character in "%&\\" else SEPARATOR) | slash << FLAGS_SHIFT]
-    plain = "".join(_plain(one) for one in normal if not unicodedata.category(one).startswith("M"))
+    plain = "".join(_plain(letter) for letter in normal if not unicodedata.category(letter).startswith("M"))
     if sum(map(str.isalnum, plain)) > MOST_LETTERS or len(plain) > MOST_LETTERS + 1:
         return [ord(character) << 8 | OTHER]
-    symbols = [ord(one) << 8 | _script(one) if one.isalnum() else _separator(one, SEPARATOR) for one in plain]
+    symbols = [
+        ord(letter) << 8 | _script(letter) if letter.isalnum() else _separator(letter, SEPARATOR) for letter in plain
+    ]
     if character.isupper() and symbols[0] & KIND == LATIN:
         symbols[0] |= CAPITAL << FLAGS_SHIFT
     usual = _converter("t2s")(_converter("t2s")(normal)) if symbols[0] & KIND == HAN else normal
@@ -109,7 +112,7 @@ def symbols_of(character: str) -> list[int]:
 
 
 def _separator(character: str, kind: int) -> int:
-    own = next((flag for some, flag in _FLAGS.items() if character in some), 0)
+    own = next((flag for characters, flag in _FLAGS.items() if character in characters), 0)
     return (EDGE | SEPARATED | own) << FLAGS_SHIFT | kind
 
 
@@ -118,25 +121,27 @@ def _script(letter: str) -> int:
 
 
 def _plain(letter: str) -> str:
-    """Without its accents, or in its simplified form."""
+    """Gives the letter without its accents, or in its simplified form."""
     script = _script(letter)
     if script == HAN:
         letter = _simplified(letter)
     elif script == LATIN:
         letter = unicodedata.normalize("NFD", letter)[0]
-        with contextlib.suppress(KeyError):  # ø and ł do not decompose, but their names do
+        with contextlib.suppress(KeyError):  # ø and ł do not decompose, but their names do.
             letter = unicodedata.lookup(unicodedata.name(letter, "").partition(" WITH ")[0])
     return _SAME_AS.get(letter, letter)
 
 
 @functools.cache
-def _converter(name: str) -> Any:
-    return opencc.OpenCC(name).convert
+def _converter(name: str) -> Callable[[str], str]:
+    convert: Callable[[str], str] = opencc.OpenCC(name).convert
+    return convert
 
 
 def _simplified(letter: str) -> str:
-    """From a traditional, Taiwanese, Hong Kong or Japanese form."""
-    simplify, met = _converter("t2s"), []
+    """Gives the simplified form of a traditional, Taiwanese, Hong Kong or Japanese character."""
+    simplify = _converter("t2s")
+    met = []
     while letter not in met:
         met.append(letter)
         letter = simplify(letter)[0]

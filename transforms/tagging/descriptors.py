@@ -33,7 +33,8 @@ def _expanded(pattern: str) -> Iterator[str]:
 def load_descriptors() -> Descriptors:
     listed = [(SECTIONS.index(name), word) for name, words in patterns().items() for word in words]
     folded = fold(pa.array([word.replace("#", "0") for _, word in listed]))
-    slots, words = [], []
+    slots = []
+    words = []
     for (section, _), letters in zip(listed, np.split(folded.letters, folded.offsets[1:-1]), strict=True):
         word = letters[::-1] if section == BEFORE else letters
         words.append(word)

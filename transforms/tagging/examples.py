@@ -10,7 +10,8 @@ from beam_pipeline.transforms.core.spans import joined_pieces
 
 EXAMPLES_KEPT = 3
 EXCERPT = ("before", "match", "after")
-_MARGIN, _LONGEST_MATCH = 60, 300  # Both are in characters.
+_MARGIN = 60  # In characters.
+_LONGEST_MATCH = 300  # In characters.
 _SCHEMA = pa.schema(
     {"entry": pa.int32(), "row_hash": pa.int64(), "start": pa.int32()} | dict.fromkeys(EXCERPT, pa.string())
 )
@@ -37,8 +38,9 @@ class Examples:
     def best(self) -> pa.RecordBatch:
         """Gives the examples by entry, each entry's best one first."""
         if self._waiting:
-            held = pa.concat_batches([self._best, *self._waiting])
-            self._best = held.take(_best_of(*(held[name].to_numpy() for name in ("entry", "row_hash", "start"))))
+            offered = pa.concat_batches([self._best, *self._waiting])
+            entries, row_hashes, starts = (offered[name].to_numpy() for name in ("entry", "row_hash", "start"))
+            self._best = offered.take(_best_of(entries, row_hashes, starts))
             self._waiting = []
             self._waiting_rows = 0
         return self._best

@@ -92,8 +92,9 @@ def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str) -> E
     for _, entry, start, end, verdict in matcher.findings_in(text, explaining=True):
         # Of an entry's spellings, the one that came closest speaks for it.
         verdicts[entry, start, end] = min(verdict, verdicts.get((entry, start, end), verdict), key=int.bit_count)
-    winners = [found for found, verdict in verdicts.items() if verdict == rule.PASSES]
-    matches, losses = [], []
+    winners = [place for place, verdict in verdicts.items() if verdict == rule.PASSES]
+    matches = []
+    losses = []
     for (entry, start, end), verdict in verdicts.items():
         keyword, title, category = index.names_of(entry)
         if matcher.blocks[entry]:
@@ -103,7 +104,8 @@ def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str) -> E
             continue
         refusals = [refusal for reason, refusal in _REFUSALS.items() if verdict & reason]
         if verdict & rule.OVERLAPPED:
-            refusals.append(_beaten_by([rival for rival, first, _ in winners if first <= start][-1], matcher))
+            rivals = [rival for rival, rival_start, _ in winners if rival_start <= start]
+            refusals.append(_beaten_by(rivals[-1], matcher))
         losses.append(Loss(keyword, category, start, end, refusals))
     return Explanation(" ".join(words), tokens, matches, losses)
 

@@ -51,15 +51,22 @@ _FURTHER_SPELLINGS = (
 def shapes_of(keywords: Folded) -> tuple[Array, Array]:
     """Gives the shape of each keyword, and whether it is narrow."""
     lengths = np.diff(keywords.offsets)
-    latin, digits, han = (
-        np.diff(offsets_of(keywords.letters & KIND == script).take(keywords.offsets)) for script in (LATIN, DIGIT, HAN)
-    )
+    latin = _letters_of_script(keywords, LATIN)
+    digits = _letters_of_script(keywords, DIGIT)
+    han = _letters_of_script(keywords, HAN)
     shapes = np.full(len(lengths), ORDINARY, np.uint8)
     shapes[(lengths == 2) & (han == 2)] = TWO_HAN
     shapes[(lengths == 1) | ((latin == lengths) & (lengths <= 3))] = TINY
     shapes[digits == lengths] = NUMBER
     shapes[(digits == lengths) & (lengths <= 2)] = SMALL_NUMBER
-    return shapes, 2 * lengths - latin - digits < _JUMPING_WIDTH
+    widths = 2 * lengths - latin - digits
+    return shapes, widths < _JUMPING_WIDTH
+
+
+def _letters_of_script(keywords: Folded, script: int) -> Array:
+    """Counts the letters of one script in each keyword."""
+    running_count = offsets_of(keywords.letters & KIND == script)
+    return np.diff(running_count.take(keywords.offsets))
 
 
 class KeywordIndex:
@@ -135,19 +142,30 @@ class KeywordIndex:
         slot_count = 2 << len(hashes).bit_length()
         slots = (hashes & np.uint64(slot_count - 1)).astype(np.int64)
         order = np.lexsort((entries, self.category_ids[entries], hashes, slots))
-        folded, entries = _taken(folded, order), entries[order].astype(np.int32)
+        folded = _taken(folded, order)
+        entries = entries[order].astype(np.int32)
         slot_starts = offsets_of(np.bincount(slots, minlength=slot_count)).astype(np.int32)
-        spelling = (folded.offsets, folded.letters, folded.gaps)
         shapes, is_narrow = shapes_of(folded)
-        flags = (is_narrow.view(np.uint8), is_further[order].view(np.uint8))
-        of_entry = (entries, self.category_ids[entries], self.rules[entries])
-        return Spellings(slot_starts, *spelling, shapes, *flags, *of_entry)
+        return Spellings(
+            slot_starts,
+            folded.offsets,
+            folded.letters,
+            folded.gaps,
+            shapes,
+            is_narrow.view(np.uint8),
+            is_further[order].view(np.uint8),
+            entries,
+            self.category_ids[entries],
+            self.rules[entries],
+        )
 
 
 def _spellings_of(keywords: pa.Array) -> tuple[Folded, Array]:
     """Folds each keyword, and then the further spellings of some. It also gives the row that each came from."""
-    keywords = pc.replace_substring(keywords, "／", "/")  # a name on disk cannot have the slash of its title
-    texts, rows, needs_link = [keywords], [np.arange(len(keywords))], [False]
+    keywords = pc.replace_substring(keywords, "／", "/")  # A name on disk cannot have the slash of its title.
+    texts = [keywords]
+    rows = [np.arange(len(keywords))]
+    needs_link = [False]
     linked = np.flatnonzero(mask_of(pc.match_substring_regex(keywords, "(?i)[&＆×✕✖╳⨯x]|and")))
     for pattern, replacement, is_sign in _FURTHER_SPELLINGS:
         rows.append(linked[mask_of(pc.match_substring_regex(keywords.take(linked), pattern))])
@@ -177,26 +195,33 @@ def _taken(folded: Folded, indices: Array) -> Folded:
 def _first_where(wanted: Array, groups: Array, default: Array) -> Array:
     """Gives for each group its first wanted row, or else its default one."""
     rows = np.flatnonzero(wanted)
-    found, firsts = np.unique(groups[rows], return_index=True)
+    wanted_groups, firsts = np.unique(groups[rows], return_index=True)
     chosen = default.copy()
-    chosen[found] = rows[firsts]
+    chosen[wanted_groups] = rows[firsts]
     return chosen
 
 
 def _dictionary_words(folded: Folded, keys: pa.Array) -> pa.Array:
-    """What the analyzer must know. It sees only runs of Chinese: so, Chinese keywords, and the outer runs of others."""
+    """Gives the words that the analyzer must know.
+
+    It sees only runs of Chinese. So these are the Chinese keywords, and the first and last runs of the others.
+    """
     han = folded.letters & KIND == HAN
-    run_numbers = np.cumsum(~(han & (folded.gaps & EDGE == 0) & np.roll(han, 1)))
+    continues_run = han & np.roll(han, 1) & (folded.gaps & EDGE == 0)
+    run_numbers = np.cumsum(~continues_run)
     run_starts = run_heads(run_numbers)
     run_ends = np.append(run_starts[1:], len(han))
-    starts, ends = folded.offsets[:-1], folded.offsets[1:]
-    first_runs, last_runs = run_numbers[starts] - 1, run_numbers[ends - 1] - 1
+    starts = folded.offsets[:-1]
+    ends = folded.offsets[1:]
+    first_runs = run_numbers[starts] - 1
+    last_runs = run_numbers[ends - 1] - 1
     broken = first_runs != last_runs
     outer = distinct(np.concatenate([first_runs[broken], last_runs[broken]]))
     outer = outer[run_ends[outer] - run_starts[outer] > 1]
     letters = as_text(folded.letters)
     runs = [letters[start:end] for start, end in zip(run_starts[outer].tolist(), run_ends[outer].tolist(), strict=True)]
-    is_whole = (np.diff(offsets_of(han)[folded.offsets]) == ends - starts) & (ends - starts > 1)
+    lengths = ends - starts
+    is_whole = (_letters_of_script(folded, HAN) == lengths) & (lengths > 1)
     words = pc.unique(pa.concat_arrays([keys.filter(is_whole), pa.array(runs, pa.string())]))
     # Short words first: a long word's frequency is then chosen to beat the short ones inside it.
     by_length = pa.table({"length": pc.utf8_length(words), "word": words})

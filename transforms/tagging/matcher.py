@@ -23,7 +23,8 @@ from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.pinyin import initials_of
 
 MATCH_MODES = ("names", "prose", "titles")
-_USUAL_TEXT_BYTES, _USUAL_FINDINGS = 1 << 16, 1 << 16
+_USUAL_TEXT_BYTES = 1 << 16
+_USUAL_FINDINGS = 1 << 16
 
 
 class Hits(NamedTuple):
@@ -59,8 +60,11 @@ class _Answers:
         if question == LEARN_CHARACTER:
             learn(first)
             return 0
-        gaps, chinese = self.text.gaps.data[first:second], as_text(self.text.letters[first:second])
-        for cut in () if self._analyzer is None else cuts_in(chinese, self._analyzer):
+        if self._analyzer is None:
+            return 1
+        gaps = self.text.gaps.data[first:second]
+        chinese = as_text(self.text.letters[first:second])
+        for cut in cuts_in(chinese, self._analyzer):
             if 0 < cut < len(chinese) and not gaps[cut] & ASKED:
                 gaps[cut] |= CUT
         return 1
@@ -104,15 +108,16 @@ class Matcher:
     def findings_in(self, text: str, explaining: bool = False) -> list[list[int]]:
         """Searches one text, without the cost of a batch. A lone surrogate is one `?`, which keeps the spans right."""
         data = np.frombuffer(text.encode(errors="replace"), np.uint8)
-        found: list[list[int]] = self.findings(data, np.array([0, len(data)], np.int32), len(data), explaining).tolist()
-        return found
+        offsets = np.array([0, len(data)], np.int32)
+        findings: list[list[int]] = self.findings(data, offsets, len(data), explaining).tolist()
+        return findings
 
     def find(self, texts: pa.Array) -> Hits:
         data, offsets = bytes_and_offsets(texts)
-        found = self.findings(data, offsets, int(np.diff(offsets).max(initial=0)))
+        findings = self.findings(data, offsets, int(np.diff(offsets).max(initial=0)))
         if self._has_blocks:
-            found = found[~self.blocks.take(found[:, ENTRY])]
-        return Hits(found[:, ROW].astype(np.int64), *(found[:, column].copy() for column in (ENTRY, START, END)))
+            findings = findings[~self.blocks.take(findings[:, ENTRY])]
+        return Hits(findings[:, ROW].astype(np.int64), *(findings[:, column].copy() for column in (ENTRY, START, END)))
 
     def matches(self, hits: Hits) -> pa.Array:
         fields = self.index.names(hits.entries) | {"start": hits.starts, "end": hits.ends}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 @functools.cache
 def _readings() -> dict[str, str]:
-    """Only pypinyin's table of characters: importing the package would load its phrases too, which takes far longer."""
+    """Loads only pypinyin's table of characters. Importing it would load its phrases too, which takes far longer."""
     spec = importlib.util.find_spec("pypinyin")
     table: dict[str, str] = json.loads(
         Path(spec.origin if spec and spec.origin else "").with_name("pinyin_dict.json").read_bytes()
@@ -18,6 +18,6 @@ def _readings() -> dict[str, str]:
 
 
 def initials_of(character: str) -> set[str]:
-    """The first letter of each of its readings, in lower case."""
+    """Gives the first letter of each of the character's readings, in lower case."""
     readings = _readings().get(str(ord(character)), "").split(",")
     return {unicodedata.normalize("NFD", reading)[0] for reading in readings if reading}

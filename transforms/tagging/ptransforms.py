@@ -186,11 +186,12 @@ class TagRecordsFn(BatchingFn):
         return TaggedRecord(text, tags, matches, user, identifier, time)
 
     def on_singles(self, held: list[Any], places: list[Any], side_input: Any) -> Iterable[Any]:
-        found = matches_by_row(self._matchers.current(side_input), [fields[0] for fields in held])
-        tags = {row: sorted({match.category for match in matches}) for row, matches in found.items()}
-        _count_tagged(len(tags), Counter(tag for some in tags.values() for tag in some))
-        for row in range(len(held)) if self._settings.keep_untagged else found:
-            yield places[row].with_value(self.answer(held[row], tags.get(row, []), found.get(row, [])))
+        row_matches = matches_by_row(self._matchers.current(side_input), [fields[0] for fields in held])
+        tags = {row: sorted({match.category for match in matches}) for row, matches in row_matches.items()}
+        _count_tagged(len(tags), Counter(tag for row_tags in tags.values() for tag in row_tags))
+        rows = range(len(held)) if self._settings.keep_untagged else row_matches
+        for row in rows:
+            yield places[row].with_value(self.answer(held[row], tags.get(row, []), row_matches.get(row, [])))
 
 
 class _TagJobBatchesFn(TagRecordsFn):

@@ -15,7 +15,11 @@ from beam_pipeline.transforms.tagging.index import shapes_of
 _EVERYDAY_FREQUENCY = 300
 _SHORT_LATIN_WORD = 5
 
-NEVER_MATCHES, DUPLICATE, TWO_CATEGORIES, MAY_MISFIRE = "never matches", "duplicate", "two categories", "may misfire"
+NEVER_MATCHES = "never matches"
+DUPLICATE = "duplicate"
+TWO_CATEGORIES = "two categories"
+MAY_MISFIRE = "may misfire"
+_WORST_FIRST = (NEVER_MATCHES, DUPLICATE, TWO_CATEGORIES, MAY_MISFIRE)
 
 
 class Finding(NamedTuple):
@@ -26,22 +30,30 @@ class Finding(NamedTuple):
 
 
 def review(rows: Sequence[Row], category_names: Mapping[str, str]) -> list[Finding]:
-    rows = [Row(place, k._replace(category=category_names.get(k.category, k.category))) for place, k in rows]
-    forms = fold(text_array([row.keyword.keyword for row in rows]))
-    keys, shapes = as_strings(forms).to_pylist(), shapes_of(forms)[0].tolist()
+    """Gives what is wrong with each row, the worst kinds of problem first."""
+    rows = [_with_named_category(row, category_names) for row in rows]
+    folded = fold(text_array([row.keyword.keyword for row in rows]))
+    keys = as_strings(folded).to_pylist()
+    shapes, _ = shapes_of(folded)
     everyday = _everyday_words()
-    findings, usable = [], []
-    for row, key, shape in zip(rows, keys, shapes, strict=True):
-        if problem := _why_never(row.keyword, key, shape):
+    findings = []
+    usable = []
+    for row, key, shape in zip(rows, keys, shapes.tolist(), strict=True):
+        problem = _why_never(row.keyword, key, shape)
+        if problem:
             findings.append(Finding(NEVER_MATCHES, row, *problem))
-        else:
-            usable.append((row, key))
-            if row.keyword.rule != "block" and (problem := _why_misfire(row.keyword, key, shape, everyday)):
-                findings.append(Finding(MAY_MISFIRE, row, *problem))
+            continue
+        usable.append((row, key))
+        problem = _why_misfire(row.keyword, key, shape, everyday)
+        if problem and row.keyword.rule != "block":
+            findings.append(Finding(MAY_MISFIRE, row, *problem))
     findings += _repeats(usable)
-    return sorted(
-        findings, key=lambda finding: (NEVER_MATCHES, DUPLICATE, TWO_CATEGORIES, MAY_MISFIRE).index(finding.kind)
-    )
+    return sorted(findings, key=lambda finding: _WORST_FIRST.index(finding.kind))
+
+
+def _with_named_category(row: Row, category_names: Mapping[str, str]) -> Row:
+    category = row.keyword.category
+    return Row(row.place, row.keyword._replace(category=category_names.get(category, category)))
 
 
 def _why_never(keyword: Keyword, key: str, shape: int) -> tuple[str, str] | None:
@@ -92,10 +104,10 @@ def _repeats(rows: Sequence[tuple[Row, str]]) -> Iterator[Finding]:
         elif keyword.rule == "block" and key in tagging:
             yield Finding(DUPLICATE, row, "It is a keyword too, which it cannot block.", "Delete one of the two.")
         elif keyword.rule != "block":
-            firsts = [
-                homes.setdefault(name, row) for name in (("key", key), ("title", keyword.title or keyword.keyword))
-            ]
-            if other := next((other for other in firsts if other.keyword.category != keyword.category), None):
+            first_of_key = homes.setdefault(("key", key), row)
+            first_of_title = homes.setdefault(("title", keyword.title or keyword.keyword), row)
+            other = first_of_key if first_of_key.keyword.category != keyword.category else first_of_title
+            if other.keyword.category != keyword.category:
                 elsewhere = f"as {other.keyword.keyword} in {other.keyword.category} ({other.place})"
                 problem = f"It is in {keyword.category}, and {elsewhere}."
                 yield Finding(TWO_CATEGORIES, row, problem, "If both tags are not wanted, keep one category.")

@@ -14,7 +14,8 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.times import TimeParser
 
 # The values of the column LEFT_OUT.
-OUTSIDE_PERIOD, OTHER_EXTENSION = 1, 2
+OUTSIDE_PERIOD = 1
+OTHER_EXTENSION = 2
 
 EXTENSION_GROUPS = {
     "video": "3gp asf avi divx f4v flv m2ts m3u8 m4v mkv mov mp4 mpeg mpg mts ogv rm rmvb ts vob webm wmv",
@@ -29,23 +30,17 @@ KNOWN_EXTENSIONS = frozenset(" ".join([*EXTENSION_GROUPS.values(), "apk exe htm 
 
 @dataclass(frozen=True)
 class Selection:
-    since: int | None = None  # milliseconds; it is inside the period, and `until` is not
+    since: int | None = None  # In milliseconds. It is inside the period, and `until` is not.
     until: int | None = None
     extensions: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, since: str | None, until: str | None, extensions: str | None, timezone: str) -> "Selection":
-        start, end = _instant(since, "`since`", timezone), _instant(until, "`until`", timezone)
+        start = _instant(since, "`since`", timezone)
+        end = _instant(until, "`until`", timezone)
         if start is not None and end is not None and start >= end:
             raise PipelineError("`since` must be before `until`, which is itself left out of the period.")
-        names = [name.lstrip("*.") for name in re.split(r"[,，;\s]+", (extensions or "").lower()) if name]
-        if not all(re.fullmatch(r"[a-z0-9.]{1,7}", name) or name in EXTENSION_GROUPS for name in names) or any(
-            name not in EXTENSION_GROUPS and difflib.get_close_matches(name, EXTENSION_GROUPS, 1, 0.8) for name in names
-        ):
-            raise PipelineError(f"`extensions` takes a list such as mp4,mkv, or {', '.join(EXTENSION_GROUPS)}.")
-        return cls(
-            start, end, tuple(sorted({one for name in names for one in EXTENSION_GROUPS.get(name, name).split()}))
-        )
+        return cls(start, end, _extensions_in(extensions or ""))
 
     @property
     def period(self) -> str:
@@ -63,6 +58,21 @@ class Selection:
             if instant is not None:
                 reasons[~mask_of(compare(batch["time"].cast(pa.int64()), instant))] = OUTSIDE_PERIOD
         return batch.append_column(LEFT_OUT, pa.array(reasons, mask=reasons == 0))
+
+
+def _extensions_in(setting: str) -> tuple[str, ...]:
+    """Gives the sorted extensions that a list of extensions and groups stands for."""
+    names = [name.lstrip("*.") for name in re.split(r"[,，;\s]+", setting.lower()) if name]
+    extensions: set[str] = set()
+    for name in names:
+        if name in EXTENSION_GROUPS:
+            extensions.update(EXTENSION_GROUPS[name].split())
+            continue
+        is_misspelt_group = difflib.get_close_matches(name, EXTENSION_GROUPS, n=1, cutoff=0.8)
+        if is_misspelt_group or not re.fullmatch(r"[a-z0-9.]{1,7}", name):
+            raise PipelineError(f"`extensions` takes a list such as mp4,mkv, or {', '.join(EXTENSION_GROUPS)}.")
+        extensions.add(name)
+    return tuple(sorted(extensions))
 
 
 def _instant(text: str | None, flag: str, timezone: str) -> int | None:

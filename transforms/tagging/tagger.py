@@ -82,11 +82,11 @@ def tagged_only(batch: pa.RecordBatch) -> pa.RecordBatch:
 def matches_by_row(matcher: Matcher, texts: Any) -> dict[int, list[Match]]:
     """Gives the matches of those texts that have any."""
     hits = matcher.find(text_array(texts))
-    found: dict[int, list[Match]] = {}
+    matches: dict[int, list[Match]] = {}
     fields = (column.to_pylist() for column in matcher.matches(hits).flatten())
     for row, match in zip(hits.rows.tolist(), map(Match, *fields), strict=True):
-        found.setdefault(row, []).append(match)
-    return found
+        matches.setdefault(row, []).append(match)
+    return matches
 
 
 class Tagger:
@@ -119,8 +119,12 @@ class Tagger:
     def match(self, text: str) -> list[Match]:
         if type(text) is not str:
             return self.match_many([text])[0]
-        found = self._matcher.findings_in(text)
-        return [Match(*names, start, end) for _, entry, start, end, _ in found if (names := self._names_of(entry))]
+        matches = []
+        for _, entry, start, end, _ in self._matcher.findings_in(text):
+            names = self._names_of(entry)
+            if names:
+                matches.append(Match(*names, start, end))
+        return matches
 
     def _names_of(self, entry: int) -> tuple[str, str, str] | None:
         if entry not in self._names:
@@ -132,5 +136,5 @@ class Tagger:
         if isinstance(texts, str | bytes):
             raise PipelineError("match_many takes a list of texts. For one text, call match.")
         column = texts if isinstance(texts, Sized) else list(texts)
-        found = matches_by_row(self._matcher, column)
-        return [found.get(row, []) for row in range(len(column))]
+        matches = matches_by_row(self._matcher, column)
+        return [matches.get(row, []) for row in range(len(column))]

@@ -120,11 +120,11 @@ def _settled_rows(counts: pa.RecordBatch, least_count: int) -> Array:
 
 
 def _counts_of(token_lists: pa.Array, settings: DictionarySettings) -> Iterator[pa.RecordBatch]:
-    found = list(terms_of(token_lists, settings.max_ngram_size))
-    ids, terms = encode(pa.chunked_array([occurrences.terms for occurrences in found]))
-    token_count = len(found[0].terms)
+    by_size = list(terms_of(token_lists, settings.max_ngram_size))
+    ids, terms = encode(pa.chunked_array([occurrences.terms for occurrences in by_size]))
+    token_count = len(by_size[0].terms)
     sums = {"as_token": np.bincount(ids[:token_count], minlength=len(terms))}
-    _, ids_in_documents = distinct_pairs(np.concatenate([occurrences.documents for occurrences in found]), ids)
+    _, ids_in_documents = distinct_pairs(np.concatenate([occurrences.documents for occurrences in by_size]), ids)
     sums["documents"] = np.bincount(ids_in_documents, minlength=len(terms))
     if settings.max_ngram_size > 1:
         sums["as_ngram"] = np.bincount(ids[token_count:], minlength=len(terms))
@@ -134,7 +134,7 @@ def _counts_of(token_lists: pa.Array, settings: DictionarySettings) -> Iterator[
         yield _rows(tails, settings, as_tail=sums["as_ngram"][is_ngram])
     yield _rows(terms, settings, **sums)
 
-    documents = found[0].documents
+    documents = by_size[0].documents
     is_sure = np.zeros(len(token_lists), bool)
     is_sure[documents[sums["as_token"].take(ids[:token_count]) >= settings.least_count]] = True
     yield _sure_row(int(is_sure.sum()), settings)

@@ -20,7 +20,7 @@ VECTOR_COLUMNS = {"id": pa.string(), "indices": pa.list_(pa.int32()), "values": 
 class Vectors(NamedTuple):
     """The entries of many vectors, in the order of rows and then of term ids."""
 
-    rows: Array  # of the documents that have a vector
+    rows: Array  # The rows of the documents that have a vector.
     lengths: Array
     indices: Array
     values: Array
@@ -70,7 +70,9 @@ class Vectorizer:
         if is_tf:  # Mahout normalizes these both before and after pruning.
             values = self._normalized(documents, values)
         is_kept = self._is_kept.take(indices)
-        documents, indices, values = documents[is_kept], indices[is_kept], values[is_kept]
+        documents = documents[is_kept]
+        indices = indices[is_kept]
+        values = values[is_kept]
         lengths = np.bincount(documents, minlength=len(token_lists))
         if is_tf:
             vectors = Vectors(rows, lengths[rows], indices, self._normalized(documents, values))
@@ -84,11 +86,11 @@ class Vectorizer:
         return pa.record_batch({"id": tokens["id"].take(vectors.rows), **vectors.columns()}, metadata=metadata)
 
     def _counts(self, token_lists: pa.Array) -> tuple[Array, Array, Array]:
-        found = []
+        by_size = []
         for terms, documents in terms_of(token_lists, self.dictionary.settings.max_ngram_size):
             ids = self._ids.of(terms)
-            found.append(paired(documents, ids)[ids >= 0])
-        pairs = np.sort(np.concatenate(found))
+            by_size.append(paired(documents, ids)[ids >= 0])
+        pairs = np.sort(np.concatenate(by_size))
         heads = run_heads(pairs)
         return *unpaired(pairs.take(heads)), np.diff(heads, append=len(pairs)).astype(np.float64)
 
@@ -99,7 +101,7 @@ class Vectorizer:
         heads = run_heads(documents)
         lengths = np.diff(heads, append=len(values))
         norms = np.repeat(lengths if power == 0 else np.maximum.reduceat(values, heads), lengths)
-        if 0 < power < math.inf:  # dividing by the largest value first keeps a high power from overflowing
+        if 0 < power < math.inf:  # Dividing by the largest value first keeps a high power from overflowing.
             norms *= np.repeat(np.add.reduceat((values / norms) ** power, heads) ** (1 / power), lengths)
         scaled: Array = (
             np.log1p(values) / (norms * math.log(power)) if self._weighting.log_normalize else values / norms
