@@ -27,20 +27,20 @@ class Progress(NamedTuple):
 
 
 Report = Callable[[Progress], None]
-Build = Callable[[Any, Report | None], None]  # adds a job to a beam.Pipeline, whose workers call the report
+Build = Callable[[Any, Report | None], None]  # It adds a job to a beam.Pipeline, whose workers call the report.
 
 
 @dataclass(frozen=True)
 class Launch:
     """What an engine may need to know of a job, beside its graph."""
 
-    options: Any  # Beam's PipelineOptions
-    arguments: Sequence[str]  # the words that those were parsed from
-    local_paths: Sequence[str]  # those that the workers must open
+    options: Any  # Beam's PipelineOptions.
+    arguments: Sequence[str]  # The words that those were parsed from.
+    local_paths: Sequence[str]  # The local paths that the workers must open.
     output: str
     # While it lasts, the function that it gives says whether its caller sees the launcher's output folder.
     marking_output: Callable[[], AbstractContextManager[Callable[[], bool]]]
-    useful_workers: int = 0  # as many as the input can keep busy, if the launcher has seen it
+    useful_workers: int = 0  # As many as the input can keep busy, if the launcher has seen it.
 
     def gives(self, flag: str) -> bool:
         return any(argument.partition("=")[0] == f"--{flag}" for argument in self.arguments)
@@ -64,7 +64,7 @@ class Engine:
         pass
 
     def run(self, build: Build, show: Report | None) -> str | None:
-        """None once the job has finished. If it was only staged or submitted, a sentence that says so.
+        """Runs the job. It gives None once that has finished, or a sentence if it was only staged or submitted.
 
         An engine that hears of its workers' progress passes that on to `show`.
         """
@@ -73,9 +73,10 @@ class Engine:
 
 def job_failure(error: BaseException) -> LaunchError:
     """A worker's exception arrives as the text of a traceback, inside other tracebacks. Find the one that matters."""
-    lines = _EXCEPTION_LINE.findall(f"{type(error).__name__}: {error}")
-    ours = re.findall(r"PipelineError: (.*)|MissingFieldError: (.*)", f"{type(error).__name__}: {error}")
-    ours = ["".join(groups) for groups in ours if not "".join(groups).startswith("Traceback")]
+    text = f"{type(error).__name__}: {error}"
+    lines = _EXCEPTION_LINE.findall(text)
+    messages = re.findall(r"(?:PipelineError|MissingFieldError): (.*)", text)
+    ours = [message for message in messages if not message.startswith("Traceback")]
     if ours:
         return LaunchError(_STAGE_NOTE.sub("", ours[-1]))
     kind, message = lines[-1] if lines else (type(error).__name__, str(error))

@@ -9,7 +9,10 @@ import threading
 import time
 from pathlib import Path
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+# These are the parameters of glibc's mallopt().
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 
 # An engine sets this if it leaves threads that wait for workers that are gone. The process must then not wait for them.
 has_stranded_threads = threading.Event()
@@ -36,15 +39,16 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """For DirectRunner's driver, through which side inputs and totals pass only once."""
+    """Has glibc give memory back soon. Side inputs and totals pass through DirectRunner's driver only once."""
     _tune_malloc(largest_kept=1 << 17, most_free=4 << 20)
 
 
 def _tune_malloc(largest_kept: int, most_free: int) -> None:
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
+    if mallopt:
         mallopt(_M_MMAP_THRESHOLD, largest_kept)
         mallopt(_M_TRIM_THRESHOLD, most_free)
-        mallopt(_M_ARENA_MAX, 1)  # otherwise each of gRPC's threads has free memory of its own
+        mallopt(_M_ARENA_MAX, 1)  # Otherwise each of gRPC's threads has free memory of its own.
 
 
 def end_with_parent() -> None:

@@ -1,6 +1,5 @@
 """Beam's own flags: checking them, and choosing the engine that they name."""
 
-import difflib
 import importlib
 import re
 import sys
@@ -11,6 +10,7 @@ from apache_beam.options import pipeline_options
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from beam_pipeline.runners.engine import Engine, FlagError, LaunchError
+from beam_pipeline.runners.spelling import as_flag_name, nearest
 
 _DIRECT = ("direct", "fnapi", "switchingdirect")
 _SECRET_FLAGS = {
@@ -34,6 +34,24 @@ def parse_options(arguments: Sequence[str], own_flags: Collection[str]) -> Pipel
     if any(re.match(r"(?i)--dask_|(--runner=)?([\w.]+\.)?dask(runner)?$", argument) for argument in arguments):
         _learn_dask_flags()
     known = beam_flag_names()
+    unknown = _unknown_flags(arguments, known)
+    for name in unknown:
+        meant = _flag_meant_by(name, own_flags, known)
+        if meant:
+            raise FlagError(f"--{name} is not a flag. Did you mean --{meant}?")
+    options = PipelineOptions(list(arguments))
+    for name in unknown:
+        if is_direct(options):
+            raise FlagError(f"--{name} is not a flag of this command, or of Beam's. See --help.")
+        print(f"--{name} is not known here, and is passed on to the runner.", file=sys.stderr)
+    if not is_direct(options):
+        _refuse_secrets(options)
+    FileSystems.set_options(options)
+    return options
+
+
+def _unknown_flags(arguments: Sequence[str], known: Collection[str]) -> list[str]:
+    """Gives the names of the flags that Beam does not know, and refuses a word that belongs to no flag."""
     unknown = []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         if not argument.startswith("-"):
@@ -44,20 +62,14 @@ def parse_options(arguments: Sequence[str], own_flags: Collection[str]) -> Pipel
         is_value = name[:1].isdigit() or previous.startswith("--job_server_jvm")
         if not is_value and (name not in known or not argument.startswith("--")):
             unknown.append(name)
-    for name in unknown:
-        spelt = name.lower().replace("-", "_")
-        near = difflib.get_close_matches(spelt, own_flags, 1, 0.75) or difflib.get_close_matches(spelt, known, 1, 0.85)
-        if near := near or [flag for flag in own_flags if flag.startswith(spelt)]:
-            raise FlagError(f"--{name} is not a flag. Did you mean --{near[0]}?")
-    options = PipelineOptions(list(arguments))
-    for name in unknown:
-        if is_direct(options):
-            raise FlagError(f"--{name} is not a flag of this command, or of Beam's. See --help.")
-        print(f"--{name} is not known here, and is passed on to the runner.", file=sys.stderr)
-    if not is_direct(options):
-        _refuse_secrets(options)
-    FileSystems.set_options(options)
-    return options
+    return unknown
+
+
+def _flag_meant_by(name: str, own_flags: Collection[str], beam_flags: Collection[str]) -> str | None:
+    """Gives the flag that this name is a misspelling or the beginning of, if there is one."""
+    name = as_flag_name(name)
+    completion = next((flag for flag in own_flags if flag.startswith(name)), None)
+    return nearest(name, own_flags, 0.75) or nearest(name, beam_flags, 0.85) or completion
 
 
 def _learn_dask_flags() -> None:

@@ -35,7 +35,7 @@ class Submission:
         self.options = options
 
     def describe(self, result: Any) -> str | None:
-        """The job's id, and where to follow it."""
+        """Gives the job's id, and where to follow it."""
         endpoint = self.options.view_as(PortableOptions).job_endpoint
         return f"Job {result._job_id}, on the job server at {endpoint}" if endpoint else None
 
@@ -51,14 +51,15 @@ class Submission:
         result = None
         try:
             result = pipeline.run()
-            signal.signal(
-                signal.SIGINT, signal.default_int_handler
-            )  # Beam's would stop the job server before we cancel
-            if description := self.describe(result):
+            # Beam's handler would stop the job server before we cancel the job.
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            description = self.describe(result)
+            if description:
                 print(description, flush=True)
             if self.options.view_as(StandardOptions).no_wait_until_finish:
                 return SUBMITTED
-            if (state := result.wait_until_finish()) != PipelineState.DONE:
+            state = result.wait_until_finish()
+            if state != PipelineState.DONE:
                 raise RuntimeError(f"the job ended in the state {state}")
         except KeyboardInterrupt:
             with contextlib.suppress(Exception):
@@ -113,7 +114,7 @@ def shipping_our_code(options: PipelineOptions) -> Iterator[None]:
     """Stage a wheel for Beam's stock workers to install. A custom image or setup file is taken to bring the code."""
     setup = options.view_as(SetupOptions)
     if setup.setup_file:
-        setup.setup_file = os.path.abspath(setup.setup_file)  # Beam fails on a bare setup.py
+        setup.setup_file = os.path.abspath(setup.setup_file)  # Beam fails on a bare setup.py.
     with tempfile.TemporaryDirectory() as folder:
         if not setup.setup_file and not options.view_as(WorkerOptions).sdk_container_image:
             setup.extra_packages = [str(build_wheel(Path(folder))), *(setup.extra_packages or [])]

@@ -21,7 +21,9 @@ def _version_and_requirements() -> tuple[str, list[str]]:
     if (_ROOT / "setup.py").exists() and (_ROOT / "pyproject.toml").exists():
         project = tomllib.loads((_ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
         extras = project["optional-dependencies"].items()
-        optional = [f'{requirement}; extra == "{extra}"' for extra, some in extras for requirement in some]
+        optional = [
+            f'{requirement}; extra == "{extra}"' for extra, requirements in extras for requirement in requirements
+        ]
         return project["version"], project["dependencies"] + optional
     return importlib.metadata.version("beam-pipeline"), importlib.metadata.requires("beam-pipeline") or []
 
@@ -40,8 +42,10 @@ def code_identity() -> str:
     for name, data in sorted(_sources()):
         if name.endswith(".py"):
             digest.update(name.encode() + data)
-    python, beam = "{}.{}".format(*sys.version_info), importlib.metadata.version("apache-beam")
-    return f"beam-pipeline {_version_and_requirements()[0]}+{digest.hexdigest()[:10]} (Python {python}, Beam {beam})"
+    version, _ = _version_and_requirements()
+    python = "{}.{}".format(*sys.version_info)
+    beam = importlib.metadata.version("apache-beam")
+    return f"beam-pipeline {version}+{digest.hexdigest()[:10]} (Python {python}, Beam {beam})"
 
 
 def build_wheel(folder: Path) -> Path:

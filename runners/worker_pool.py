@@ -62,7 +62,8 @@ def _worker_environment(request: Any) -> dict[str, str]:
         info = ask(beam_provision_api_pb2.GetProvisionInfoRequest(), 30, [("worker_id", request.worker_id)]).info
     # The workers must import the code that this pool runs, also from a checkout that is not installed.
     search_path = [os.environ.get("PYTHONPATH")]
-    if ((checkout := Path(__file__).resolve().parents[1]) / "setup.py").exists():
+    checkout = Path(__file__).resolve().parents[1]
+    if (checkout / "setup.py").exists():
         search_path.append(str(checkout))
     return {
         "WORKER_ID": request.worker_id,
@@ -77,7 +78,8 @@ def _worker_environment(request: Any) -> dict[str, str]:
 @contextlib.contextmanager
 def serving_workers(port: int) -> Iterator[str]:
     """Gives the pool's address. It listens on loopback only: whoever can reach it can run code."""
-    pool, server = _Pool(), grpc.server(ThreadPoolExecutor(8), options=[("grpc.so_reuseport", 0)])
+    pool = _Pool()
+    server = grpc.server(ThreadPoolExecutor(8), options=[("grpc.so_reuseport", 0)])
     try:
         port = server.add_insecure_port(f"127.0.0.1:{port}")
     except RuntimeError:
@@ -93,7 +95,7 @@ def serving_workers(port: int) -> Iterator[str]:
 
 
 def serve(port: int) -> None:
-    """Until SIGTERM or Ctrl-C."""
+    """Serves workers until SIGTERM or Ctrl-C."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), serving_workers(port) as address:
         print(f"The worker pool listens on {address}.", flush=True)

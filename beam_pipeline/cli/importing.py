@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 
 @contextlib.contextmanager
 def importing_quickly(unwanted: Sequence[str]) -> Iterator[None]:
-    """For the command's own processes. Meanwhile, those modules seem not to be installed."""
+    """Makes those modules seem not to be installed while it lasts. It is only for the command's own processes."""
     hidden = [name for name in unwanted if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    gc.disable()  # an import makes many objects and no garbage
+    gc.disable()  # An import makes many objects and no garbage.
     try:
         yield
     finally:

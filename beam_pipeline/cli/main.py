@@ -21,7 +21,10 @@ from beam_pipeline.runners.machine import has_stranded_threads, keep_freed_memor
 from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.errors import PipelineError
 
-DONE, FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
+DONE = 0
+FAILED = 1
+WRONG_CALL = 2
+INTERRUPTED = 130
 
 _PASSWORD = re.compile(r"(://[^/:@\s]*:)\S*@")
 
@@ -33,7 +36,7 @@ def run() -> NoReturn:
     # Arrow's own allocator reserves a gigabyte of address space, and keeps a second pool of free memory.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     keep_freed_memory()
-    sys.path.append(os.getcwd())  # so that the script finds --analyzer=module:Class as `python -m` does
+    sys.path.append(os.getcwd())  # The script then finds --analyzer=module:Class, as `python -m` does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -57,14 +60,14 @@ def main(words: Sequence[str]) -> int:
         else:
             logging.disable(logging.CRITICAL)
             warnings.simplefilter("ignore")
-            threading.excepthook = lambda failure: None  # gRPC's threads cry out when a worker is ended
-        with importing_quickly(["scipy"]):  # Numba would import it, to check its version
+            threading.excepthook = lambda failure: None  # gRPC's threads raise when a worker is ended.
+        with importing_quickly(["scipy"]):  # Numba would import it, to check its version.
             handler = handler_of(call.name)
         handler(call)
     except KeyboardInterrupt:
         print("Interrupted.", file=terminal)
         return INTERRUPTED
-    except BrokenPipeError:  # as in `dump | head`
+    except BrokenPipeError:  # This happens in `dump | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:
         message = str(error)

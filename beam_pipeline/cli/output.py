@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
@@ -12,9 +12,17 @@ from beam_pipeline.transforms.outputs.folder import SUCCESS, SUMMARY
 _CATEGORIES_SHOWN = 12
 
 
+class _Line(NamedTuple):
+    label: str
+    number: int
+    has_share: bool = False  # Whether its share of the records read stands beside it.
+
+
 def printable(text: str) -> str:
     """Users' text must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\u3000" else ascii(c)[1:-1] for c in text)
+    return "".join(
+        character if character.isprintable() or character == "\u3000" else ascii(character)[1:-1] for character in text
+    )
 
 
 def load_json(folder: str, name: str) -> Any:
@@ -26,34 +34,48 @@ def print_result(folder: str, seconds: float) -> None:
         print(f"The job finished, and its workers wrote to {folder}, which this machine does not see.")
         return
     summary = load_json(folder, SUMMARY)
-    read = summary["records_read"]
-    rows = [("Records read", read, False)]
-    if summary["job"] == "tag":
-        categories = list(summary["categories"].items())
-        rows.append(("  tagged", summary["records_tagged"], True))
-        rows += [(f"    {printable(name)}", count, True) for name, count in categories[:_CATEGORIES_SHOWN]]
-        if len(categories) > _CATEGORIES_SHOWN:
-            rows.append(("    more categories", len(categories) - _CATEGORIES_SHOWN, False))
-        rows.append(("  untagged", summary["records_untagged"], True))
-    else:
-        rows.append(("  tokenized", summary["documents"], True))
-    rows.append(("  rejected", summary["records_rejected"], True))
-    rows += [
-        (name.capitalize(), summary[name], False)
-        for name in ("profiles", "tokens", "terms", "vectors")
-        if summary.get(name) is not None
-    ]
-    width = max(cell_len(label) for label, _, _ in rows)
-    for label, count, has_share in rows:
-        share = f"{count / read:8.1%}" if has_share and read else ""
-        print(f"{label}{' ' * (width - cell_len(label))}{count:>13,}{share}")
-    if rejected := summary["records_rejected"]:
-        reason = next(iter(summary["reject_reasons"]))
-        print(f"{rejected:,} record(s) were rejected, and are in rejects/. The commonest reason: {printable(reason)}.")
-    if empty := summary.get("documents_dropped_as_empty"):
-        print(f"{empty:,} document(s) were dropped as empty: none of their terms was kept.")
-    if anonymous := summary.get("records_without_user"):
-        print(f"{anonymous:,} record(s) have no user, and are in no profile.")
+    _print_table(_lines_of(summary), summary["records_read"])
+    _print_losses(summary)
     print(f"Done in {seconds:.1f} s. The result is in {folder}", flush=True)
     for note in summary["notes"]:
         print(f"Note: {printable(note)}", file=sys.stderr)
+
+
+def _lines_of(summary: dict[str, Any]) -> list[_Line]:
+    lines = [_Line("Records read", summary["records_read"])]
+    if summary["job"] == "tag":
+        categories = list(summary["categories"].items())
+        lines.append(_Line("  tagged", summary["records_tagged"], has_share=True))
+        for name, count in categories[:_CATEGORIES_SHOWN]:
+            lines.append(_Line(f"    {printable(name)}", count, has_share=True))
+        if len(categories) > _CATEGORIES_SHOWN:
+            lines.append(_Line("    more categories", len(categories) - _CATEGORIES_SHOWN))
+        lines.append(_Line("  untagged", summary["records_untagged"], has_share=True))
+    else:
+        lines.append(_Line("  tokenized", summary["documents"], has_share=True))
+    lines.append(_Line("  rejected", summary["records_rejected"], has_share=True))
+    for name in ("profiles", "tokens", "terms", "vectors"):
+        if summary.get(name) is not None:
+            lines.append(_Line(name.capitalize(), summary[name]))
+    return lines
+
+
+def _print_table(lines: list[_Line], records_read: int) -> None:
+    width = max(cell_len(line.label) for line in lines)
+    for label, number, has_share in lines:
+        padding = " " * (width - cell_len(label))
+        share = f"{number / records_read:8.1%}" if has_share and records_read else ""
+        print(f"{label}{padding}{number:>13,}{share}")
+
+
+def _print_losses(summary: dict[str, Any]) -> None:
+    rejected = summary["records_rejected"]
+    if rejected:
+        reason = next(iter(summary["reject_reasons"]))
+        print(f"{rejected:,} record(s) were rejected, and are in rejects/. The commonest reason: {printable(reason)}.")
+    empty = summary.get("documents_dropped_as_empty")
+    if empty:
+        print(f"{empty:,} document(s) were dropped as empty: none of their terms was kept.")
+    anonymous = summary.get("records_without_user")
+    if anonymous:
+        print(f"{anonymous:,} record(s) have no user, and are in no profile.")

@@ -1,12 +1,12 @@
 """From the words of a call to a command, its settings, and the flags left for Beam."""
 
 import argparse
-import difflib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
 from beam_pipeline.cli.flags import COMMANDS, JOBS, Command, Flag
 from beam_pipeline.runners.engine import FlagError
+from beam_pipeline.runners.spelling import as_flag_name, nearest
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _DEBUG = Flag("debug", "Show Beam's logs, and the traceback of a failure", False, bool)
@@ -27,57 +27,79 @@ class _Parser(argparse.ArgumentParser):
 def parse(words: Sequence[str]) -> Call:
     name, words = _command_name(list(words))
     command = COMMANDS[name]
-    switches = {f"--{flag.name}" for flag in [*command.flags, _DEBUG] if flag.kind is bool}
-    spelt_out = [
-        f"{word}=true" if word in switches and following.lower() not in ("true", "false") else word
-        for word, following in zip(words, [*words[1:], ""], strict=False)
-    ]
-    flags, rest = _parser(name, command).parse_known_args(spelt_out)
-    if command.operand and rest and not any(word.startswith("-") for word in rest):  # operands on both sides of a flag
+    flags, rest = _parser(name, command).parse_known_args(_with_switch_values(words, command))
+    if command.operand and rest and not any(word.startswith("-") for word in rest):
+        # The operands stand on both sides of a flag.
         getattr(flags, command.operand[0]).extend(rest)
         rest = []
     _refuse_misspelt(rest, command, only_near=command.takes_beam_flags)
     return Call(name, command, flags, rest)
 
 
+def _with_switch_values(words: Sequence[str], command: Command) -> list[str]:
+    """Gives each bare switch the value true, so that it does not take the operand after it for its value."""
+    switches = {f"--{flag.name}" for flag in [*command.flags, _DEBUG] if flag.kind is bool}
+    spelt_out = []
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        is_bare_switch = word in switches and following.lower() not in ("true", "false")
+        spelt_out.append(f"{word}=true" if is_bare_switch else word)
+    return spelt_out
+
+
 def _refuse_misspelt(words: Sequence[str], command: Command, only_near: bool) -> None:
-    """With `only_near`, leave alone what may be Beam's: those are checked once Beam is imported."""
+    """Refuses words that are not our flags. With `only_near`, it leaves those that may be Beam's for Beam to check."""
     ours = [flag.name for flag in command.flags]
     for word in words:
         name = word.partition("=")[0]
-        spelt = name.lstrip("-").lower().replace("-", "_")
-        if name.startswith("-") and spelt in ours:
-            raise FlagError(f"{name} is not a flag. Did you mean --{spelt}?")
+        normalized = as_flag_name(name)
+        if name.startswith("-") and normalized in ours:
+            raise FlagError(f"{name} is not a flag. Did you mean --{normalized}?")
         if not only_near:
-            near = difflib.get_close_matches(spelt, ours, 1)
-            raise FlagError(f"{name} is not a flag of this command." + (f" Did you mean --{near[0]}?" if near else ""))
+            meant = nearest(normalized, ours)
+            advice = f" Did you mean --{meant}?" if meant else ""
+            raise FlagError(f"{name} is not a flag of this command.{advice}")
 
 
 def _command_name(words: list[str]) -> tuple[str, list[str]]:
-    for index, word in enumerate(words):  # a template has parameters, but no place for a command
+    """Gives the command that the words name, and the other words."""
+    for index, word in enumerate(words):
         if word.partition("=")[0] == "--job":
-            job, *rest = [word[6:], *words[index + 1 :]] if "=" in word else words[index + 1 :] or [""]
-            if job not in JOBS:
-                raise FlagError(f"--job is {' or '.join(JOBS)}, not {job!r}.")
-            return job, [word for word in words[:index] if word != job] + rest
+            return _job_named_at(index, words)
     if not words or words[0].startswith("-"):
         return "tag", words
     for size in (2, 1):
-        if (name := " ".join(words[:size])) in COMMANDS:
+        name = " ".join(words[:size])
+        if name in COMMANDS:
             return name, words[size:]
-    if family := [name for name in COMMANDS if name.startswith(words[0] + " ")]:
+    family = [name for name in COMMANDS if name.startswith(words[0] + " ")]
+    if family:
         if {"-h", "--help"} & set(words):
             print(_command_list(family))
             raise SystemExit(0)
         raise FlagError(f"Choose one of: {', '.join(family)}.")
-    near = difflib.get_close_matches(words[0], COMMANDS, 1)
-    raise FlagError(f"{words[0]!r} is not a command. " + (f"Did you mean {near[0]}?" if near else "See --help."))
+    meant = nearest(words[0], COMMANDS)
+    advice = f"Did you mean {meant}?" if meant else "See --help."
+    raise FlagError(f"{words[0]!r} is not a command. {advice}")
+
+
+def _job_named_at(index: int, words: list[str]) -> tuple[str, list[str]]:
+    """Reads `--job`, which is there because a template has parameters, but no place for a command."""
+    _, equals, job = words[index].partition("=")
+    after = words[index + 1 :]
+    if not equals and after:
+        job = after.pop(0)
+    if job not in JOBS:
+        raise FlagError(f"--job is {' or '.join(JOBS)}, not {job!r}.")
+    before = [word for word in words[:index] if word != job]
+    return job, before + after
 
 
 def _command_list(names: Sequence[str]) -> str:
-    return "commands:\n" + "\n".join(
-        f"  {name:<19}{COMMANDS[name].help.partition('. ')[0].rstrip('.')}" for name in names
-    )
+    lines = ["commands:"]
+    for name in names:
+        first_sentence = COMMANDS[name].help.partition(". ")[0].rstrip(".")
+        lines.append(f"  {name:<19}{first_sentence}")
+    return "\n".join(lines)
 
 
 def _truth(word: str) -> bool:
@@ -87,12 +109,16 @@ def _truth(word: str) -> bool:
 
 
 def _parser(name: str, command: Command) -> _Parser:
-    closing = "Beam's own flags pass through: --runner=FlinkRunner, --direct_num_workers=4 and so on." * (name in JOBS)
+    operand = f"{command.operand[0].upper()} " if command.operand else ""
+    description = command.help
+    if name == "tag":
+        description += "\n\n" + _command_list(list(COMMANDS))
+    closing = "Beam's own flags pass through: --runner=FlinkRunner, --direct_num_workers=4 and so on."
     parser = _Parser(
         prog=f"beam-pipeline {name}",
-        usage=f"%(prog)s {command.operand[0].upper() + ' ' if command.operand else ''}[--flags]",
-        description=command.help + ("\n\n" + _command_list(list(COMMANDS))) * (name == "tag"),
-        epilog=closing,
+        usage=f"%(prog)s {operand}[--flags]",
+        description=description,
+        epilog=closing if name in JOBS else "",
         allow_abbrev=False,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -102,16 +128,30 @@ def _parser(name: str, command: Command) -> _Parser:
         group = parser.add_argument_group(title)
         for flag in flags:
             is_switch = flag.kind is bool
-            default = f". Default: {flag.default}" if flag.default is not None and not is_switch else ""
             group.add_argument(
                 f"--{flag.name}",
                 action="append" if flag.repeats else "store",
-                type=_truth if is_switch else str.lower if flag.choices else flag.kind,
+                type=_converter_of(flag),
                 choices=flag.choices or None,
                 default=flag.default,
                 required=flag.required,
                 nargs="?" if is_switch else None,
                 metavar="true|false" if is_switch else None,
-                help=(flag.help + ". Repeatable" * flag.repeats + default).replace("%", "%%"),
+                help=_help_of(flag).replace("%", "%%"),
             )
     return parser
+
+
+def _converter_of(flag: Flag) -> Callable[[str], object]:
+    if flag.kind is bool:
+        return _truth
+    return str.lower if flag.choices else flag.kind
+
+
+def _help_of(flag: Flag) -> str:
+    sentences = [flag.help]
+    if flag.repeats:
+        sentences.append("Repeatable")
+    if flag.default is not None and flag.kind is not bool:
+        sentences.append(f"Default: {flag.default}")
+    return ". ".join(sentences)

@@ -82,6 +82,7 @@ def keyword_source(flags: argparse.Namespace, place: str) -> KeywordSource:
 
 
 def _shared(flags: argparse.Namespace, compression: str = "none", **job_needs: Any) -> dict[str, Any]:
+    """Gives the settings that every job has. `job_needs` are further fields of its `InputSpec`."""
     reading = {name: getattr(flags, name) for name in _INPUT_SETTINGS.split()}
     reading["timezone"] = flags.timezone or "UTC"
     return {
@@ -93,27 +94,34 @@ def _shared(flags: argparse.Namespace, compression: str = "none", **job_needs: A
     }
 
 
-def tag_job(flags: argparse.Namespace) -> TagJob:
-    for flag, needed in [*_NEEDS, *(_NEEDS_WITH_INPUT if flags.input else [])]:
+def _check_tag_flags(flags: argparse.Namespace) -> None:
+    """Refuses a flag that lacks another that it needs, and flags that contradict each other."""
+    needs = _NEEDS + _NEEDS_WITH_INPUT if flags.input else _NEEDS
+    for flag, needed in needs:
         if getattr(flags, flag) and not getattr(flags, needed):
             raise FlagError(f"--{flag} needs --{needed}.")
-    if not flags.input and (flags.since or flags.extensions or (flags.until and not flags.window)):
+    chooses_rows = flags.since or flags.extensions or (flags.until and not flags.window)
+    if chooses_rows and not flags.input:
         raise FlagError(
             "--since, --until and --extensions choose among the rows of --input. For earlier results, give --window."
         )
     if flags.no_tagged and flags.keep_untagged:
         raise FlagError("--no_tagged writes no records, and --keep_untagged writes them all. Give one of the two.")
+
+
+def tag_job(flags: argparse.Namespace) -> TagJob:
+    _check_tag_flags(flags)
     with as_wrong_call():
         resolve_analyzer(flags.analyzer)
-        merge_with, output = absolute_paths(flags.merge_with or []), storage.absolute(flags.output)
+        merge_with = absolute_paths(flags.merge_with or [])
+        output = storage.absolute(flags.output)
         keywords = keyword_source(flags, flags.keywords) if flags.keywords else None
         store = None
         if flags.profiles_to:
             store = ProfileStore(profiles_collection(flags, keywords), flags.profiles_force, flags.profiles_prune)
+        is_private = flags.no_tagged or flags.hash_users is not None
         return TagJob(
-            **_shared(
-                flags, private=flags.no_tagged or flags.hash_users is not None, identifies_files=bool(flags.user_field)
-            ),
+            **_shared(flags, private=is_private, identifies_files=bool(flags.user_field)),
             keywords=keywords or EarlierKeywords(merge_with, output),
             match=flags.match,
             analyzer=flags.analyzer,
@@ -133,14 +141,15 @@ def tag_job(flags: argparse.Namespace) -> TagJob:
 def profiles_collection(flags: argparse.Namespace, keywords: KeywordSource | None) -> MongoCollection:
     uri = split_password(flags.profiles_to)[0]
     password = password_reference(flags.profiles_to, flags.profiles_password, "profiles_password")
-    if (
-        not password
-        and keywords
-        and isinstance(keywords.place, MongoCollection)
-        and keywords.place.uri.split("/")[2] == uri.split("/")[2]
-    ):
-        password = keywords.place.password
+    keywords_place = keywords.place if keywords else None
+    if not password and isinstance(keywords_place, MongoCollection) and _login(keywords_place.uri) == _login(uri):
+        password = keywords_place.password
     return MongoCollection(uri, flags.profiles_collection, password)
+
+
+def _login(uri: str) -> str:
+    """Gives the `user@host` of a MongoDB address."""
+    return uri.split("/")[2]
 
 
 def tokenize_job(flags: argparse.Namespace) -> TokenizeJob:
@@ -162,10 +171,11 @@ def vectorize_job(flags: argparse.Namespace) -> VectorizeJob:
             raise FlagError(f"--{flag} is for --output_format=sequencefile.")
     job = tokenize_job(flags)
     layout = replace(job.format, named_vectors=flags.named_vector, sequential_vectors=flags.sequential_access_vector)
+    job = replace(job, input=replace(job.input, takes_tokens=True), format=layout)
     with as_wrong_call():
         pruning = Pruning(flags.min_df, flags.max_df_percent)
         return VectorizeJob(
-            **vars(replace(job, input=replace(job.input, takes_tokens=True), format=layout)),
+            **vars(job),
             dictionary=DictionarySettings(flags.min_support, flags.max_ngram_size, flags.min_llr, pruning),
             weighting=Weighting.of(flags.weight, flags.norm, flags.log_normalize),
         )

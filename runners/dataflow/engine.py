@@ -18,7 +18,8 @@ class DataflowEngine(Engine):
     spills_counts = False
 
     def __init__(self, launch: Launch) -> None:
-        options, local_paths = launch.options, launch.local_paths
+        options = launch.options
+        local_paths = launch.local_paths
         try:
             import google.cloud.storage  # noqa: F401
         except ImportError:
@@ -28,7 +29,8 @@ class DataflowEngine(Engine):
         cloud.temp_location = cloud.temp_location or cloud.staging_location
         cloud.staging_location = cloud.staging_location or cloud.temp_location
         # Without these, merely building a pipeline asks gcloud, or tries to create a bucket.
-        if missing := [f"--{flag}" for flag in ("project", "region", "temp_location") if not getattr(cloud, flag)]:
+        missing = [f"--{flag}" for flag in ("project", "region", "temp_location") if not getattr(cloud, flag)]
+        if missing:
             raise FlagError(f"DataflowRunner needs {' and '.join(missing)}.")
         self._template = cloud.template_location
         self._only_builds = options.get_all_options().get("dry_run")
@@ -46,15 +48,14 @@ class DataflowEngine(Engine):
         if not _is_local(cloud.dataflow_endpoint):
             cloud.dataflow_endpoint = "http://localhost:0"
         cloud.no_auth = True
-        cloud.staging_location, cloud.temp_location = map(
-            os.path.abspath, (cloud.staging_location, cloud.temp_location)
-        )
+        cloud.staging_location = os.path.abspath(cloud.staging_location)
+        cloud.temp_location = os.path.abspath(cloud.temp_location)
         for folder in (cloud.staging_location, os.path.dirname(self._template)):
             if "://" not in folder:
                 os.makedirs(folder or ".", exist_ok=True)
 
     def run(self, build: Build, show: Report | None) -> str | None:
-        if self._template or self._only_builds:  # Beam's wait_until_finish() would say DONE although nothing has run
+        if self._template or self._only_builds:  # Beam's wait_until_finish() would say DONE although nothing has run.
             self._options.view_as(StandardOptions).no_wait_until_finish = True
         with shipping_our_code(self._options):
             outcome = _DataflowSubmission(self._options).run(build)
@@ -67,7 +68,8 @@ class _DataflowSubmission(Submission):
     def describe(self, result: Any) -> str | None:
         if not result.has_job:
             return None
-        cloud, job = self.options.view_as(GoogleCloudOptions), result.job_id()
+        cloud = self.options.view_as(GoogleCloudOptions)
+        job = result.job_id()
         return f"Job {job}: https://console.cloud.google.com/dataflow/jobs/{cloud.region}/{job}?project={cloud.project}"
 
 

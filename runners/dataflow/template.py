@@ -14,7 +14,7 @@ DEPLOY = Path(__file__).parents[1] / "deploy"
 
 
 def prepare_context(folder: Path, image: str, metadata: str) -> None:
-    """All that `docker build` needs. The image's Python and Beam are those in use here."""
+    """Puts all that `docker build` needs into the folder. The image's Python and Beam are those in use here."""
     folder.mkdir(parents=True, exist_ok=True)
     for earlier in folder.glob("beam_pipeline-*.whl"):
         earlier.unlink()
@@ -23,7 +23,7 @@ def prepare_context(folder: Path, image: str, metadata: str) -> None:
     (folder / "metadata.json").write_text(metadata, encoding="utf-8")
     arguments = {"PYTHON": "{}.{}".format(*sys.version_info), "BEAM": version("apache-beam"), "IMAGE": image}
     lines = (DEPLOY / "Dockerfile").read_text().splitlines()
-    for name, value in arguments.items():  # Cloud Build's --tag passes no build arguments
+    for name, value in arguments.items():  # Cloud Build's --tag passes no build arguments.
         lines = [f"ARG {name}={value}" if line.startswith(f"ARG {name}=") else line for line in lines]
     (folder / "Dockerfile").write_text("\n".join([*lines, ""]))
 

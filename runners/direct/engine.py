@@ -36,7 +36,7 @@ class DirectEngine(Engine):
         else:
             self.workers = min(usable_cores(), launch.useful_workers)
         direct.direct_num_workers = self.workers
-        direct.direct_running_mode = "in_memory"  # the one mode that leaves the choice of workers to us
+        direct.direct_running_mode = "in_memory"  # Only this mode leaves the choice of workers to us.
 
     def run(self, build: Build, show: Report | None) -> None:
         with contextlib.ExitStack() as stack:
@@ -66,13 +66,14 @@ class DirectEngine(Engine):
                 if show and notes:
                     for step in _PROGRESS.iter_unpack(notes.read()):
                         show(Progress(*step))
-            if error := outcome.exception():
+            error = outcome.exception()
+            if error:
                 workers.check_alive()
                 raise job_failure(error) from error
 
 
 def _note_progress(path: str, step: Progress) -> None:
-    with open(path, "ab", buffering=0) as file:  # appends this small are atomic
+    with open(path, "ab", buffering=0) as file:  # Appends this small are atomic.
         file.write(_PROGRESS.pack(*step))
 
 

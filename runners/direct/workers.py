@@ -26,7 +26,7 @@ from beam_pipeline.runners.engine import LaunchError
 from beam_pipeline.runners.machine import end_with_parent, keep_freed_memory
 
 _URN = "beam_pipeline:env:local_worker:v1"
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # by default it is 700, and our steps make many objects and few cycles
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # By default it is 700, and our steps make many objects and few cycles.
 
 
 class _Environment(environments.Environment):
@@ -47,7 +47,7 @@ class LocalWorkers:
 
     def __enter__(self) -> "LocalWorkers":
         context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        gc.freeze()  # the collector would otherwise copy every page that the processes share
+        gc.freeze()  # The collector would otherwise copy every page that the processes share.
         for _ in range(self._count):
             orders, sender = context.Pipe(duplex=False)
             arguments = (orders, self._settings, logging.root.manager.disable)
@@ -74,7 +74,8 @@ class LocalWorkers:
 
     def check_alive(self) -> None:
         for process in self._processes:
-            if code := process.exitcode:
+            code = process.exitcode
+            if code:
                 how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"ended with status {code}"
                 raise LaunchError(
                     f"A worker {how}, perhaps for lack of memory. Run again; a lower --direct_num_workers needs less."
@@ -88,7 +89,7 @@ class LocalWorkers:
 
 
 def _work(orders: Connection, settings: dict[str, Any], silenced_level: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the driver acts on it
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the driver acts on it.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     end_with_parent()
     logging.disable(silenced_level)

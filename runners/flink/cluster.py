@@ -23,7 +23,7 @@ _PROCESS_LIST = "processes.json"
 
 
 def install_flink(folder: Path, version: str) -> Path:
-    """From the Flink project's packages on PyPI. They are only unpacked: installing them would downgrade Beam."""
+    """Fetches Flink's own packages from PyPI, and only unpacks them. Installing them would downgrade Beam."""
     home = folder / f"flink-{version}"
     if home.exists():
         return home
@@ -66,6 +66,20 @@ def _configuration(folder: Path, port: int) -> dict[str, object]:
     }
 
 
+def _write_configuration(folder: Path, home: Path, port: int) -> Path:
+    """Copies Flink's conf/ folder, puts our settings into the copy, and gives its path."""
+    conf = folder / "conf"
+    shutil.copytree(home / "conf", conf, dirs_exist_ok=True)
+    stock = (conf / "config.yaml").read_text().splitlines()
+    java_options = [line.split(": ", 1)[1] for line in stock if line.strip().startswith("all: --add")]
+    write_settings(conf, _configuration(folder, port) | {"env.java.opts.all": " ".join(java_options)})
+    return conf
+
+
+def write_settings(folder: Path, settings: dict[str, object]) -> None:
+    (folder / "config.yaml").write_text("".join(f"{name}: {json.dumps(value)}\n" for name, value in settings.items()))
+
+
 def start_cluster(folder: Path, home: Path, port: int, pool_port: int, task_managers: int) -> None:
     if not shutil.which("java") and not os.environ.get("JAVA_HOME"):
         raise LaunchError("Flink needs Java 11 or later, and there is no java on PATH or in JAVA_HOME.")
@@ -74,13 +88,9 @@ def start_cluster(folder: Path, home: Path, port: int, pool_port: int, task_mana
     for wanted in (port, pool_port):
         if _answers(wanted):
             raise LaunchError(f"Port {wanted} is in use. Choose another with --port or --pool_port.")
-    conf, logs = folder / "conf", folder / "logs"
-    shutil.copytree(home / "conf", conf, dirs_exist_ok=True)
+    logs = folder / "logs"
+    conf = _write_configuration(folder, home, port)
     logs.mkdir(exist_ok=True)
-    stock = (conf / "config.yaml").read_text().splitlines()
-    java_options = [line.split(": ", 1)[1] for line in stock if line.strip().startswith("all: --add")]
-    settings = _configuration(folder, port) | {"env.java.opts.all": " ".join(java_options)}
-    (conf / "config.yaml").write_text("".join(f"{name}: {json.dumps(value)}\n" for name, value in settings.items()))
     environment = os.environ | {"FLINK_CONF_DIR": str(conf), "FLINK_LOG_DIR": str(logs)}
 
     commands = {"jobmanager": [str(home / "bin/jobmanager.sh"), "start-foreground"]}
@@ -129,7 +139,8 @@ def _running(folder: Path) -> list[int]:
 def _start_time(pid: int) -> str:
     command = ["ps", "-o", "stat=,lstart=", "-p", str(pid)]
     fixed = os.environ | {"LC_ALL": "C", "TZ": "UTC"}
-    state, _, started = subprocess.run(command, capture_output=True, text=True, env=fixed).stdout.strip().partition(" ")
+    output = subprocess.run(command, capture_output=True, text=True, env=fixed).stdout
+    state, _, started = output.strip().partition(" ")
     return "" if state.startswith("Z") else started.strip()
 
 

@@ -1,7 +1,7 @@
 """Flink: embedded in Beam's job server, or a cluster at --flink_master."""
 
 import contextlib
-import json
+import math
 import os
 import re
 import shutil
@@ -28,7 +28,7 @@ from apache_beam.runners.runner import PipelineState
 from apache_beam.utils.subprocess_server import JavaHelper, JavaJarServer
 
 from beam_pipeline.runners.engine import Build, Engine, FlagError, Launch, LaunchError, Report
-from beam_pipeline.runners.flink.cluster import POOL_PORT
+from beam_pipeline.runners.flink.cluster import POOL_PORT, write_settings
 from beam_pipeline.runners.flink.rest import FlinkCluster
 from beam_pipeline.runners.machine import usable_cores
 from beam_pipeline.runners.submitting import Submission, refuse_not_waiting, shipping_our_code
@@ -48,7 +48,8 @@ _OPENED_MODULES = ("java.lang", "java.lang.invoke", "java.nio", "java.util", "su
 
 class FlinkEngine(Engine):
     def __init__(self, launch: Launch) -> None:
-        self._launch, self._options = launch, launch.options
+        self._launch = launch
+        self._options = launch.options
         self._flink = flink = self._options.view_as(FlinkRunnerOptions)
         self._cluster = None if flink.flink_master in _EMBEDDED else FlinkCluster(flink.flink_master)
         self._uploads_jar = bool(self._cluster and flink.flink_submit_uber_jar)
@@ -60,15 +61,15 @@ class FlinkEngine(Engine):
         slots, machines = self._meet(self._cluster) if self._cluster else (usable_cores(), 1)
         flink.parallelism = flink.parallelism if flink.parallelism > 0 else slots
         self.workers = flink.parallelism * _ITEMS_PER_SLOT
-        if not launch.gives("sdk_worker_parallelism"):  # by default, a TaskManager's slots share one Python process
-            portable.sdk_worker_parallelism = -(-slots // machines) if self._cluster else flink.parallelism
+        if not launch.gives("sdk_worker_parallelism"):  # By default, a TaskManager's slots share one Python process.
+            portable.sdk_worker_parallelism = math.ceil(slots / machines) if self._cluster else flink.parallelism
         self._ships_code = self._can_ship_code()
         flink.flink_job_server_jar = self._jar()
 
     def _set_up_job_server(self) -> None:
         server = self._options.view_as(JobServerOptions)
         if not self._launch.gives("job_server_java_launcher"):
-            server.job_server_java_launcher = JavaHelper.get_java()  # Beam would ignore JAVA_HOME here
+            server.job_server_java_launcher = JavaHelper.get_java()  # Beam would ignore JAVA_HOME here.
         if not shutil.which(server.job_server_java_launcher):
             raise LaunchError("FlinkRunner needs Java 11 or later, and there is no java on PATH or in JAVA_HOME.")
         opened = [f"--add-opens=java.base/{module}=ALL-UNNAMED" for module in _OPENED_MODULES]
@@ -77,8 +78,9 @@ class FlinkEngine(Engine):
         refuse_not_waiting(self._options, "Beam's job server ends", instead)
 
     def _meet(self, cluster: FlinkCluster) -> tuple[int, int]:
-        """Take its version, and give its numbers of slots and of TaskManagers."""
-        flink, overview = self._flink, cluster.overview()
+        """Adopts the cluster's version of Flink, and gives its numbers of slots and of TaskManagers."""
+        flink = self._flink
+        overview = cluster.overview()
         version = ".".join(overview["flink-version"].split(".")[:2])
         runs = f"The cluster at {flink.flink_master} runs Flink {overview['flink-version']}"
         if version not in FlinkRunnerOptions.PUBLISHED_FLINK_VERSIONS:
@@ -87,7 +89,8 @@ class FlinkEngine(Engine):
         if self._launch.gives("flink_version") and flink.flink_version != version:
             raise FlagError(f"{runs}, not {flink.flink_version}. Leave --flink_version out.")
         flink.flink_version = version
-        if not (slots := int(overview["slots-total"])) or flink.parallelism > slots:
+        slots = int(overview["slots-total"])
+        if not slots or flink.parallelism > slots:
             raise LaunchError(f"{runs} with {slots} task slots, too few. Start TaskManagers, or lower --parallelism.")
         return slots, int(overview["taskmanagers"])
 
@@ -100,9 +103,8 @@ class FlinkEngine(Engine):
         is_near = re.search(r"//(localhost|127\.0\.0\.1)\b", self._cluster.url)
         if is_near or self._uploads_jar or self._options.view_as(JobServerOptions).artifacts_dir:
             return True
-        is_stock = portable.environment_type == "DOCKER" and not (
-            portable.environment_config or portable.environment_options
-        )
+        is_configured = portable.environment_config or portable.environment_options
+        is_stock = portable.environment_type == "DOCKER" and not is_configured
         if (is_stock and not has_own_code) or self._options.view_as(SetupOptions).setup_file:
             raise FlagError(
                 "The TaskManagers could not fetch the code that is staged for Beam's containers. "
@@ -116,13 +118,14 @@ class FlinkEngine(Engine):
         command = f"mvn dependency:copy -Dartifact={artifact} -DoutputDirectory=."
         advice = f"Fetch it with `{command}`, and give --flink_job_server_jar."
         jar = flink.flink_job_server_jar
-        if jar and (named := _JAR_NAME.search(jar)):
+        named = _JAR_NAME.search(jar or "")
+        if named:
             flink_matters = self._cluster or self._launch.gives("flink_version")
             if named[2] != beam.__version__ or (flink_matters and named[1] != flink.flink_version):
                 wanted = f"Flink {flink.flink_version} and Beam {beam.__version__}"
                 raise LaunchError(f"{jar} is for Flink {named[1]} and Beam {named[2]}, not {wanted}. {advice}")
         if not jar or "://" in jar:
-            socket.setdefaulttimeout(_DOWNLOAD_STALL_SECONDS)  # Beam's download has none
+            socket.setdefaulttimeout(_DOWNLOAD_STALL_SECONDS)  # Beam's download has no timeout.
             try:
                 cache = self._options.view_as(JobServerOptions).jar_cache_dir
                 jar = JavaJarServer.local_jar(FlinkJarJobServer(self._options).path_to_jar(), cache)
@@ -131,18 +134,18 @@ class FlinkEngine(Engine):
             finally:
                 socket.setdefaulttimeout(None)
         if not zipfile.is_zipfile(jar):
-            raise LaunchError(
-                f"The job server jar {jar} {'is not a jar' if os.path.exists(jar) else 'does not exist'}. {advice}"
-            )
+            problem = "is not a jar" if os.path.exists(jar) else "does not exist"
+            raise LaunchError(f"The job server jar {jar} {problem}. {advice}")
         return os.path.abspath(str(jar))
 
     def run(self, build: Build, show: Report | None) -> str | None:
         with contextlib.ExitStack() as stack:
             options = self.options_for_job(stack)
-            return (_ClusterSubmission(options, self._cluster) if self._cluster else Submission(options)).run(build)
+            submission = _ClusterSubmission(options, self._cluster) if self._cluster else Submission(options)
+            return submission.run(build)
 
     def options_for_job(self, stack: contextlib.ExitStack) -> PipelineOptions:
-        """The pool and the folders that they name last as long as the stack."""
+        """Gives the job's options. The worker pool and the folders that they name last as long as the stack."""
         portable = self._options.view_as(PortableOptions)
         if not portable.environment_type:
             # Beam's defaults are threads that share one GIL when embedded, and Docker on a cluster.
@@ -156,7 +159,7 @@ class FlinkEngine(Engine):
         cloud.job_name = cloud.job_name or f"beam-pipeline-{uuid.uuid4().hex[:12]}"
 
         # Only the job server knows these flags, so they must be among the words that it is sent.
-        defaults = {"number_of_execution_retries": "1"}  # Flink also repeats a job that is sure to fail again
+        defaults = {"number_of_execution_retries": "1"}  # Flink also repeats a job that is sure to fail again.
         if not self._cluster:
             defaults["flink_conf_dir"] = folder = stack.enter_context(tempfile.TemporaryDirectory())
             _write_embedded_settings(Path(folder), self._flink.parallelism)
@@ -167,8 +170,7 @@ class FlinkEngine(Engine):
 def _write_embedded_settings(folder: Path, parallelism: int) -> None:
     """An embedded Flink has 2,048 network buffers, and the graph's need grows with the square of the parallelism."""
     size = f"{max(NETWORK_EDGES * parallelism * (parallelism + 2), 2048) * _BUFFER_KIB}kb"
-    settings = {f"taskmanager.memory.network.{bound}": size for bound in ("min", "max")}
-    (folder / "config.yaml").write_text("".join(f"{name}: {json.dumps(value)}\n" for name, value in settings.items()))
+    write_settings(folder, {"taskmanager.memory.network.min": size, "taskmanager.memory.network.max": size})
 
 
 class _ClusterSubmission(Submission):
@@ -176,31 +178,35 @@ class _ClusterSubmission(Submission):
 
     def __init__(self, options: PipelineOptions, cluster: FlinkCluster) -> None:
         super().__init__(options)
-        self._cluster, self._name = cluster, options.view_as(GoogleCloudOptions).job_name
+        self._cluster = cluster
+        self._name = options.view_as(GoogleCloudOptions).job_name
         self._namesakes = cluster.job_ids(self._name)
 
     def _job_id(self) -> str | None:
-        return next((one for one in self._cluster.job_ids(self._name) if one not in self._namesakes), None)
+        return next((job for job in self._cluster.job_ids(self._name) if job not in self._namesakes), None)
 
     def describe(self, result: Any) -> str:
         deadline = time.monotonic() + _ARRIVAL_SECONDS
-        while (
-            not (job := self._job_id()) and time.monotonic() < deadline and not PipelineState.is_terminal(result.state)
-        ):
+        job = self._job_id()
+        while not job and time.monotonic() < deadline and not PipelineState.is_terminal(result.state):
             time.sleep(0.5)
-        return (
-            f"Job {job}: {self._cluster.url}/#/job/running/{job}" if job else f"Job {self._name}: {self._cluster.url}"
-        )
+            job = self._job_id()
+        if job:
+            return f"Job {job}: {self._cluster.url}/#/job/running/{job}"
+        return f"Job {self._name}: {self._cluster.url}"
 
     def cancel(self, result: Any) -> None:
         # Ctrl-C has also reached the job server, and the uber jar's way to cancel asks a wrong URL.
-        if job := self._job_id():
+        job = self._job_id()
+        if job:
             self._cluster.cancel(job)
         else:
             result.cancel()
 
     def cause_of(self, error: Exception) -> Exception:
         with contextlib.suppress(OSError, KeyError):
-            if (job := self._job_id()) and (trace := self._cluster.failure(job)):
+            job = self._job_id()
+            trace = self._cluster.failure(job) if job else None
+            if trace:
                 return RuntimeError(trace)
         return error

@@ -30,7 +30,7 @@ class FlinkCluster:
             ) from None
 
     def job_ids(self, name: str) -> list[str]:
-        """Those of the jobs with this name, the newest first."""
+        """Gives the ids of the jobs with this name, the newest first."""
         jobs = sorted(self._ask("jobs/overview")["jobs"], key=lambda job: -job["start-time"])
         return [job["jid"] for job in jobs if job["name"] == name]
 
@@ -38,6 +38,6 @@ class FlinkCluster:
         self._ask(f"jobs/{job_id}?mode=cancel", "PATCH")
 
     def failure(self, job_id: str) -> str | None:
-        """The stack trace of the job's last failure. Beam reads `all-exceptions`, which Flink 2 has dropped."""
+        """Gives the stack trace of the job's last failure. Beam reads `all-exceptions`, which Flink 2 has dropped."""
         entries = self._ask(f"jobs/{job_id}/exceptions")["exceptionHistory"]["entries"]
         return max(entries, key=lambda entry: entry["timestamp"])["stacktrace"] if entries else None

@@ -6,29 +6,26 @@ from pathlib import Path
 
 from beam_pipeline.cli.flags import COMMANDS, JOBS, Flag
 from beam_pipeline.cli.parser import Call
-from beam_pipeline.runners.dataflow import template as flex_template
+from beam_pipeline.runners.dataflow import template
 from beam_pipeline.runners.engine import FlagError
-from beam_pipeline.runners.flink import cluster as flink_cluster
+from beam_pipeline.runners.flink import cluster
 
-_NUMBERS = {int: "^[0-9]+$", float: r"^[0-9]*\.?[0-9]+$"}
+_NUMBER_PATTERNS: dict[object, str] = {int: "^[0-9]+$", float: r"^[0-9]*\.?[0-9]+$"}
 
 
 def start(call: Call) -> None:
-    flags, folder = call.flags, Path(call.flags.folder).expanduser().resolve()
-    home = (
-        Path(flags.flink_home).resolve()
-        if flags.flink_home
-        else flink_cluster.install_flink(folder, flags.flink_version)
-    )
+    flags = call.flags
+    folder = Path(flags.folder).expanduser().resolve()
+    home = Path(flags.flink_home).resolve() if flags.flink_home else cluster.install_flink(folder, flags.flink_version)
     if not (home / "conf/config.yaml").exists():
         raise FlagError(f"{home} is not the folder of a Flink 1.19 or later: it has no conf/config.yaml.")
-    flink_cluster.start_cluster(folder, home, flags.port, flags.pool_port, flags.task_managers)
-    pool = f" --environment_config=localhost:{flags.pool_port}" * (flags.pool_port != flink_cluster.POOL_PORT)
+    cluster.start_cluster(folder, home, flags.port, flags.pool_port, flags.task_managers)
+    pool = "" if flags.pool_port == cluster.POOL_PORT else f" --environment_config=localhost:{flags.pool_port}"
     print(f"The cluster is up. Run jobs with --runner=FlinkRunner --flink_master=localhost:{flags.port}{pool}")
 
 
 def stop(call: Call) -> None:
-    ended = flink_cluster.stop_cluster(Path(call.flags.folder).expanduser().resolve())
+    ended = cluster.stop_cluster(Path(call.flags.folder).expanduser().resolve())
     print(f"Stopped {ended} processes." if ended else f"No cluster is running from {call.flags.folder}.")
 
 
@@ -43,10 +40,9 @@ def build_template(call: Call) -> None:
     if not flags.template.startswith("gs://"):
         raise FlagError("--template is a path such as gs://BUCKET/beam-pipeline.json.")
     folder = Path(flags.folder or tempfile.mkdtemp(prefix="beam-pipeline-template-")).resolve()
-    flex_template.prepare_context(folder, flags.image, metadata())
-    flex_template.run_steps(
-        flex_template.publishing_steps(folder, flags.image, flags.template, flags.project), flags.dry_run
-    )
+    template.prepare_context(folder, flags.image, metadata())
+    steps = template.publishing_steps(folder, flags.image, flags.template, flags.project)
+    template.run_steps(steps, flags.dry_run)
 
 
 def print_metadata(call: Call) -> None:
@@ -60,34 +56,42 @@ def metadata() -> str:
     for job in JOBS:
         for flag in COMMANDS[job].flags:
             by_name.setdefault(flag.name, {})[job] = flag
-    template = {
+    fields = {
         "name": "beam-pipeline",
         "description": "Tags logs with keywords and profiles their users, or turns documents into tokens or vectors.",
         "parameters": [_parameter(name, by_job) for name, by_job in by_name.items()],
     }
-    return json.dumps(template, ensure_ascii=False, indent=2) + "\n"
+    return json.dumps(fields, ensure_ascii=False, indent=2) + "\n"
 
 
 def _parameter(name: str, by_job: dict[str, Flag]) -> dict[str, object]:
-    flags = list(by_job.values())
-    helps = {
-        job: flag.help + ("" if flag.default in (None, False) else f". Default: {flag.default}")
-        for job, flag in by_job.items()
-    }
-    is_shared = len(by_job) == len(JOBS) and len(set(helps.values())) == 1
-    choices = (
-        ("true", "false") if flags[0].kind is bool else dict.fromkeys(one for flag in flags for one in flag.choices)
-    )
-    pattern = (
-        f"^({'|'.join(choices)})$"
-        if choices
-        else next((p for kind, p in _NUMBERS.items() if flags[0].kind is kind), None)
-    )
+    """Describes one flag as a parameter of the template, for all the jobs that have it."""
+    pattern = _pattern_of(list(by_job.values()))
     return {
         "name": name,
         "label": name.replace("_", " ").capitalize(),
-        "helpText": helps["tag"] + "." if is_shared else " ".join(f"For {job}: {text}." for job, text in helps.items()),
+        "helpText": _help_text(by_job),
         "isOptional": name not in ("input", "output"),
         "regexes": [pattern] if pattern else [],
         "paramType": "TEXT",
     }
+
+
+def _help_text(by_job: dict[str, Flag]) -> str:
+    helps = {}
+    for job, flag in by_job.items():
+        default = "" if flag.default in (None, False) else f". Default: {flag.default}"
+        helps[job] = flag.help + default
+    is_shared = len(by_job) == len(JOBS) and len(set(helps.values())) == 1
+    if is_shared:
+        return helps["tag"] + "."
+    return " ".join(f"For {job}: {text}." for job, text in helps.items())
+
+
+def _pattern_of(flags: list[Flag]) -> str | None:
+    if flags[0].kind is bool:
+        return "^(true|false)$"
+    choices = dict.fromkeys(choice for flag in flags for choice in flag.choices)
+    if choices:
+        return f"^({'|'.join(choices)})$"
+    return _NUMBER_PATTERNS.get(flags[0].kind)

@@ -55,7 +55,7 @@ def _plain(value: Any, java_class: str) -> Any:
         return [_plain(token, java_class) for token in value]
     if isinstance(value, float) and not math.isfinite(value):
         return json.dumps(value)
-    if java_class.endswith(".FloatWritable"):  # the fewest digits that give the same 32 bits, as Java prints it
+    if java_class.endswith(".FloatWritable"):  # Java prints the fewest digits that give the same 32 bits.
         return float(str(np.float32(value)))
     return value
 
@@ -83,4 +83,6 @@ def _as_java(value: Any) -> str:
         return f"[{', '.join(map(_as_java, value))}]"
     if isinstance(value, bytes):
         return value.hex(" ")
-    return "(null)" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if value is None:
+        return "(null)"
+    return str(value).lower() if isinstance(value, bool) else str(value)

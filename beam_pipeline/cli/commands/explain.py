@@ -12,7 +12,8 @@ from beam_pipeline.transforms.tagging.explain import explain
 
 def explain_text(call: Call) -> None:
     apply_beam_flags(call)
-    flags, text = call.flags, " ".join(call.flags.text)
+    flags = call.flags
+    text = " ".join(flags.text)
     with as_wrong_call():
         analyzer = build_analyzer(flags.analyzer)
     table = keyword_source(flags, flags.keywords or str(sample.KEYWORDS)).snapshot()

@@ -18,7 +18,8 @@ from beam_pipeline.transforms.profiles.history import History
 from beam_pipeline.transforms.tagging.matcher import load_kernels
 
 # A worker does about this much in the time that it takes to start one.
-_TAG_BYTES_PER_WORKER, _TOKENIZE_BYTES_PER_WORKER = 8 * limits.MIB, limits.MIB
+_TAG_BYTES_PER_WORKER = 8 * limits.MIB
+_TOKENIZE_BYTES_PER_WORKER = limits.MIB
 _TAG_BYTES_PER_STATE_ROW = 60
 _DROPPED_SHOWN = 20
 
@@ -73,7 +74,9 @@ def _use_sample(call: Call) -> None:
     flags.input = [str(sample.LOG)]
     flags.keywords = str(sample.KEYWORDS)
     flags.input_format = "tsv"
-    flags.text_field, flags.user_field, flags.time_field = "text", "user", "time"
+    flags.text_field = "text"
+    flags.user_field = "user"
+    flags.time_field = "time"
     flags.output = flags.output or tempfile.mkdtemp(prefix="beam-pipeline-")
     print("No --input and no --keywords: tagging the packaged sample.", flush=True)
 

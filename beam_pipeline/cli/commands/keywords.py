@@ -54,7 +54,8 @@ def import_table(call: Call) -> None:
 
 def remove_from_table(call: Call) -> None:
     source, target = _file_and_database(call, "remove", Reading(needs_categories=False))
-    if not (keywords := {row.keyword.keyword for row in source.rows()} - {""}):
+    keywords = {row.keyword.keyword for row in source.rows()} - {""}
+    if not keywords:
         raise PipelineError(f"{source.place} names no keyword. Write one on each line.")
     removed = remove_keywords(keywords, target)
     print(f"Removed {removed:,} keyword(s) from {target}; {len(keywords) - removed:,} were not there.")
@@ -64,8 +65,10 @@ def export_table(call: Call) -> None:
     source, output = _places(call, "keywords", "output")
     if not source:
         raise FlagError("Give the table: keywords export mongodb://host/database FILE.")
-    if output and storage.exists(output := storage.absolute(output)) and not call.flags.overwrite:
-        raise PipelineError(f"{output} exists. Give --overwrite to replace it.")
+    if output:
+        output = storage.absolute(output)
+        if storage.exists(output) and not call.flags.overwrite:
+            raise PipelineError(f"{output} exists. Give --overwrite to replace it.")
     table = keyword_source(call.flags, source).snapshot()
     if output:
         storage.write_bytes(output, table_bytes(table, output))

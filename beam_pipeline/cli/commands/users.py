@@ -1,12 +1,11 @@
 """`audience` and `forget`."""
 
 import contextlib
-import json
 import re
 import sys
 
 from beam_pipeline.cli.beam_flags import apply_beam_flags
-from beam_pipeline.cli.output import printable
+from beam_pipeline.cli.output import load_json, printable
 from beam_pipeline.cli.parser import Call
 from beam_pipeline.cli.settings import as_wrong_call, profiles_collection
 from beam_pipeline.jobs.tag.forgetting import Forgetter
@@ -36,40 +35,45 @@ def print_audience(call: Call) -> None:
             "Give one result, and a --top that is not negative. To join several, merge them with --merge_with."
         )
     folder = storage.absolute(flags.folder[0])
-    if not storage.exists(f"{folder}/{SUCCESS}") or not (parts := parts_of(folder, "profiles")):
+    parts = parts_of(folder, "profiles") if storage.exists(f"{folder}/{SUCCESS}") else []
+    if not parts:
         raise PipelineError(
             f"{folder} is not a finished result with profiles. Only a tag run with --user_field has them."
         )
-    statistics = json.loads(storage.read_bytes(f"{folder}/{STATISTICS}"))
-    labels, without = ([label.strip() for label in some or []] for some in (flags.label, flags.without))
-    for label in (label for label in [*labels, *without] if label not in statistics["users"]):
-        known = printable(", ".join(list(statistics["users"])[:20]))
-        notices.tell(f"Note: no user of this result has the category {label!r}. Its categories: {known or 'none'}.")
+    statistics = load_json(folder, STATISTICS)
+    labels = [label.strip() for label in flags.label or []]
+    without = [label.strip() for label in flags.without or []]
+    known = printable(", ".join(list(statistics["users"])[:20])) or "none"
+    for label in [*labels, *without]:
+        if label not in statistics["users"]:
+            notices.tell(f"Note: no user of this result has the category {label!r}. Its categories: {known}.")
     with as_wrong_call():
         since = Selection.of(flags.since, None, None, statistics["settings"]["timezone"]).since
     profiles = (row for part in parts for row in rows_in(part, ["user", "labels", "categories"]))
-    if since is not None and not any(
-        one["last_seen"] for part in parts for row in rows_in(part, ["categories"]) for one in row["categories"]
-    ):
+    if since is not None and not _have_times(parts):
         notices.tell("Note: these profiles have no times, so --since leaves nobody. Tag with --time_field.")
-    sys.stdout.writelines(
-        printable(user) + "\n" for user in Audience(labels, without, since).among(profiles, flags.top)
-    )
+    users = Audience(labels, without, since).among(profiles, flags.top)
+    sys.stdout.writelines(printable(user) + "\n" for user in users)
+
+
+def _have_times(profile_parts: list[str]) -> bool:
+    for part in profile_parts:
+        for profile in rows_in(part, ["categories"]):
+            if any(entry["last_seen"] for entry in profile["categories"]):
+                return True
+    return False
 
 
 def forget_users(call: Call) -> None:
     apply_beam_flags(call)
     flags = call.flags
     with as_wrong_call():
-        encoding, key = (
-            encoding_name(flags.encoding),
-            flags.hash_users and check_reference(flags.hash_users, "--hash_users"),
-        )
+        encoding = encoding_name(flags.encoding)
+        key = flags.hash_users and check_reference(flags.hash_users, "--hash_users")
         store = flags.profiles_to and ProfileStore(profiles_collection(flags, None), force=True)
     path = storage.absolute(flags.users)
-    names = sorted(
-        {line.strip() for line in re.split("[\r\n]", decode_table(storage.read_bytes(path), path, encoding))} - {""}
-    )
+    text = decode_table(storage.read_bytes(path), path, encoding)
+    names = sorted({line.strip() for line in re.split("[\r\n]", text)} - {""})
     if not names:
         raise PipelineError(f"{path} names no user. Write one on each line.")
     hasher = UserHasher(key) if key else None
