@@ -33,4 +33,5 @@ class RejectWriter:
         if self._first and self._held:
             batch = pa.RecordBatch.from_pylist([reject.to_json(self._private) for reject in self._held])
             self._writer.write(batch, (self._first.source, self._first.position))
-        self._held, self._size = [], 0
+        self._held = []
+        self._size = 0

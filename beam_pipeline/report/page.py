@@ -7,9 +7,10 @@ import jinja2
 
 from beam_pipeline.report.timeline import timeline_of
 
-REPORT, STATISTICS = "report.html", "statistics.json"
+REPORT = "report.html"
+STATISTICS = "statistics.json"
 
-_COLOURS = 7  # the categories after these share one
+_COLOURS = 7  # The categories after these share one colour.
 # What the first release's statistics.json lacks.
 _UNKNOWN = {"suggestion_count": 0, "title_count": 0, "records_without_time": 0, "is_merged": False}
 _UNKNOWN_PERIODS: dict[str, list[str]] = {"records_period": [], "profiles_period": [], "window": []}

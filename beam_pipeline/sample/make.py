@@ -32,7 +32,8 @@ _TOPICS = ["周报", "发票", "情侣行李箱订单", "好好学习天天向�
 
 
 def log_lines() -> list[str]:
-    chance, traditional = random.Random(7), opencc.OpenCC("s2t").convert
+    chance = random.Random(7)
+    traditional = opencc.OpenCC("s2t").convert
     names = {category: list(titles) for category, titles in _UNLISTED.items()}
     for keyword in KeywordSource.of(sample.KEYWORDS).snapshot():
         if keyword.category and keyword.keyword not in _NEVER_WATCHED:

@@ -10,7 +10,7 @@ import json
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
@@ -41,20 +41,22 @@ class Forgotten:
 class Forgetter:
     def __init__(self, folder: str, names: Iterable[str], stored_as: Iterable[str]) -> None:
         """`stored_as` are the users as the result has them, which under `hash_users` is not their names."""
-        self._folder, self._users = folder, set(stored_as)
+        self._folder = folder
+        self._users = set(stored_as)
         self._scratch = f"{folder}/_staging/forgetting"
         self._names = {*names, *self._users, *map(quote, names)}
         self._name = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
-        spelt = set()
-        for name, encoding in ((name, encoding) for name in self._names for encoding in _LOG_ENCODINGS):
-            with contextlib.suppress(UnicodeError):
-                spelt.add(re.escape(name.encode(encoding)))
-        self._name_bytes = re.compile(b"|".join(spelt))
+        encoded_names = set()
+        for name in self._names:
+            for encoding in _LOG_ENCODINGS:
+                with contextlib.suppress(UnicodeError):
+                    encoded_names.add(re.escape(name.encode(encoding)))
+        self._name_bytes = re.compile(b"|".join(encoded_names))
         self._their_texts = ""
 
     def forget(self) -> Forgotten:
         system = storage.file_system(self._folder)
-        system.delete_folder(f"{self._folder}/_staging")  # a run that was cut short may have left rows there
+        system.delete_folder(f"{self._folder}/_staging")  # A run that was cut short may have left rows there.
         theirs = {part: self._rows_of(part, ["user", "text"]) for part in parts_of(self._folder, "tagged")}
         self._their_texts = "\0".join({row["text"] for rows in theirs.values() for row in rows})
         done = Forgotten(tagged=sum(map(len, theirs.values())))
@@ -63,8 +65,9 @@ class Forgetter:
         done.rejects = self._drop_rows("rejects", [], self._holds_name)
         self._forget_in_tables()
         self._forget_in_report(done != Forgotten())
-        for part in (part for part, rows in theirs.items() if rows):
-            self._rewrite(part, ["user"], self._is_theirs)
+        for part, rows in theirs.items():
+            if rows:
+                self._rewrite(part, ["user"], self._is_theirs)
         system.delete_folder(f"{self._folder}/_staging")
         return done
 
@@ -82,8 +85,9 @@ class Forgetter:
 
     def _drop_rows(self, dataset: str, columns: list[str], is_unwanted: Callable[[Row], bool]) -> int:
         counts = {part: sum(map(is_unwanted, rows_in(part, columns))) for part in parts_of(self._folder, dataset)}
-        for part in (part for part, count in counts.items() if count):
-            self._rewrite(part, columns, is_unwanted)
+        for part, count in counts.items():
+            if count:
+                self._rewrite(part, columns, is_unwanted)
         return sum(counts.values())
 
     def _rewrite(self, part: str, columns: list[str], is_unwanted: Callable[[Row], bool]) -> None:
@@ -91,32 +95,28 @@ class Forgetter:
         self._move_in(part)
 
     def _replace(self, name: str, data: bytes) -> None:
-        if data != storage.read_bytes(path := f"{self._folder}/{name}"):
+        path = f"{self._folder}/{name}"
+        if data != storage.read_bytes(path):
             storage.write_bytes(self._scratch, data)
             self._move_in(path)
 
     def _move_in(self, path: str) -> None:
         folder, _, name = path.rpartition("/")
-        storage.file_system(path).delete([f"{folder}/.{name}.crc"])  # Hadoop's own checksum of the old file
+        storage.file_system(path).delete([f"{folder}/.{name}.crc"])  # That is Hadoop's checksum of the old file.
         storage.file_system(path).move([self._scratch], [path])
 
     def _forget_in_state(self) -> None:
         run = EarlierRun.open(self._folder)
-        inputs = [one._replace(path=self._without_names(one.path)) for one in run.manifest.inputs]
-        manifest, users = replace(run.manifest, inputs=inputs), pa.array(self._users, pa.string())
+        inputs = [counted._replace(path=self._without_names(counted.path)) for counted in run.manifest.inputs]
+        manifest = replace(run.manifest, inputs=inputs)
+        users = pa.array(self._users, pa.string())
         for part in run.parts:
-            table, name = part.table(), part.path[len(self._folder) + 1 :]
-            if not pc.any(is_theirs := pc.is_in(table["user"], users)).as_py():
+            table = part.table()
+            is_theirs = pc.is_in(table["user"], users)
+            if not pc.any(is_theirs).as_py():
                 continue
-            # As plain strings: a dictionary would be written whole, with the names that no row uses any more.
-            plain = pa.schema(
-                [one.with_type(pa.string()) if pa.types.is_dictionary(one.type) else one for one in table.schema]
-            )
-            writer = OutputFormat("parquet").writer(sink := pa.BufferOutputStream(), plain)
-            for batch in table.filter(pc.invert(is_theirs)).to_batches(100_000):
-                writer.write(batch.cast(plain))
-            writer.finish()
-            data = sink.getvalue().to_pybytes()
+            name = part.path[len(self._folder) + 1 :]
+            data = _plain_parquet(table.filter(pc.invert(is_theirs)))
             if part.checksums:
                 both = replace(manifest, checksums=manifest.checksums | {name: [*part.checksums, zlib.crc32(data)]})
                 self._replace(MANIFEST, both.to_bytes())
@@ -129,43 +129,52 @@ class Forgetter:
 
     def _forget_in_tables(self) -> None:
         for name in ("suggestions.tsv", "keyword_hits.tsv"):
-            if storage.exists(f"{self._folder}/{name}"):
-                header, *lines = storage.read_bytes(f"{self._folder}/{name}").decode().split("\n")
-                rows = [dict(zip(header.split("\t"), line.split("\t"), strict=False)) for line in lines if line]
-                if name == "suggestions.tsv":
-                    rows = self._suggestions_without(rows)
-                rows = [
-                    row | {"example": ""} if self._is_their_example(unguarded(row["example"])) else row for row in rows
-                ]
-                self._replace(name, "\n".join([header, *("\t".join(row.values()) for row in rows), ""]).encode())
+            if not storage.exists(f"{self._folder}/{name}"):
+                continue
+            header, *lines = storage.read_bytes(f"{self._folder}/{name}").decode().split("\n")
+            columns = header.split("\t")
+            rows = [dict(zip(columns, line.split("\t"), strict=False)) for line in lines if line]
+            if name == "suggestions.tsv":
+                rows = self._suggestions_without(rows)
+            for row in rows:
+                if self._is_their_example(unguarded(row["example"])):
+                    row["example"] = ""
+            lines = ["\t".join(row.values()) for row in rows]
+            self._replace(name, "\n".join([header, *lines, ""]).encode())
 
     def _suggestions_without(self, rows: list[Row]) -> list[Row]:
-        """Their examples are untagged names, whose users the result does not know. So all of those go."""
-        is_clean = (
-            self._without_names(
-                text := "\t".join(str(value) for name, value in row.items() if name in ("keyword", "evidence"))
-            )
-            == text
-            for row in rows
-        )
-        return [row | {"example": ""} for row, clean in zip(rows, is_clean, strict=True) if clean]
+        """Drops the suggestions that name one of the users, and the examples of all the others.
+
+        The examples are untagged names, whose users the result does not know.
+        """
+        kept = []
+        for row in rows:
+            text = "\t".join(str(value) for name, value in row.items() if name in ("keyword", "evidence"))
+            if self._without_names(text) == text:
+                kept.append(row | {"example": ""})
+        return kept
+
+    def _profiles(self) -> Iterator[Row]:
+        for part in parts_of(self._folder, "profiles"):
+            yield from rows_in(part, ["labels", "categories"])
 
     def _forget_in_report(self, is_changed: bool) -> None:
-        summary, statistics = (
-            json.loads(storage.read_bytes(f"{self._folder}/{name}")) for name in (SUMMARY, STATISTICS)
-        )
-        users, labels, profiles = Counter[str](), Counter[str](), 0
-        for row in (
-            row for part in parts_of(self._folder, "profiles") for row in rows_in(part, ["labels", "categories"])
-        ):
-            users.update(one["category"] for one in row["categories"])
-            labels.update(row["labels"])
+        summary = json.loads(storage.read_bytes(f"{self._folder}/{SUMMARY}"))
+        statistics = json.loads(storage.read_bytes(f"{self._folder}/{STATISTICS}"))
+        users = Counter[str]()
+        labels = Counter[str]()
+        profiles = 0
+        for profile in self._profiles():
+            users.update(entry["category"] for entry in profile["categories"])
+            labels.update(profile["labels"])
             profiles += 1
         statistics |= {"users": largest_first(users), "labels": largest_first(labels)}
         if statistics["suggestions"]:
             statistics["suggestions"] = self._suggestions_without(statistics["suggestions"])
         self._drop_examples(statistics["top_titles"])
-        notes = [*map(self._without_names, summary["notes"]), *[_NOTE] * is_changed]
+        notes = list(map(self._without_names, summary["notes"]))
+        if is_changed:
+            notes.append(_NOTE)
         summary |= {"profiles": profiles, "notes": list(dict.fromkeys(notes))}
         self._replace(STATISTICS, json_bytes(statistics))
         self._replace(SUMMARY, json_bytes(summary))
@@ -175,6 +184,18 @@ class Forgetter:
     def _drop_examples(self, holders: list[dict[str, Any]]) -> None:
         for holder in holders:
             holder["examples"] = [
-                one for one in holder["examples"] if not self._is_their_example("".join(one.values()))
+                example for example in holder["examples"] if not self._is_their_example("".join(example.values()))
             ]
             self._drop_examples(holder.get("keywords", []))
+
+
+def _plain_parquet(table: pa.Table) -> bytes:
+    """Writes the table with plain strings. A dictionary would be written whole, with names that no row uses."""
+    fields = [field.with_type(pa.string()) if pa.types.is_dictionary(field.type) else field for field in table.schema]
+    schema = pa.schema(fields)
+    sink = pa.BufferOutputStream()
+    writer = OutputFormat("parquet").writer(sink, schema)
+    for batch in table.to_batches(100_000):
+        writer.write(batch.cast(schema))
+    writer.finish()
+    return bytes(sink.getvalue())

@@ -71,8 +71,8 @@ def _manifest(job: TagJob, history: History, keywords_fingerprint: str) -> Manif
         history.inputs,
         parts=0,
         is_merged=bool(earlier),
-        has_days=all(one.has_days for one in earlier) and bool(job.input.time_fields or not job.input.inputs),
-        has_keywords=all(one.has_keywords for one in earlier),
+        has_days=all(manifest.has_days for manifest in earlier) and bool(job.input.time_fields or not job.input.inputs),
+        has_keywords=all(manifest.has_keywords for manifest in earlier),
     )
 
 

@@ -19,7 +19,8 @@ from beam_pipeline.transforms.tagging.metrics import TagMetrics
 VERSION = 1
 _TOP_TITLES = 30
 _LISTED_KEYWORDS = 500
-_LISTED_SUGGESTIONS, _LISTED_ALIASES = 100, 30
+_LISTED_SUGGESTIONS = 100
+_LISTED_ALIASES = 30
 
 
 def statistics_of(
