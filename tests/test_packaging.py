@@ -57,6 +57,8 @@ def test_it_installs_and_tags_the_sample(here, source):
     run([python, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "--ignore-installed", source(here)])
     shutil.rmtree(here / "source", ignore_errors=True)
     clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    # The installed kernels have the same source as ours, so they need not be compiled again.
+    clean.setdefault("NUMBA_CACHE_DIR", str(ROOT / "transforms/kernels/__pycache__"))
     run([python, "-m", "beam_pipeline", "--output=out"], env=clean)
     assert summary()["records_tagged"] > 1000
 

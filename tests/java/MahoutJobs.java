@@ -21,6 +21,9 @@ public class MahoutJobs {
     Configuration conf = new Configuration();
     Path input = new Path(args[1]), output = new Path(args[2]);
     conf.set("hadoop.tmp.dir", args[2] + "-scratch");
+    // By default Hadoop looks only every one to five seconds whether a job has ended.
+    conf.setInt("mapreduce.client.completion.pollinterval", 20);
+    conf.setInt("mapreduce.client.progressmonitor.pollinterval", 20);
     if (args[0].equals("tokenize")) {
       DocumentProcessor.tokenizeDocuments(input, Class.forName(args[3]).asSubclass(Analyzer.class), output, conf);
     } else if (args[0].equals("seq2sparse")) {

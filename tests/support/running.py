@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +35,8 @@ for file in storage.file_system(source).walk(source):
     storage.write_bytes(target + file.path[len(source):], storage.read_bytes(file.path))
 """
 VECTORIZE = ("vectorize", *TOKENIZE[1:], "--max_ngram_size=2", "--norm=2")
+# Python and the libraries may read these variables as they start, so a call that sets one needs a new process.
+_READ_AT_START = ("PYTHON", "NUMBA", "BEAM_PIPELINE_CHECK_BOUNDS", "STORAGE_EMULATOR_HOST")
 
 
 def copy_folder(source, target, flags, env, on_host=()):
@@ -45,11 +46,12 @@ def copy_folder(source, target, flags, env, on_host=()):
 
 def cli(*words, status=0, env=None, on_host=(), **settings):
     words = list(map(str, words))
-    if env or on_host or settings or re.search(r"--runner|(?<!mongodb)://", " ".join(words)):
-        command, environment = [*map(str, on_host), *COMMAND, *words], os.environ | (env or {})
+    environment = os.environ | (env or {})
+    if settings or any(name.startswith(_READ_AT_START) for name in env or ()):
+        command = [*map(str, on_host), *COMMAND, *words]
         done = subprocess.run(command, capture_output=True, text=True, env=environment, **settings)
     else:
-        done = run_warm(words)
+        done = run_warm(words, environment, tuple(map(str, on_host)))
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr or "--debug" in words
     return done

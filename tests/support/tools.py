@@ -49,7 +49,9 @@ def java(pom, program, *arguments):
         return [on_path("mvn"), "-q", "-B", "-f", path, "dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
 
     jars = fetched(f"{pom}-{hashlib.sha256(path.read_bytes()).hexdigest()[:8]}", copy)
-    return [on_path("java"), "-cp", f"{jars}/*", str(JAVA / f"{program}.java"), *map(str, arguments)]
+    # These programs are short, so the optimising compiler and a parallel collector would only cost time.
+    short_run = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+    return [on_path("java"), *short_run, "-cp", f"{jars}/*", str(JAVA / f"{program}.java"), *map(str, arguments)]
 
 
 def prism():

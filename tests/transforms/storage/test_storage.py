@@ -13,6 +13,9 @@ from beam_pipeline.runners.options import parse_options
 from beam_pipeline.transforms import storage
 from tests.support.running import TAG, cli, copy_folder, error_of, log_text, result, write
 
+# One worker runs them all, so each server starts once.
+pytestmark = pytest.mark.xdist_group("storage")
+
 
 @pytest.fixture
 def remote(request, monkeypatch):
