@@ -2,10 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-flink test-slow lint benchmark
+.PHONY: demo check test test-flink test-slow lint benchmark
 
 demo: .venv/.product
 	$(BIN)/beam-pipeline --output out/sample --overwrite
+
+# Lint, and the tests that need no server, download or whole job.
+check: lint
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 -m 'not integration and not flink and not slow'
 
 test: .venv/.tools
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4

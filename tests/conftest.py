@@ -5,6 +5,8 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from tests.support.examples import examples
+
 DATA = Path(__file__).parent / "data"
 
 # Before any client is imported: they would otherwise probe a metadata address.
@@ -15,12 +17,17 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+    "seeded",
+    max_examples=examples(100),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
 
-pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.servers"]
+pytest.register_assert_rewrite("tests.support.running", "tests.support.stages")
+pytest_plugins = ["tests.support.servers", "tests.support.shortcuts", "tests.support.tiers"]
 
 
 @pytest.hookimpl(wrapper=True)

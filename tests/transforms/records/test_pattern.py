@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.records.text import pattern as patterns
+from tests.support.examples import examples
 
 atoms = st.sampled_from(["a", "B", "名", " ", ".", r"\S", r"\w", "[^a]", "[a名]"])
 repeats = st.sampled_from(["", "", "*", "+", "?", "*?", "+?", "??", "{2}", "{1,2}", "{0,2}?"])
@@ -44,7 +45,7 @@ def expected(pattern, lines):
     ]
 
 
-@settings(max_examples=150)
+@settings(max_examples=examples(150))
 @given(expressions, st.lists(st.text("aab名 😀", max_size=7), min_size=5, max_size=20))
 def test_the_compiled_search_equals_pythons(expression, lines):
     pattern = re.compile(expression)

@@ -18,6 +18,7 @@ from beam_pipeline.transforms.records.text import streams
 from beam_pipeline.transforms.records.work import Listing, work_items
 from beam_pipeline.transforms.sequencefile.codecs import compress
 from beam_pipeline.transforms.storage import File
+from tests.support.examples import examples
 from tests.support.running import TAG, in_process, log_text, read, write
 
 CLEAN = "user\tfile name\tsize\n007\t太陽的後裔.mp4\t1\nu2\tRunning Man.mkv\t2\n"
@@ -147,7 +148,7 @@ def test_an_unclosed_quote_in_csv_costs_only_its_row(here):
     assert [(reject.reason, reject.data) for reject in rejects] == [("a quote is never closed", b'u2,"open')]
 
 
-@settings(max_examples=150)
+@settings(max_examples=examples(150))
 @given(st.lists(st.text('a中,"\n ;', max_size=12), min_size=1, max_size=30), st.integers(1, 9), st.integers(30, 90))
 def test_csv_is_read_as_python_wrote_it_wherever_splits_and_blocks_fall(tmp_path_factory, texts, shares, chunk):
     sink = io.StringIO()

@@ -26,6 +26,7 @@ from beam_pipeline.transforms.sequencefile.writables import (
     writable,
 )
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
+from tests.support.examples import examples
 from tests.support.running import cli, json_lines, write
 from tests.support.servers import run
 from tests.support.tools import DATA, java
@@ -102,7 +103,7 @@ def test_a_mapfile_folder_gives_its_data_only(here):
     assert cli("dump", "--count", "map").stdout == "70\n"
 
 
-@settings(max_examples=120)
+@settings(max_examples=examples(120))
 @given(st.sampled_from(COMPRESSIONS), st.sampled_from(list(VALUES)), st.sampled_from(list(VALUES)), st.data())
 def test_round_trips_at_every_split_point(compression, key_class, value_class, data):
     pairs = data.draw(st.lists(st.tuples(VALUES[key_class], VALUES[value_class]), max_size=8))
@@ -117,7 +118,7 @@ def test_lengths_decode_together_as_they_do_alone(lengths):
     assert [decode_varint(encode_varint(length))[0] for length in lengths] == lengths
 
 
-@settings(max_examples=30)
+@settings(max_examples=examples(30))
 @given(st.sampled_from(COMPRESSIONS), st.lists(st.tuples(st.text(max_size=9), st.text(max_size=9)), max_size=5))
 def test_a_cut_is_an_error_unless_it_falls_between_records(compression, pairs):
     content = written(pairs, compression, run_bytes=1)

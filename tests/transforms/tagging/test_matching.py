@@ -17,6 +17,7 @@ from beam_pipeline.transforms.tagging.folding import fold
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Matcher
 from beam_pipeline.transforms.tagging.tagger import matches_by_row
+from tests.support.examples import examples
 from tests.support.running import json_lines
 from tests.support.slow_rule import slow_match
 from tests.support.tools import DATA
@@ -106,7 +107,7 @@ def texts_for(keywords, *more):
     return st.lists(st.lists(pieces, max_size=8).map("".join), min_size=1, max_size=8)
 
 
-@settings(max_examples=500)
+@settings(max_examples=examples(500))
 @given(tables, modes, st.data())
 def test_the_kernel_equals_the_plain_rule_and_explain_agrees(keywords, mode, data):
     texts = data.draw(texts_for(keywords))
@@ -117,7 +118,7 @@ def test_the_kernel_equals_the_plain_rule_and_explain_agrees(keywords, mode, dat
     assert explained.matches == expected[0] and all(loss.refusals for loss in explained.losses)
 
 
-@settings(max_examples=25)
+@settings(max_examples=examples(25))
 @given(tables, modes, st.data())
 def test_the_same_with_the_real_analyzer(keywords, mode, data):
     texts, analyzer = data.draw(texts_for(keywords, "情", "箱", "旅")), Jieba()
@@ -125,7 +126,7 @@ def test_the_same_with_the_real_analyzer(keywords, mode, data):
     assert found == [slow_match(keywords, text, mode, analyzer) for text in texts]
 
 
-@settings(max_examples=150)
+@settings(max_examples=examples(150))
 @given(tables, st.data())
 def test_the_same_for_tokens(keywords, data):
     texts = data.draw(texts_for(keywords, *"\x1f" * 40))
