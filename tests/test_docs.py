@@ -23,15 +23,18 @@ def shell(script):
 def test_the_readme(here):
     make, commands = blocks("README.md", "sh")
     planned = shell(make.replace("make ", f"make --dry-run --directory '{ROOT}' "))
-    assert "beam-pipeline --output" in planned and "pytest" in planned
+    assert "beam-pipeline --output" in planned
+    assert "pytest" in planned
     assert "Match    太阳的后裔" in shell(commands)
-    assert summary("work/tags")["profiles"] > 100 and summary("work/tokens")["tokens"] > 10_000
+    assert summary("work/tags")["profiles"] > 100
+    assert summary("work/tokens")["tokens"] > 10_000
 
 
 def test_the_walk_through_grows_the_table(here):
     *steps, last = blocks("docs/workbench.md", "sh")
     printed = shell("".join(steps))
-    assert "黑暗荣耀\t" in printed and "Lost     跑男" in printed
+    assert "黑暗荣耀\t" in printed
+    assert "Lost     跑男" in printed
     before = summary("work/result")["categories"]["韩剧"]
     shell(last)
     assert summary("work/result")["categories"]["韩剧"] > before
@@ -41,7 +44,8 @@ def test_the_walk_through_grows_the_table(here):
 def test_the_library_page(here):
     cli("sample", "work")
     printed = run([sys.executable, "-c", "".join(blocks("docs/library.md", "python"))]).decode()
-    assert "u0000" in printed and "/a.txt ['韩剧']" in printed
+    assert "u0000" in printed
+    assert "/a.txt ['韩剧']" in printed
 
 
 def test_the_vectors_page_ends_in_a_clustering(here):

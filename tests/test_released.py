@@ -22,7 +22,8 @@ def test_its_results_merge_report_and_are_replaced(here, format):
     flags = [*FLAGS, "--keywords=old/keywords.tsv", f"--input={RELEASED / 'log.tsv'}"]
     assert "already counted" in cli(*flags, "--input=new.tsv", "--merge_with=old", "--output=merged").stderr
     cli(*flags, "--input=new.tsv", "--output=whole")
-    assert rows("profiles", "merged") == rows("profiles", "whole") and len(rows("profiles", "whole")) > 20
+    assert rows("profiles", "merged") == rows("profiles", "whole")
+    assert len(rows("profiles", "whole")) > 20
     cli("report", "old")
 
     before = summary("old")
@@ -39,12 +40,16 @@ def test_its_results_merge_report_and_are_replaced(here, format):
 def test_its_tokens_are_read_and_reproduced(here):
     cli("tokenize", f"--input={RELEASED / 'log.tsv'}", "--id_field=user", "--compression=zstd", "--output=out")
     then, now = (cli("dump", f"{folder}/tokenized-documents").stdout for folder in (RELEASED / "tokenize", "out"))
-    assert then == now and len(json_lines(now.encode())) == 120
+    assert then == now
+    assert len(json_lines(now.encode())) == 120
 
 
 def test_the_programs_of_its_manual(here):
     page = RELEASED / "programs.md"
     printed = shell("".join(blocks(page, "sh")))
-    assert "Match    太阳的后裔" in printed and "Lost     跑男" in printed and summary("work/tags")["profiles"] > 100
+    assert "Match    太阳的后裔" in printed
+    assert "Lost     跑男" in printed
+    assert summary("work/tags")["profiles"] > 100
     printed = run([sys.executable, "-c", "".join(blocks(page, "python"))]).decode()
-    assert "u0000" in printed and "/a.txt ['韩剧']" in printed
+    assert "u0000" in printed
+    assert "/a.txt ['韩剧']" in printed

@@ -69,7 +69,8 @@ def test_jieba_387_workers_have_the_dictionary(here):
     cli(*TAG, "--direct_num_workers=1")
     cli(*TAG, "--direct_num_workers=2", "--output=two")
     assert len(list(here.glob("two/tagged/part-*"))) == 2
-    assert result("out") == result("two") and summary()["records_tagged"] == 9000
+    assert result("out") == result("two")
+    assert summary()["records_tagged"] == 9000
 
 
 def test_jieba_26_no_cache_is_read_or_written(here):
@@ -77,7 +78,8 @@ def test_jieba_26_no_cache_is_read_or_written(here):
     write("log.tsv", "u1\t奔跑吧兄弟真好看.mp4\n")
     cli(*TAG, "--analyzer=jieba-python", env={"TMPDIR": str(here / "tmp")})
     assert rows("tagged")[0]["tags"] == ["综艺"]
-    assert os.listdir("tmp") == ["jieba.cache"] and (here / "tmp/jieba.cache").read_bytes() == b"someone else's"
+    assert os.listdir("tmp") == ["jieba.cache"]
+    assert (here / "tmp/jieba.cache").read_bytes() == b"someone else's"
 
 
 def test_jieba_285_an_analyzer_needs_no_file_from_the_driver(here):
@@ -96,7 +98,8 @@ def test_beam_32462_gbk_with_one_bad_line(here):
 
 def test_beam_20312_a_quoted_newline(here):
     records, rejects = read(write("a.csv", 'u1,"上\n下.mp4"\n'), text_field=2)
-    assert [record.text for record in records] == ["上\n下.mp4"] and not rejects
+    assert [record.text for record in records] == ["上\n下.mp4"]
+    assert not rejects
 
 
 def test_beam_31040_gzip_is_read_whole_or_fails(here):

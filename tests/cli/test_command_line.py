@@ -25,7 +25,9 @@ from tests.support.tools import DATA
 def test_with_no_flags_it_tags_the_sample_and_prints_no_chatter(here):
     done = cli(env={"TMPDIR": str(here)})
     folder = re.search(r"The result is in (.*)", done.stdout)[1]
-    assert "sample" in done.stdout and not done.stderr and Path(folder).parent == here
+    assert "sample" in done.stdout
+    assert not done.stderr
+    assert Path(folder).parent == here
     assert {"综艺", "韩剧"} <= summary(folder)["categories"].keys()
     found = {match["keyword"] for row in rows("tagged", folder) for match in row["matches"]}
     assert {"奔跑吧兄弟", "这就是生活", "勇敢的心", "侣行", "优酷全明星", "鸿观"} <= found
@@ -37,7 +39,9 @@ def test_with_no_flags_it_tags_the_sample_and_prints_no_chatter(here):
 )
 def test_small_commands_do_not_import_beam(words):
     done = cli(*words, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert done.stdout and "argparse" in done.stderr and "apache_beam" not in done.stderr
+    assert done.stdout
+    assert "argparse" in done.stderr
+    assert "apache_beam" not in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -94,7 +98,8 @@ def test_parquet_loads_in_duckdb_and_equals_json_lines_whatever_the_files_and_wo
     cli(*TAG)
     cli(*TAG[1:], "--input=small", "--output=packed", "--direct_num_workers=3")
     cli(*TAG, "--output=parquet", "--output_format=parquet", "--direct_num_workers=2")
-    assert result("packed") == result("out") and len(os.listdir("packed/tagged")) < 20
+    assert result("packed") == result("out")
+    assert len(os.listdir("packed/tagged")) < 20
     for dataset, expected in zip(("tagged", "profiles"), result("out")[1], strict=False):
         assert sorted(pq.read_table(f"parquet/{dataset}").to_pylist(), key=json.dumps) == expected
     unnested = "SELECT unnest(categories) c FROM 'parquet/profiles/*.parquet'"
@@ -127,7 +132,8 @@ def test_csv_is_safe_in_excel(here):
 )
 def test_any_text_survives_json(lists):
     data = bytes(to_json_lines(pa.record_batch({"x": pa.array([[], *lists], pa.list_(pa.string()))}).slice(1)))
-    assert [row["x"] for row in json_lines(data)] == lists and len(data.decode().splitlines()) == len(lists)
+    assert [row["x"] for row in json_lines(data)] == lists
+    assert len(data.decode().splitlines()) == len(lists)
 
 
 def test_a_terminal_gets_a_progress_bar(here):

@@ -89,20 +89,25 @@ def test_a_job_that_is_killed_leaves_the_old_result_and_no_orphan(
     driver, worker, children = start_job()
     os.kill({"group": -driver.pid, "driver": driver.pid, "worker": worker}[victim], ending)
     said = driver.communicate(timeout=30)[1]
-    assert driver.returncode == status and said.startswith(message) and said.count("\n") <= 1
+    assert driver.returncode == status
+    assert said.startswith(message)
+    assert said.count("\n") <= 1
     wait_for(lambda: not any(map(is_alive, children)), 10)
     assert without_staging(files_in("out")) == old_result
     cli(*TAG, "--overwrite")
-    assert summary()["records_read"] == 9001 and "_staging" not in os.listdir("out")
+    assert summary()["records_read"] == 9001
+    assert "_staging" not in os.listdir("out")
 
 
 def test_a_second_run_is_kept_out_and_every_port_is_on_loopback(old_result, start_job):
     driver, _, children = start_job()
     listening = [c.laddr.ip for p in (driver, *children) for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
-    assert len(listening) >= 4 and {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
+    assert len(listening) >= 4
+    assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
     assert "Another run is writing" in error_of(*TAG, "--overwrite")
     write("go", "")
-    assert driver.wait(60) == 0 and summary()["records_read"] == 9001
+    assert driver.wait(60) == 0
+    assert summary()["records_read"] == 9001
 
 
 def test_mongodb_going_away(here, old_result, start_job):
@@ -110,7 +115,8 @@ def test_mongodb_going_away(here, old_result, start_job):
     with mongo_server(here / "mongo", port):
         driver, _, _ = start_job(f"--profiles_to=mongodb://127.0.0.1:{port}/db")
     write("go", "")
-    assert "cannot be reached" in driver.communicate(timeout=60)[1] and driver.returncode == 1
+    assert "cannot be reached" in driver.communicate(timeout=60)[1]
+    assert driver.returncode == 1
     assert files_in("out") == old_result
 
 
@@ -136,10 +142,12 @@ def test_what_is_never_replaced(here, old_result):
     assert "not a result of ours" in error_of(*TAG, "--output=theirs", "--overwrite")
     os.symlink("out", "link")
     assert "holds the input" in error_of(*TAG[1:], "--input=link/keywords.tsv", "--overwrite")
-    assert files_in("out") == old_result and len(files_in("theirs")) == 2
+    assert files_in("out") == old_result
+    assert len(files_in("theirs")) == 2
     write("out/notes.txt", "mine")
     cli(*TAG, "--overwrite", "--output_format=csv")
-    assert os.listdir("out/tagged") == ["part-00000.csv"] and files_in("out")["notes.txt"] == b"mine"
+    assert os.listdir("out/tagged") == ["part-00000.csv"]
+    assert files_in("out")["notes.txt"] == b"mine"
 
 
 def staged_run(folder, content, parts):
@@ -200,7 +208,8 @@ def test_a_commit_that_is_overtaken_by_its_twin_at_any_step(tmp_path, step):
         for name in ("move", "delete", "walk", "create"):
             patch.setattr(LocalFileSystem, name, after_the_twin(getattr(LocalFileSystem, name)))
         commit()
-    assert files_in(tmp_path) == new and next(calls) > step
+    assert files_in(tmp_path) == new
+    assert next(calls) > step
 
 
 def test_a_staged_file_may_be_missing_only_once_a_twin_has_committed(tmp_path):
@@ -237,7 +246,9 @@ def test_of_two_runs_without_a_lock_the_earlier_one_fails(tmp_path):
 def test_too_many_rejects(here):
     write("log.tsv", log_text(5000) + "short\n" * 101)
     message = error_of(*TAG)
-    assert "101 of 5,101" in message and "has 1 column, not 2" in message and "'short'" in message
+    assert "101 of 5,101" in message
+    assert "has 1 column, not 2" in message
+    assert "'short'" in message
     assert not (here / "out").exists()
     cli(*TAG, "--max_rejected=2%")
     write("log.tsv", log_text(500) + "short\n" * 100)

@@ -142,7 +142,8 @@ def test_suggestions_and_examples_do_not_depend_on_the_workers(here):
     for workers in (1, 3):
         cli(*TAG, f"--output=out{workers}", f"--direct_num_workers={workers}")
     one, three = files_in("out1"), files_in("out3")
-    assert json.loads(one["statistics.json"])["sampled_one_in"] > 1 and "云端小镇".encode() in one["suggestions.tsv"]
+    assert json.loads(one["statistics.json"])["sampled_one_in"] > 1
+    assert "云端小镇".encode() in one["suggestions.tsv"]
     assert all(one[name] == three[name] for name in ("suggestions.tsv", "statistics.json", "report.html"))
 
 
@@ -157,4 +158,5 @@ def test_a_sample_that_outgrows_its_room_is_the_same_however_it_was_shared_out(m
             part.add(sampling.Sightings.of(table.slice(start, size), 1))
             total.add(part)
         outcomes.append((total.step, sorted(total.table()[ROW_HASH].to_pylist())))
-    assert outcomes[0] == outcomes[1] == outcomes[2] and 50 < len(outcomes[0][1]) <= 100
+    assert outcomes[0] == outcomes[1] == outcomes[2]
+    assert 50 < len(outcomes[0][1]) <= 100

@@ -125,10 +125,12 @@ def test_overlaps_and_differences(here):
     assert "partly overlap: both counted rows of" in error_of("--merge_with=a", "--merge_with=b", "--output=x")
     assert "counts once" in merge("all", "results/*", "a")
     notes = tag("other", log_of([4]), "--merge_with=all", "--timezone=UTC", "--user_field=2")
-    assert "different --user_field" in notes and "different --timezone" in notes
+    assert "different --user_field" in notes
+    assert "different --timezone" in notes
 
     said = cli(*FIELDS, "--input=logs/3.tsv", "--merge_with=results/1", "--output=all", "--overwrite").stderr
-    assert "1 input(s) that this run drops" in said and "logs/2.tsv" in said
+    assert "1 input(s) that this run drops" in said
+    assert "logs/2.tsv" in said
     tag("early", log_of([5, 6]), "--until=2026-10-06")
     later = [*FIELDS, "--input=logs/early.tsv", "--since=2026-10-06"]
     assert "--window" in error_of(*later, "--merge_with=results/early", "--output=x")
@@ -150,7 +152,8 @@ def test_a_log_counts_once_packed_unpacked_or_grown(here, count):
     write("grown.tsv.gz", gzip.compress((text + more).encode()))
     for name in ("grown.tsv.gz", "logs/both.tsv"):
         in_process(*FIELDS, f"--input={name}", "--merge_with=results/both", "--output=resumed", "--overwrite")
-        assert profiles("resumed") == profiles("whole") and summary("resumed")["records_read"] == count
+        assert profiles("resumed") == profiles("whole")
+        assert summary("resumed")["records_read"] == count
     assert "partly overlap" in error_of("--merge_with=whole", "--merge_with=results/both", "--output=x")
 
 
@@ -164,13 +167,17 @@ def test_mongodb_keeps_others_fields_and_newer_profiles(here, mongo):
     )
     old = "both\t太阳的后裔\t2026-10-05\nnew\t太阳的后裔\t2026-10-05\n"
     assert "Left 3 profile(s) in MongoDB alone" in tag(1, old, to, "--profiles_prune")
-    assert documents.find_one("both")["categories"][0]["category"] == "综艺" and documents.find_one("new")
+    assert documents.find_one("both")["categories"][0]["category"] == "综艺"
+    assert documents.find_one("new")
     assert "Pruned 2" in tag(1, old, to, "--profiles_prune", "--profiles_force", "--overwrite")
-    assert documents.find_one("both")["categories"][0]["category"] == "韩剧" and documents.find_one("both")["vip"] == 1
+    assert documents.find_one("both")["categories"][0]["category"] == "韩剧"
+    assert documents.find_one("both")["vip"] == 1
     assert list(documents.find({"labels": None}).sort("_id")) == [{"_id": 7}, {"_id": "lapsing vip", "vip": 2}]
-    assert not documents.find_one("lapsing") and "labels_1" in documents.index_information()
+    assert not documents.find_one("lapsing")
+    assert "labels_1" in documents.index_information()
     cli("forget", "results/1", "--users", write("users.txt", "both\nnew"), to)
-    assert documents.find_one("both") == {"_id": "both", "vip": 1} and not documents.find_one("new")
+    assert documents.find_one("both") == {"_id": "both", "vip": 1}
+    assert not documents.find_one("new")
 
 
 def readable(folder):
@@ -193,16 +200,19 @@ def test_forget_leaves_no_trace(here, monkeypatch, flag):
     tag("a", ALICE + OTHERS, flag)
     hashing = [flag] * ("hash" in flag)
     stored = hmac.digest(PASSWORD.encode(), b"alice", "sha256").hex() if hashing else "alice"
-    assert stored.encode() in readable("results/a") and "私密" in Path("results/a/report.html").read_text("utf-8")
+    assert stored.encode() in readable("results/a")
+    assert "私密" in Path("results/a/report.html").read_text("utf-8")
     write("users.txt", "\ufeffnobody\r\n\r\n alice \r\n")
     if hashing:
         assert "are hashed" in error_of("forget", "results/a", "--users=users.txt")
     said = cli("forget", "results/*", "--users=users.txt", *hashing).stdout
     assert f"removed 1 profile(s) and 1 record(s). Rejects have no known user: dropped the {1 - len(hashing)}" in said
-    assert not any(word.encode() in readable("results/a") for word in (stored, "私密")) and rows("rejects", "results/a")
+    assert not any(word.encode() in readable("results/a") for word in (stored, "私密"))
+    assert rows("rejects", "results/a")
     merge("merged", "results/a")
     tag("b", OTHERS, *hashing)
-    assert profiles("merged") == profiles("results/b") and summary("results/a")["profiles"] == len(profiles("merged"))
+    assert profiles("merged") == profiles("results/b")
+    assert summary("results/a")["profiles"] == len(profiles("merged"))
     assert cli("audience", "results/a").stdout == cli("audience", "results/b").stdout != ""
 
 
@@ -223,14 +233,16 @@ def test_forget_may_be_interrupted_at_any_step_and_takes_version_1(here):
             except StopIteration:
                 pass
         Forgetter(str(folder), ["alice"], ["alice"]).forget()
-        assert readable(folder).count(b"alice") == 0 and profiles(folder) == profiles("expected")
+        assert readable(folder).count(b"alice") == 0
+        assert profiles(folder) == profiles("expected")
         assert files_in(folder)["report.html"] == files_in("expected")["report.html"]
     assert steps > 6
 
     shutil.copytree(DATA / "released/tag-parquet", "old")
     cli("forget", "old", "--users", write("users.txt", "u0007"))
     merge("merged", "old")
-    assert b"u0007" not in readable("old") and len(profiles("merged")) == summary("old")["profiles"] > 20
+    assert b"u0007" not in readable("old")
+    assert len(profiles("merged")) == summary("old")["profiles"] > 20
 
 
 def test_audience(here):

@@ -28,7 +28,8 @@ def test_the_report_says_what_each_figure_is_of(here):
     write("log.tsv", "v\t跑男\t2026-10-09")
     in_process(*TAG, "--time_field=3", "--merge_with=first")
     page = Path("out/report.html").read_text(encoding="utf-8")
-    assert "s input, 2026-10-09" in page and "All the merged results, 1970-01-01 to 2026-10-09" in page
+    assert "s input, 2026-10-09" in page
+    assert "All the merged results, 1970-01-01 to 2026-10-09" in page
     write("log.tsv", "".join(f"{user}\t云端小镇.mp4\n" for user in "abc"))
     in_process(*TAG, "--overwrite", "--user_field=")
     assert ">Users<" not in Path("out/report.html").read_text(encoding="utf-8")
@@ -57,10 +58,13 @@ def test_the_report_keeps_text_as_text_and_fits_a_phone(here):
     page = files_in("out")["report.html"]
     os.remove("out/report.html")
     cli("report", "out")
-    assert files_in("out")["report.html"] == page and not re.search(rb"https?:|url\(|<link", page)
+    assert files_in("out")["report.html"] == page
+    assert not re.search(rb"https?:|url\(|<link", page)
 
     dom = in_chromium(write(here / "report.html", page))
-    assert not re.search("<(img|script)", dom) and "&lt;img src=x" in dom and "&lt;script&gt;<mark>跑男</mark>" in dom
+    assert not re.search("<(img|script)", dom)
+    assert "&lt;img src=x" in dom
+    assert "&lt;script&gt;<mark>跑男</mark>" in dom
     assert all(word in dom for word in ("从未出现", "云端小镇", "has 1 column", "2026-10-03", "Users with the label"))
     measure = "document.title = this.contentDocument.documentElement.scrollWidth"
     phone = write(here / "phone.html", f'<iframe src="report.html" width="360" onload="{measure}"></iframe>')

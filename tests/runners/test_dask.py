@@ -75,7 +75,8 @@ def test_separate_hosts_with_s3_and_mongodb_give_direct_runners_result(here):
             cli(*job, "--input=log.tsv", "--keywords=k.tsv", f"--output={name}")
         copy_folder(f"{root}/results", "fetched", s3_flags, keys, hub)
         message = error_of(*TAG[1:], *flags, env=keys, on_host=hub)
-    assert "The worker tcp://10.77.0." in message and "does not see the output folder" in message
+    assert "The worker tcp://10.77.0." in message
+    assert "does not see the output folder" in message
     assert not (here / "out").exists()
     for name in ("tag", "tokenize"):
         (totals, (*rows, rejects, tokens)), (our_totals, (*our_rows, our_rejects, our_tokens)) = (
@@ -104,7 +105,8 @@ def test_each_item_is_tagged_once_and_each_side_input_fetched_once_with_progress
         topic: [one for _, one in some] for topic, some in cluster.client.get_events().items() if topic not in before
     }
     job = min((topic for topic in events if topic.startswith("beam-pipeline")), key=len)
-    assert len(events[job]) > 1 and sum(records for _, records, _ in events[job]) == 30_000
+    assert len(events[job]) > 1
+    assert sum(records for _, records, _ in events[job]) == 30_000
     assert max(Counter(events[f"{job}-fetched"]).values()) == 2
     assert result("out") == result("direct")
 
@@ -117,7 +119,8 @@ def run_with_kills(cluster, kills):
     left = set(os.listdir(cluster.kills))
     for kill in left:
         (cluster.kills / kill).unlink()
-    assert result("out") == result("direct") and not Path("out/_staging").exists()
+    assert result("out") == result("direct")
+    assert not Path("out/_staging").exists()
     return set(kills) - left
 
 
@@ -147,7 +150,8 @@ def test_ctrl_c_stops_the_workers_and_a_mistake_gets_one_line(here, cluster):
     with subprocess.Popen([*COMMAND, *TAG, *cluster.flags], stderr=subprocess.PIPE, text=True) as job:
         wait_for(lambda: list(here.glob("out/_staging/*/tagged-*")))
         job.send_signal(signal.SIGINT)
-        assert job.communicate()[1] == "Interrupted.\n" and job.returncode == 130
+        assert job.communicate()[1] == "Interrupted.\n"
+        assert job.returncode == 130
     wait_for(lambda: not any(cluster.client.processing().values()), 10)
     assert not (here / "out/_SUCCESS").exists()
     assert "matches no file" in error_of(*TAG, "--input=nothing", *cluster.flags)
@@ -163,7 +167,8 @@ def test_workers_that_are_unfit_or_absent_are_named(here):
         for path, said in (("none", "does not have beam-pipeline"), ("other", "Install the same there")):
             with cluster.worker("--no-nanny", env={"PYTHONPATH": str(here / path)}):
                 message = error_of(*TAG, *cluster.flags)
-                assert "The worker tcp://127.0.0.1:" in message and said in message
+                assert "The worker tcp://127.0.0.1:" in message
+                assert said in message
     assert "No Dask scheduler answers" in error_of(*TAG, *cluster.flags, "--dask_connection_timeout=1")
     assert "Leave it out" in error_of(*TAG, *cluster.flags, "--no_wait_until_finish", status=2)
     assert not (here / "out").exists()
@@ -176,8 +181,10 @@ def test_with_no_address_it_starts_a_cluster_on_loopback(here):
     wait_for(lambda: (here / "out").exists() or job.poll() is not None)
     for process in [job, *job.children(recursive=True)]:
         addresses |= {one.laddr.ip for one in process.net_connections() if one.status == psutil.CONN_LISTEN}
-    assert job.wait() == 0 and addresses == {"127.0.0.1"}
-    assert result("out") == result("direct") and files_in("out")["report.html"] == files_in("direct")["report.html"]
+    assert job.wait() == 0
+    assert addresses == {"127.0.0.1"}
+    assert result("out") == result("direct")
+    assert files_in("out")["report.html"] == files_in("direct")["report.html"]
 
 
 def test_a_shuffle_of_many_levels_with_other_graph_features(cluster, monkeypatch):
@@ -211,4 +218,5 @@ def test_a_feature_that_it_lacks_is_refused_by_name(transform, feature):
 def test_the_missing_extra_is_named():
     code = "import sys; sys.modules['distributed'] = None; from beam_pipeline.cli.main import run; run()"
     done = subprocess.run([sys.executable, "-c", code, *TAG, "--runner", "DaskRunner"], capture_output=True, text=True)
-    assert done.returncode == 1 and "beam-pipeline[dask]" in done.stderr
+    assert done.returncode == 1
+    assert "beam-pipeline[dask]" in done.stderr

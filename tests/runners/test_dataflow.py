@@ -39,7 +39,8 @@ def test_a_staged_tag_job_equals_a_direct_one_and_holds_no_secret(here, mongo, m
     flags = [*TAG, f"--keywords={mongo.uri(password='')}", "--keywords_password=env:MONGO_PASSWORD"]
     flags += ["--hash_users=env:MONGO_PASSWORD", "--max_num_workers=2"]
     printed = launch("--job=tag", *flags, "--min_titles=", "--overwrite=false", "--debug")
-    assert b"Nothing has run" in printed and not (here / "out").exists()
+    assert b"Nothing has run" in printed
+    assert not (here / "out").exists()
     run_staged("launch/job.json")
     cli(*flags, "--output=direct")
     assert result("out") == result("direct")
@@ -55,7 +56,8 @@ def test_a_staged_tag_job_equals_a_direct_one_and_holds_no_secret(here, mongo, m
 def test_a_staged_tokenize_job_lists_its_input_when_it_runs(here):
     flags = ["--job=tokenize", "--input=docs", "--input_format=files", "--output_format=jsonl"]
     launch(*flags, "--output=out", BEAM_PIPELINE_IMAGE="example.invalid/image")
-    assert "example.invalid/image" in (here / "launch/job.json").read_text() and not list(here.glob("launch/**/*.whl"))
+    assert "example.invalid/image" in (here / "launch/job.json").read_text()
+    assert not list(here.glob("launch/**/*.whl"))
     for number in range(30):
         write(f"docs/{number}.txt", f"第{number}份文档")
     run_staged("launch/job.json")
@@ -96,7 +98,8 @@ def test_a_submitted_job_is_named(here):
 )
 def test_what_a_remote_runner_refuses(here, flags, advice):
     message = error_of(*TAG, *flags, status=2)
-    assert advice in message and PASSWORD not in message
+    assert advice in message
+    assert PASSWORD not in message
 
 
 def test_the_metadata_suits_google_and_our_parser():
@@ -105,7 +108,9 @@ def test_the_metadata_suits_google_and_our_parser():
     parameters = TemplateMetadata.from_json(text).parameters
     assert len(parameters) > 30
     for parameter in parameters:
-        assert re.fullmatch("[a-z_]+", parameter.name) and parameter.label and parameter.help_text
+        assert re.fullmatch("[a-z_]+", parameter.name)
+        assert parameter.label
+        assert parameter.help_text
         values = [
             v
             for v in re.findall(r"[a-z]+|1", f"{parameter.regexes}1")
@@ -126,8 +131,10 @@ def accepts(job, name, value):
 def test_the_build_can_only_print_its_steps(here):
     flags = ["--image=example.invalid/a b", "--template=gs://bucket/t.json", "--folder=context", "--dry_run"]
     build, publish = cli("template", "build", *flags).stdout.splitlines()
-    assert build.startswith("gcloud builds submit") and "'--tag=example.invalid/a b'" in build
+    assert build.startswith("gcloud builds submit")
+    assert "'--tag=example.invalid/a b'" in build
     assert publish.startswith("gcloud dataflow flex-template build gs://bucket/t.json")
     context = files_in("context")
-    assert {"Dockerfile", "launch.py", "metadata.json"} < context.keys() and json.loads(context["metadata.json"])
+    assert {"Dockerfile", "launch.py", "metadata.json"} < context.keys()
+    assert json.loads(context["metadata.json"])
     assert b"ARG IMAGE=example.invalid/a b\n" in context["Dockerfile"]

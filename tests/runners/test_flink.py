@@ -66,7 +66,8 @@ def cluster(tmp_path):
     )
     yield cluster
     cli("cluster", "stop", f"--folder={cluster.folder}")
-    assert not listens(cluster.port) and not listens(cluster.pool_port)
+    assert not listens(cluster.port)
+    assert not listens(cluster.pool_port)
 
 
 def test_the_local_cluster_and_the_checks_against_it(here, cluster):
@@ -117,7 +118,8 @@ def check_the_settings_for_a_cluster(cluster):
     with contextlib.ExitStack() as stack:
         settings = settings_of(*cluster.flags[1:], "--number_of_execution_retries=5", stack=stack)
         assert (settings["parallelism"], settings["sdk_worker_parallelism"], settings["items"]) == (2, 1, 8)
-        assert settings["number_of_execution_retries"] == "5" and settings["job_name"].startswith("beam-pipeline-")
+        assert settings["number_of_execution_retries"] == "5"
+        assert settings["job_name"].startswith("beam-pipeline-")
         far = [f"--flink_master=[::ffff:127.0.0.1]:{cluster.port}", "--environment_type=DOCKER"]
         with pytest.raises(FlagError, match="--artifacts_dir"):
             settings_of(*far, stack=stack)
@@ -133,8 +135,10 @@ def test_the_settings_for_an_embedded_flink(here, monkeypatch):
             f'network.min: "{flink.NETWORK_EDGES * 32 * 34 * 32}kb"'
             in Path(settings["flink_conf_dir"], "config.yaml").read_text()
         )
-    assert settings["sdk_worker_parallelism"] == 32 and settings["number_of_execution_retries"] == "1"
-    assert settings["job_server_java_launcher"] == str(java) and settings["environment_type"] == "EXTERNAL"
+    assert settings["sdk_worker_parallelism"] == 32
+    assert settings["number_of_execution_retries"] == "1"
+    assert settings["job_server_java_launcher"] == str(java)
+    assert settings["environment_type"] == "EXTERNAL"
     run([java, *settings["job_server_jvm_properties"], "-version"])
 
 
@@ -144,7 +148,9 @@ def test_the_graph_has_no_more_edges_than_the_network_memory_allows_for():
     steps = pipeline.to_runner_api().components.transforms.values()
     groupings = sum("group_by_key" in step.spec.urn for step in steps)
     side_inputs = sum(len(step.inputs) - 1 for step in steps if "pardo" in step.spec.urn)
-    assert groupings and side_inputs and groupings + 2 * side_inputs <= flink.NETWORK_EDGES
+    assert groupings
+    assert side_inputs
+    assert groupings + 2 * side_inputs <= flink.NETWORK_EDGES
 
 
 def test_no_java_no_master_and_no_jar(here):
@@ -178,7 +184,8 @@ def test_both_jobs_through_a_job_server_and_our_worker_pool(here, mongo):
         flags += ["--environment_type=EXTERNAL", f"--environment_config=127.0.0.1:{pool}"]
         assert_both_jobs_equal_direct(mongo, flags)
         failed = cli(*TAG, "--input=nothing", *flags, status=1)
-        assert "matches no file" in failed.stderr and f"on the job server at localhost:{server}" in failed.stdout
+        assert "matches no file" in failed.stderr
+        assert f"on the job server at localhost:{server}" in failed.stdout
         assert not cli(*TAG, "--output=tag", *flags, status=1).stdout, "a plain mistake is found before the launch"
     assert not any(PASSWORD in log.read_text() for log in here.glob("*/server.log"))
 
@@ -225,4 +232,6 @@ def test_a_killed_task_manager_loses_and_doubles_no_row(here, jar, cluster):
             cluster.processes()[next(name for name, log in logs.items() if busy in log.read_text())], signal.SIGKILL
         )
     cli(*TAG, "--no_tagged")
-    assert job.returncode == 0 and result("flink") == result("out") and summary()["records_read"] == 3_000_000
+    assert job.returncode == 0
+    assert result("flink") == result("out")
+    assert summary()["records_read"] == 3_000_000

@@ -47,6 +47,7 @@ def test_a_span_outside_its_buffer_is_refused(start, end):
 def test_slices_keep_every_row_and_share_out_the_input(rows, size):
     batch = Origin(3, 4, 1001, 5000).stamp(pa.record_batch({"n": np.arange(rows)}))
     slices = list(slices_of(batch, size))
-    assert pa.concat_batches(slices).equals(batch) and max(some.nbytes for some in slices) < size + 8
+    assert pa.concat_batches(slices).equals(batch)
+    assert max(some.nbytes for some in slices) < size + 8
     assert sum(Origin.of(some).input_bytes for some in slices) == 1001
     assert {Origin.of(some)[:2] for some in slices} == {(3, 4)}

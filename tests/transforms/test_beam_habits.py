@@ -249,7 +249,8 @@ def test_an_empty_shard_has_the_classes_of_its_siblings(here):
 def test_a_batch_crosses_a_runner_as_arrow():
     batch = pa.record_batch({"text": ["x" * 100] * 1000}, metadata={"a": "b"}).slice(5, 1)
     coder = beam.coders.registry.get_coder(pa.RecordBatch)
-    assert coder.decode(coder.encode(batch)).equals(batch, check_metadata=True) and len(coder.encode(batch)) < 1000
+    assert coder.decode(coder.encode(batch)).equals(batch, check_metadata=True)
+    assert len(coder.encode(batch)) < 1000
 
 
 def test_a_tagger_takes_a_path_a_pickle_and_missing_texts(here):

@@ -89,7 +89,9 @@ def test_files_to_profiles_with_rejects_and_counters(here):
     assert_that(profiles | beam.Map(lambda profile: profile.records), equal_to([20] * 50))
     assert_that(rejects | beam.Map(lambda reject: reject.data), equal_to([b"short"]), label="rejects")
     counters = {counter.key.metric.name: counter.committed for counter in p.run().metrics().query()["counters"]}
-    assert counters["records_read"] == 1001 and counters["records_rejected"] == 1 and counters["keywords/韩剧"] == 2
+    assert counters["records_read"] == 1001
+    assert counters["records_rejected"] == 1
+    assert counters["keywords/韩剧"] == 2
     assert counters["records_tagged/综艺"] + counters["records_tagged/韩剧"] == counters["records_tagged"] > 700
 
 

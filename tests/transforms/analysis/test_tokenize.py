@@ -90,10 +90,8 @@ def test_a_users_own_analyzer_by_path_and_by_entry_point(here):
     cli(*flags, "--analyzer=letters", "--output_format=parquet", "--output=parquet")
     expected = [{"id": "/a.txt", "tokens": ["A", "B"]}]
     assert rows("tokenized-documents") == pq.read_table("parquet/tokenized-documents").to_pylist() == expected
-    assert (
-        "jieba-search" in (message := error_of(*flags, "--analyzer=nope", "--output=x", status=2))
-        and "letters" in message
-    )
+    assert "jieba-search" in (message := error_of(*flags, "--analyzer=nope", "--output=x", status=2))
+    assert "letters" in message
 
 
 def test_an_analyzer_that_fails_names_the_document(here):

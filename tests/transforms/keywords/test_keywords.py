@@ -103,7 +103,8 @@ def test_a_read_only_user_and_every_type_of_category_and_id(here, mongo):
     )
     write("log.tsv", "u1\t奔跑吧兄弟.mp4\n")
     done = cli(*TAG, f"--keywords={mongo.uri()}", "--categories=2=综艺,3=韩剧", "--debug")
-    assert summary()["categories"] == {"综艺": 1, "韩剧": 1} and summary()["keywords"]["size"] == 2
+    assert summary()["categories"] == {"综艺": 1, "韩剧": 1}
+    assert summary()["keywords"]["size"] == 2
     assert PASSWORD not in done.stdout + done.stderr + str(files_in("out"))
     cli(*TAG, "--keywords=out/keywords.tsv", "--output=again")
     assert result("again") == result("out")
@@ -130,7 +131,9 @@ def test_each_way_that_mongodb_fails_is_named(here, mongo):
     }
     for uri, cause in causes.items():
         message = error_of(*TAG, f"--keywords={uri}")
-        assert cause in message and "wrong-Zq7" not in message and PASSWORD not in message
+        assert cause in message
+        assert "wrong-Zq7" not in message
+        assert PASSWORD not in message
         assert not (here / "out").exists()
     assert "names no database" in error_of(*TAG, "--keywords=mongodb://127.0.0.1", status=2)
 

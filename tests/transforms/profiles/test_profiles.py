@@ -82,7 +82,8 @@ def test_forty_episodes_are_one_show_and_a_stray_file_is_no_label(here):
     write("log.tsv", "\n".join(episodes + others))
     cli(*TIMED, "--min_share=0.04")
     fan, stray = rows("profiles")
-    assert fan["labels"] == ["韩剧"] and stray["labels"] == []
+    assert fan["labels"] == ["韩剧"]
+    assert stray["labels"] == []
     assert fan["categories"][0] == {
         "category": "综艺",
         "records": 40,
@@ -117,12 +118,15 @@ def test_merging_equals_one_run_over_all_and_notices_what_was_counted(here):
     cli(*flags, "--input=day1.tsv", "--output=one", "--direct_num_workers=2")
     os.rename("day1.tsv", "day1-rotated.tsv")
     done = cli(*flags, "--input=day*.tsv", "--merge_with=one", "--output=two", "--direct_num_workers=3")
-    assert "already counted" in done.stderr and "day1-rotated.tsv" in done.stderr
-    assert result("two")[1][1] == result("both")[1][1] and summary("two")["records_read"] == 6001
+    assert "already counted" in done.stderr
+    assert "day1-rotated.tsv" in done.stderr
+    assert result("two")[1][1] == result("both")[1][1]
+    assert summary("two")["records_read"] == 6001
 
     write("k.tsv", "侣行\t综艺\n")
     done = cli(*flags, "--input=day2.tsv", "--merge_with=two", "--output=three")
-    assert "different keyword snapshot" in done.stderr and result("three")[1][1] == result("both")[1][1]
+    assert "different keyword snapshot" in done.stderr
+    assert result("three")[1][1] == result("both")[1][1]
 
     write("day2.tsv", (here / "day2.tsv").read_bytes() + b"u\tmore\t\n")
     assert "had grown" in cli(*flags, "--input=day2.tsv", "--merge_with=two", "--output=x").stderr
@@ -199,7 +203,8 @@ def test_privacy(here):
 
     cli(*TAG, "--no_tagged", "--overwrite")
     assert not any("私密".encode() in data or b".mp4" in data for data in files_in("out").values())
-    assert len(rows("profiles")) == 5 and not {"tagged", "suggestions.tsv"} & set(os.listdir("out"))
+    assert len(rows("profiles")) == 5
+    assert not {"tagged", "suggestions.tsv"} & set(os.listdir("out"))
     assert "私密" not in error_of(*TAG, "--no_tagged", "--overwrite", "--max_rejected=0")
     assert "env:UNSET is empty or not set" in error_of(*TAG, "--hash_users=env:UNSET", "--overwrite")
 
@@ -210,4 +215,5 @@ def test_a_private_run_does_not_take_a_row_for_the_names_of_the_fields(here, mon
     write("log.tsv", "alice\t/私密相册/跑男.mp4\n")
     error = error_of(*TAG, "--text_field=path", flag)
     assert "has no field 'path'. Its fields are: '1', '2'." in error
-    assert "alice" not in error and "私密" not in error
+    assert "alice" not in error
+    assert "私密" not in error

@@ -49,7 +49,8 @@ def test_a_file_that_changes_gives_the_planned_rows_or_is_named(here, seed, monk
     try:
         texts = planned_run(InputSpec.of(name, text_field=2), 3, lambda: next(calls) == moment and changes[seed % 5]())
     except PipelineError as error:
-        assert seed % 5 and f"{name} changed" in str(error)
+        assert seed % 5
+        assert f"{name} changed" in str(error)
     else:
         assert texts == [line.split("\t")[1] for line in text.splitlines()]
 

@@ -105,7 +105,9 @@ def test_an_archive_that_unpacks_past_the_limit(here):
 )
 def test_reported_logs(name, settings, users, first_time):
     records, rejects = read(REPORTED / name, **settings)
-    assert [record.user for record in records] == users and records[0].text.endswith("琅琊榜.E03.mp4") and not rejects
+    assert [record.user for record in records] == users
+    assert records[0].text.endswith("琅琊榜.E03.mp4")
+    assert not rejects
     assert records[0].time == (first_time and datetime.combine(date(2026, 10, 1), first_time, UTC))
 
 
@@ -147,7 +149,8 @@ def test_a_time_depends_on_its_own_row_alone(here):
 
 def test_a_long_first_line_a_pipe_and_private_errors(here):
     records, rejects = read(write("a.tsv", f"u\t{'种地吧' * 400_000}\nv\tb\n"), text_field=2, shares=2)
-    assert [len(record.text) for record in records] == [1_200_000, 1] and not rejects
+    assert [len(record.text) for record in records] == [1_200_000, 1]
+    assert not rejects
     write("log.tsv", "alice\tuser\t私密\t01/02/2026\n")
     for flags in (["--time_field=4"], ["--user_field=user", "--text_field=path"]):
         message = error_of(*TAG, "--no_tagged", *flags)

@@ -18,7 +18,8 @@ MOMENT = datetime(2026, 10, 1, 0, 5, tzinfo=UTC)
 def test_json_numbers_and_nesting(here, odd_row):
     line = '{"who": {"id": 9223372036854775001}, "text": "2026-10-01", "other": [1, {"a": 2}]}\n'
     records, rejects = read(write("a.jsonl", line * 2 + odd_row), user_field="who.id")
-    assert records[:2] == [Record("2026-10-01", "9223372036854775001")] * 2 and not rejects
+    assert records[:2] == [Record("2026-10-01", "9223372036854775001")] * 2
+    assert not rejects
 
 
 def test_json_rows_of_every_kind(here):
@@ -37,7 +38,8 @@ def test_json_rows_of_every_kind(here):
     records, rejects = read(write("a.JSONL", "\ufeff" + "\r\n\r\n".join(lines)), user_field="user")
     assert records == [Record("a", "12345678901234567890123"), Record("2046"), Record("", "007"), Record("? half")]
     assert [reject.data.decode() for reject in rejects] == lines[4:]
-    assert rejects[0].reason == "has no field text" and "limit of 500" in rejects[-1].reason
+    assert rejects[0].reason == "has no field text"
+    assert "limit of 500" in rejects[-1].reason
 
 
 def test_a_json_field_that_no_row_has(here):
@@ -133,7 +135,8 @@ def test_sequencefile_values_that_are_delimited_lines(name):
     lines = [line for value in values if len(line := re.split("[\t\x01]", value)) == 3]
     records, rejects = read(DATA / f"hadoop/{name}.seq", user_field=1, text_field=2, shares=5)
     assert [(record.user, record.text) for record in records] == [(user, text) for user, text, _ in lines]
-    assert len(records) > 150 and len(records) + len(rejects) == len(values)
+    assert len(records) > 150
+    assert len(records) + len(rejects) == len(values)
 
 
 def test_a_sequencefiles_key_and_value_are_its_id_and_text():

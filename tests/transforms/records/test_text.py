@@ -74,20 +74,23 @@ def test_no_row_is_taken_for_the_header(here, content):
 
 def test_rows_above_the_header_are_rejects_and_a_reordered_header_stops_the_job(here):
     records, rejects = read(write("a.tsv", "标题\nu1\ta\nuser\ttext\nu2\tb\n"))
-    assert records == [Record("b")] and [reject.data for reject in rejects] == [b"u1\ta"]
+    assert records == [Record("b")]
+    assert [reject.data for reject in rejects] == [b"u1\ta"]
     with pytest.raises(PipelineError, match="second header"):
         read(write("a.tsv", "user\ttext\nu1\ta\ntext\tuser\nb\tu2\n"))
 
 
 def test_a_character_in_the_text_is_not_taken_for_the_separator(here):
     records, rejects = read(write("a.csv", "u,a.mp4,hd|zh\n" * 50 + "u,Hello, World.mp4,hd|zh\n"), text_field=2)
-    assert records == [Record("a.mp4")] * 50 and len(rejects) == 1
+    assert records == [Record("a.mp4")] * 50
+    assert len(rejects) == 1
     assert read(write("a.csv", "a|1\nb|2\n"), text_field=1) == ([Record("a|1"), Record("b|2")], [])
 
 
 def test_a_few_lines_in_another_encoding_are_rejects_and_the_run_says_so(here):
     write("log.tsv", b"u\tplain\n" * 5000 + "u\tMüller\nu\tnaïve\n".encode("latin-1") + b"short\n" * 3)
-    assert "2 record(s) do not decode" in (notes := in_process(*TAG)) and "--encoding" in notes
+    assert "2 record(s) do not decode" in (notes := in_process(*TAG))
+    assert "--encoding" in notes
     write("log.tsv", "u\t太阳的后裔\n".encode("gbk") * 9)
     with (
         pytest.raises(Exception, match=r"No record of .*log.tsv decodes.*`encoding`"),
@@ -223,4 +226,5 @@ def test_work_items_are_even_and_leave_no_file_out():
     items = list(work_items(Listing(files, workers=2)))
     assert [piece.file for one in items for piece in one.pieces] == files
     sizes = [sum(piece.file.size for piece in one.pieces) / one.shares for one in items]
-    assert max(sizes) <= 128 << 20 and sorted(sizes)[1] > 100 << 20
+    assert max(sizes) <= 128 << 20
+    assert sorted(sizes)[1] > 100 << 20

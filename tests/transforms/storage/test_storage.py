@@ -77,12 +77,14 @@ def test_a_run_and_a_rerun_on_remote_storage(here, service, request):
     assert "--overwrite" in error_of(*remote, f"--input={root}/in/logs [1]", env=environment)
     cli(*remote, f"--input={root}/in/logs [1]/*", "--overwrite", env=environment)
     copy(f"{root}/out", "fetched")
-    assert result("fetched") == result("out") and not (here / "fetched/_staging").exists()
+    assert result("fetched") == result("out")
+    assert not (here / "fetched/_staging").exists()
 
 
 def test_a_host_in_an_hdfs_url_is_refused_with_the_mend(here):
     message = error_of(*TAG[1:], "--input=hdfs://127.0.0.1:8020/logs/a.tsv")
-    assert "hdfs:///logs/a.tsv" in message and "--hdfs_host=127.0.0.1" in message
+    assert "hdfs:///logs/a.tsv" in message
+    assert "--hdfs_host=127.0.0.1" in message
     assert "--hdfs_user" in error_of(*TAG[1:], "--input=hdfs:///logs")
 
 
@@ -90,4 +92,5 @@ def test_a_host_in_an_hdfs_url_is_refused_with_the_mend(here):
 def test_a_missing_extra_is_named(scheme, module, extra):
     code = f"import sys; sys.modules[{module!r}] = None; from beam_pipeline.cli.main import run; run()"
     done = subprocess.run([sys.executable, "-c", code, "dump", f"{scheme}://bucket/a"], capture_output=True, text=True)
-    assert done.returncode == 1 and f"beam-pipeline[{extra}]" in done.stderr
+    assert done.returncode == 1
+    assert f"beam-pipeline[{extra}]" in done.stderr

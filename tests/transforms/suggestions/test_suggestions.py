@@ -35,7 +35,8 @@ def test_phrases_lose_what_is_not_the_title(path, expected):
 
 
 def test_small_inputs_are_never_sampled():
-    assert sampling_step(32 << 20) == 1 and (10 << 40) / sampling_step(10 << 40) <= 64 << 20
+    assert sampling_step(32 << 20) == 1
+    assert (10 << 40) / sampling_step(10 << 40) <= 64 << 20
 
 
 def test_suggestions_need_three_users_and_can_be_imported(here, mongo):
@@ -140,10 +141,8 @@ def test_aliases_are_accepted_replaced_and_removed(here, mongo):
     titles = {"Descendants of the Sun": "太阳的后裔", "TYDHY": "太阳的后裔", "My Love from the Star": "来自星星的你"}
     assert {keyword: row["guessed_title"] for keyword, row in found.items()} == titles
     hits = [(row["keyword"], row["records"], bool(row["example"])) for row in table_in("keyword_hits.tsv")]
-    assert (
-        hits[:3] == [("太阳的后裔", "21", True), ("来自星星的你", "6", True), ("Running Man", "0", False)]
-        and len(hits) == 5
-    )
+    assert hits[:3] == [("太阳的后裔", "21", True), ("来自星星的你", "6", True), ("Running Man", "0", False)]
+    assert len(hits) == 5
 
     uri, documents = mongo.uri("writer"), mongo.db.file_keyword
     cli("keywords", "import", "out/suggestions.tsv", uri, "--accept_guesses")
@@ -172,4 +171,6 @@ def test_a_sample_that_waits_in_files_gives_the_same_and_leaves_none(here, monke
     paths = [f"/{show}/{show}.E0{episode}.mkv" for show in ("云端小镇", "晚风厨房") for episode in (1, 2)]
     shuffled, names = suggested(paths), files_in("out").keys()
     monkeypatch.setattr(sampling, "_MOST_BYTES_SHUFFLED", 0)
-    assert suggested(paths) == shuffled and len(shuffled) == 2 and files_in("out").keys() == names
+    assert suggested(paths) == shuffled
+    assert len(shuffled) == 2
+    assert files_in("out").keys() == names

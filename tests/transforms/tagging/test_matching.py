@@ -115,7 +115,8 @@ def test_the_kernel_equals_the_plain_rule_and_explain_agrees(keywords, mode, dat
     expected = [slow_match(keywords, text, mode, Pairs()) for text in texts]
     assert tagger.match_many(texts) == list(map(tagger.match, texts)) == expected
     explained = explain(texts[0], KeywordTable.of(keywords), Pairs(), mode)
-    assert explained.matches == expected[0] and all(loss.refusals for loss in explained.losses)
+    assert explained.matches == expected[0]
+    assert all(loss.refusals for loss in explained.losses)
 
 
 @settings(max_examples=examples(25))
@@ -245,7 +246,8 @@ def test_neither_a_filter_nor_a_hash_decides_a_tag():
     before, index = tagger.match_many(texts), tagger._matcher.index
     for bits in vars(index.filters).values():
         bits.setall(1)
-    assert any(before) and tagger.match_many(texts) == before
+    assert any(before)
+    assert tagger.match_many(texts) == before
 
 
 def test_long_texts():

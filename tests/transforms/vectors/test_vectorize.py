@@ -107,7 +107,8 @@ def test_a_whole_result_stands_for_its_tokens_and_flags_that_cannot_change_them_
     write("a.txt", "苹果 香蕉\n苹果 橘子\n香蕉\n")
     cli("tokenize", "--input=a.txt", "--output=tokens")
     cli(*JSONL, "--input=tokens", "--output=out", "--analyzer=standard", "--keywords=k.tsv")
-    assert summary()["terms"] == 2 and summary()["notes"][0].endswith("no effect on it: --analyzer, --keywords.")
+    assert summary()["terms"] == 2
+    assert summary()["notes"][0].endswith("no effect on it: --analyzer, --keywords.")
 
 
 def test_overwriting_leaves_nothing_of_another_layout_and_empty_documents_are_told(here):
