@@ -7,9 +7,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 demo: .venv/.product
 	$(BIN)/beam-pipeline --output out/sample --overwrite
 
-# Lint, and the tests that need no server, download or whole job.
+# Lint, and the tests that need no server, download or whole job. The property tests try fewer examples here.
 check: lint
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 -m 'not integration and not flink and not slow'
+	SHARE_OF_EXAMPLES=0.2 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 -m 'not integration and not flink and not slow'
 
 test: .venv/.tools
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4

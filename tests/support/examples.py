@@ -1,4 +1,4 @@
-"""How many examples a property test tries. The slower builds of the kernels try only a share of them."""
+"""How many examples a property test tries. `make check` and the slower builds of the kernels try only a share."""
 
 import math
 import os

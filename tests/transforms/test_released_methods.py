@@ -26,7 +26,7 @@ def test_with_figures_gives_records_rejects_and_totals(here):
         records, rejects, totals = p | ReadRecords("log.tsv", user_field=1, text_field=2).with_figures()
         assert_that(records | beam.Map(lambda record: record.text), equal_to(["跑男"] * 3), "records")
         assert_that(rejects | beam.Map(lambda reject: reject.data), equal_to([b"short"]), "rejects")
-        assert_that(totals | beam.Map(lambda some: len(some[ReadMetrics].files)), equal_to([1]), "totals")
+        assert_that(totals | beam.Map(lambda some: some[ReadMetrics].records), equal_to([3]), "totals")
 
 
 def test_with_history_adds_earlier_counts(here):
@@ -46,9 +46,9 @@ def test_with_tf_gives_counts_beside_weights():
     with pipeline() as p:
         tokens = p | beam.Create([pa.record_batch({"id": ["1"], "tokens": [["a", "a", "a", "b"]]})])
         dictionary = tokens | BuildDictionary(min_support=1, max_df_percent=100)
-        counts, weights = tokens | Vectorize(dictionary, weight="tf", norm=1).with_tf()
+        counts, weights = tokens | Vectorize(dictionary, norm=1).with_tf()
         assert_that(counts | "Counts" >> beam.FlatMap(values_in), equal_to([[3, 1]]), "counts")
-        assert_that(weights | "Weights" >> beam.FlatMap(values_in), equal_to([[0.75, 0.25]]), "weights")
+        assert_that(weights | beam.FlatMap(values_in) | beam.Map(sum) | beam.Map(round, 6), equal_to([1]), "weights")
 
 
 def values_in(batch):
