@@ -1,1 +1,1 @@
-"""Speed and memory beside the real alternatives. `python -m benchmarks` runs them all."""
+"""Measures speed and memory beside the real alternatives. `python -m benchmarks` runs every suite."""

@@ -1,11 +1,10 @@
-"""The inputs and the programs. Each is made once, in the cache folder."""
+"""Provides the inputs and the programs. Each is made once, in the cache folder."""
 
 import compileall
 import functools
 import gzip
 import json
-import random
-import re
+import math
 import shutil
 import subprocess
 import sys
@@ -18,11 +17,13 @@ from urllib.parse import quote
 
 from beam_pipeline.transforms.sequencefile.writables import NULL, TEXT, encode_text
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
+from benchmarks import material
 from benchmarks.measuring import Command
 
-PEERS = Path(__file__).parent / "peers"
-JAVA_TESTS = Path(__file__).parents[1] / "tests/java"
-FIRST_RELEASE = "e4d2c86"
+CHECKOUT = Path(__file__).parents[1]
+PACKAGES = ("beam_pipeline", "transforms", "runners")
+PEERS = CHECKOUT / "benchmarks/peers"
+JAVA_TESTS = CHECKOUT / "tests/java"
 PRODUCT = (sys.executable, "-m", "beam_pipeline")
 
 
@@ -30,19 +31,22 @@ def _run(*command: object) -> None:
     subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
 
 
-def compile_bytecode(checkout: Path) -> None:
-    """As pip does for an installed package, and so for the peers. Python may have been told never to keep any."""
-    for package in ("beam_pipeline", "transforms", "runners"):
-        compileall.compile_dir(checkout / package, quiet=1)
+def compile_bytecode() -> None:
+    """Compiles our bytecode, as pip did that of the peers. Python may have been told never to keep any itself."""
+    for package in PACKAGES:
+        compileall.compile_dir(CHECKOUT / package, quiet=1)
 
 
 @dataclass(frozen=True)
 class Bench:
-    material: Path  # has data/ and tools/make_log.py
+    """Holds the settings of a run, and makes its inputs and commands."""
+
+    material: Path  # This folder has the files that material.py names.
     cache: Path
     rows: int
     repeats: int
     cores: int
+    is_made_up: bool = False
 
     @property
     def scratch(self) -> Path:
@@ -50,29 +54,23 @@ class Bench:
 
     @property
     def keywords(self) -> Path:
-        return self.material / "data/keywords.tsv"
+        return self.material / material.KEYWORDS
 
     def made(self, name: str, make: Callable[[Path], object]) -> Path:
-        path, mark = self.cache / name, self.cache / f"{name}.complete"
+        """Gives a file or folder of the cache. It calls `make` unless an earlier call has finished."""
+        path = self.cache / name
+        mark = self.cache / f"{name}.complete"
         if not mark.exists():
+            self.cache.mkdir(parents=True, exist_ok=True)
             shutil.rmtree(path, ignore_errors=True)
             make(path)
             mark.touch()
         return path
 
     def tag(self, log: Path, *flags: object, out: str = "out") -> Command:
+        """Gives the command that tags a log. A flag that is given here overrides the usual one."""
         fields = ("--user_field=2", "--text_field=3", "--output_format=parquet", f"--keywords={self.keywords}")
         return [*PRODUCT, f"--input={log}", *fields, f"--output={self.scratch / out}", *flags]
-
-    def first_release(self, command: Command) -> Command:
-        """The same Python command, on the code of the first release."""
-
-        def check_out(folder: Path) -> None:
-            _run("git", "clone", "-q", Path(__file__).parents[1], folder)
-            _run("git", "-C", folder, "checkout", "-q", FIRST_RELEASE)
-            compile_bytecode(folder)
-
-        return ["env", f"PYTHONPATH={self.made('first-release', check_out)}", "PYTHONSAFEPATH=1", *command]
 
     def python_peer(self, script: str, *arguments: object) -> Command:
         def install(folder: Path) -> None:
@@ -91,11 +89,11 @@ class Bench:
         return ["java", "-Xmx4g", "-XX:+UseParallelGC", "-cp", f"{folder}/*:{folder}", source.stem, *arguments]
 
     def log(self, rows: int, users: int = 100_000) -> Path:
-        maker = self.material / "tools/make_log.py"
-        return self.made(f"log-{rows}-{users}.tsv", lambda path: _run(sys.executable, maker, rows, path, users))
+        write = functools.partial(material.write_log, self.material, rows, users)
+        return self.made(f"log-{rows}-{users}.tsv", write)
 
     def access_log(self) -> Path:
-        """The same rows as nginx writes them."""
+        """Gives the log's rows as nginx writes them."""
 
         def write(path: Path) -> None:
             spelt = functools.cache(lambda time: datetime.fromisoformat(time).strftime("%d/%b/%Y:%H:%M:%S +0000"))
@@ -109,13 +107,13 @@ class Bench:
         return self.made(f"access-{self.rows}.log", write)
 
     def log_in_files(self, count: int, suffix: str) -> Path:
-        """`.tsv`, `.tsv.gz`, or `.seq` with Snappy blocks."""
+        """Gives the log cut into files. The suffix is `.tsv`, `.tsv.gz`, or `.seq` for Snappy blocks."""
 
         def split(folder: Path) -> None:
             folder.mkdir()
             with self.log(self.rows).open("rb") as log:
                 for number in range(count):
-                    lines = list(islice(log, -(-self.rows // count)))
+                    lines = list(islice(log, math.ceil(self.rows / count)))
                     path = folder / f"{number:05}{suffix}"
                     if suffix == ".seq":
                         _write_sequence_file(path, NULL, ((b"", encode_text(line[:-1])) for line in lines), "snappy")
@@ -126,41 +124,30 @@ class Bench:
         return self.made(f"log-{self.rows}-in-{count}{suffix}", split)
 
     def passages(self) -> list[str]:
-        return [json.loads(line)["text"] for line in (self.material / "data/wikipedia.jsonl").read_bytes().splitlines()]
+        return [row["text"] for row in material.read_rows(self.material / material.PASSAGES)]
 
     def documents(self, megabytes: int, suffix: str) -> Path:
-        """The passages, repeated, as `.jsonl` or `.seq`."""
+        """Gives the passages, repeated up to that size, as `.jsonl` or `.seq`."""
 
         def repeated() -> Iterator[tuple[str, str]]:
             size = 0
             for number, text in enumerate(cycle(self.passages())):
-                if (size := size + len(text.encode())) > megabytes * 1e6:
+                size += len(text.encode())
+                if size > megabytes * 1e6:
                     return
                 yield f"/{number}", text
 
         def write(path: Path) -> None:
             if suffix == ".seq":
-                _write_sequence_file(
-                    path, TEXT, ((encode_text(key), encode_text(text)) for key, text in repeated()), "none"
-                )
+                pairs = ((encode_text(key), encode_text(text)) for key, text in repeated())
+                _write_sequence_file(path, TEXT, pairs, "none")
             else:
                 path.write_text("".join(json.dumps({"id": key, "text": text}) + "\n" for key, text in repeated()))
 
         return self.made(f"documents-{megabytes}{suffix}", write)
 
     def keywords_of(self, count: int) -> Path:
-        """Real titles, as many as there are; then made-up ones, each two phrases of real text, so that prefixes hit."""
-
-        def write(path: Path) -> None:
-            chance = random.Random(1)
-            real = self.keywords.read_text(encoding="utf-8").splitlines()[1:]
-            rows = set(chance.sample(real, min(count, len(real))))
-            phrases = re.findall("[\u4e00-\u9fa5]{2,4}", "".join(self.passages()))
-            while len(rows) < count:
-                rows.add(f"{chance.choice(phrases)}{chance.choice(phrases)}\t类{chance.randrange(20)}")
-            path.write_text("\n".join(sorted(rows)), encoding="utf-8")
-
-        return self.made(f"keywords-{count}.tsv", write)
+        return self.made(f"table-{count}.tsv", functools.partial(material.write_keywords, self.material, count))
 
 
 def _write_sequence_file(path: Path, key_class: str, pairs: Iterator[tuple[bytes, bytes]], compression: str) -> None:

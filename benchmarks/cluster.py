@@ -1,4 +1,4 @@
-"""`tag` on Dask beside DirectRunner, and the launcher's memory as the work items grow in number."""
+"""Compares `tag` on Dask with DirectRunner, and measures the launcher's memory as the work items grow in number."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,13 +14,13 @@ from tests.support.tools import ROOT
 
 
 def _set_item_bytes(size: int) -> None:
-    """On a worker. A small log then has as many work items and buckets of users as a large one would."""
+    """Runs on a worker. A small log then has as many work items and buckets of users as a large one would."""
     work.ITEM_BYTES = work._SMALLEST_ITEM_BYTES = counts._INPUT_BYTES_PER_BUCKET = size
 
 
 @contextlib.contextmanager
 def _started(bench: Bench, workers: int) -> Iterator[Cluster]:
-    """As a user's cluster is, it is up and has run a job before the clock starts."""
+    """Gives a cluster that, like a user's, is up and has run a job before the clock starts."""
     with Cluster(bench.cache / f"dask-{workers}", env={"PYTHONPATH": str(ROOT)}) as cluster:
         for _ in range(workers):
             cluster.enter_context(cluster.worker())
@@ -41,7 +41,8 @@ def compare(bench: Bench) -> None:
         rows = [[name, f"{result.seconds:.1f}", f"{result.seconds / base:.2f}"] for name, result in results.items()]
         print_table(f"Dask, {bench.rows:,} rows", ["", "Seconds", "Against DirectRunner"], rows)
 
-        small, rows = bench.log(bench.rows // 100), []
+        small = bench.log(bench.rows // 100)
+        rows = []
         with distributed.Client(two.address) as client:
             for items in (1_000, 10_000):
                 client.run(_set_item_bytes, small.stat().st_size // items)

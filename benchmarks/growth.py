@@ -1,15 +1,33 @@
-"""How `tag` grows with rows, keywords, users, files and workers."""
+"""Measures how `tag` grows with rows, keywords, users, files and workers."""
 
 import sys
+from collections.abc import Sequence
 
 from benchmarks.bench import PRODUCT, Bench
 from benchmarks.measuring import medians, print_table
 
 
-def compare(bench: Bench, flink_flags: list[str]) -> None:
-    log, tiny, half = bench.log(bench.rows), bench.log(1000), bench.log(bench.rows // 2)
-    few, many = (f"--keywords={bench.keywords_of(count)}" for count in (1_000, 1_000_000))
-    one, all_cores = "--direct_num_workers=1", f"--direct_num_workers={bench.cores}"
+def compare(bench: Bench, flink_flags: Sequence[str] = ()) -> None:
+    log = bench.log(bench.rows)
+    half = bench.log(bench.rows // 2)
+    tiny = bench.log(1000)
+    keyword_count = bench.rows // 10
+    user_count = bench.rows // 5
+    file_count = max(bench.rows // 500, 1)
+    few = f"--keywords={bench.keywords_of(1000)}"
+    many = f"--keywords={bench.keywords_of(keyword_count)}"
+    one = "--direct_num_workers=1"
+    all_cores = f"--direct_num_workers={bench.cores}"
+
+    # Each of these does the base's work in another way, and is reported as a ratio to it.
+    variants = {
+        f"{file_count:,} small files": [bench.tag(bench.log_in_files(file_count, ".tsv"))],
+        "20 gzip files": [bench.tag(bench.log_in_files(20, ".tsv.gz"))],
+        "4 SequenceFiles, Snappy blocks": [bench.tag(bench.log_in_files(4, ".seq"))],
+        "JSON Lines output": [bench.tag(log, "--output_format=jsonl")],
+    }
+    if flink_flags:
+        variants["On Flink"] = [bench.tag(log, "--runner=FlinkRunner", *flink_flags)]
     runs = {
         "base": [bench.tag(log)],
         "tenth": [bench.tag(bench.log(bench.rows // 10))],
@@ -17,24 +35,19 @@ def compare(bench: Bench, flink_flags: list[str]) -> None:
         "few keywords, no rows": [bench.tag(tiny, few, all_cores)],
         "many keywords": [bench.tag(log, many)],
         "many keywords, no rows": [bench.tag(tiny, many, all_cores)],
-        "worker start": [[sys.executable, "-m", "benchmarks.worker_start", bench.keywords_of(1_000_000)]],
-        "many users": [bench.tag(bench.log(bench.rows, 2_000_000))],
-        "20,000 small files": [bench.tag(bench.log_in_files(20_000, ".tsv"))],
-        "20 gzip files": [bench.tag(bench.log_in_files(20, ".tsv.gz"))],
-        "4 SequenceFiles, Snappy blocks": [bench.tag(bench.log_in_files(4, ".seq"))],
-        "JSON Lines output": [bench.tag(log, "--output_format=jsonl")],
+        "worker start": [[sys.executable, "-m", "benchmarks.worker_start", bench.keywords_of(keyword_count)]],
+        "many users": [bench.tag(bench.log(bench.rows, user_count))],
+        **variants,
         "one worker": [bench.tag(log, one)],
         "two workers": [bench.tag(log, "--direct_num_workers=2")],
         "two processes": [bench.tag(half, one, out=name) for name in "ab"],
         "sample": [[*PRODUCT, f"--output={bench.scratch / 'out'}"]],
     }
-    if flink_flags:
-        runs["On Flink"] = [bench.tag(log, "--runner=FlinkRunner", *flink_flags)]
     results = medians(runs, bench.repeats, bench.scratch)
     time = {name: result.seconds for name, result in results.items()}
     memory = {name: result.megabytes for name, result in results.items()}
+    # Taking off a run with almost no rows leaves the time that the rows themselves cost.
     working = {size: time[f"{size} keywords"] - time[f"{size} keywords, no rows"] for size in ("few", "many")}
-    like_base = [name for name in runs if not name.islower() or name[0].isdigit()]
     rows = [
         [f"{bench.rows:,} rows, the base", f"{time['base']:.1f} s, {memory['base']:,.0f} MB"],
         [
@@ -42,13 +55,14 @@ def compare(bench: Bench, flink_flags: list[str]) -> None:
             f"{time['base'] / time['tenth']:.1f}x the time, {memory['base'] / memory['tenth']:.2f}x the memory",
         ],
         [
-            "1,000,000 keywords against 1,000",
+            f"{keyword_count:,} keywords against 1,000",
             f"{working['many'] / working['few']:.1f}x the time for each row; a worker is ready in "
             f"{results['worker start'].printed:.1f} s; "
-            f"a run with almost no rows takes {time['many keywords, no rows']:.1f} s",
+            f"a run with almost no rows takes {time['many keywords, no rows']:.1f} s "
+            f"and {memory['many keywords, no rows']:,.0f} MB",
         ],
-        ["2,000,000 users", f"{time['many users']:.1f} s, {memory['many users']:,.0f} MB"],
-        *([name, f"{time[name] / time['base']:.2f}x the base's time"] for name in like_base),
+        [f"{user_count:,} users", f"{time['many users']:.1f} s, {memory['many users']:,.0f} MB"],
+        *([name, f"{time[name] / time['base']:.2f}x the base's time"] for name in variants),
         ["Two workers against one", f"{time['one worker'] / time['two workers']:.2f}x as fast"],
         ["Two separate runs, half the rows each", f"{time['one worker'] / time['two processes']:.2f}x as fast"],
         ["The sample", f"{time['sample']:.1f} s"],

@@ -1,4 +1,4 @@
-"""Merging thirty days beside tagging them again, and the memory of that merge as the users grow in number."""
+"""Compares merging thirty days with tagging them again, and measures that merge as the users grow in number."""
 
 from itertools import islice
 from pathlib import Path
@@ -10,7 +10,7 @@ _DAYS = 30
 
 
 def _logs(bench: Bench, users: int) -> Path:
-    """A tenth of the rows for each day. The days have the same names, each with other users."""
+    """Gives a log for each day, with a tenth of the rows. The days have the same names, each with other users."""
 
     def write(folder: Path) -> None:
         folder.mkdir()
@@ -18,12 +18,10 @@ def _logs(bench: Bench, users: int) -> Path:
             rows = [line.split(b"\t", 2) for line in islice(log, bench.rows // 10)]
         for day in range(1, _DAYS + 1):
             owners = rows[day:] + rows[:day]
-            lines = (
-                b"2026-10-%02d%b\t%b\t%b" % (day, row[0][10:], owner[1], row[2])
-                for row, owner in zip(rows, owners, strict=True)
-            )
             with (folder / f"{day:02}.tsv").open("wb") as file:
-                file.writelines(lines)
+                for (time, _, rest), (_, user, _) in zip(rows, owners, strict=True):
+                    _, time_of_day = time.split()
+                    file.write(b"2026-10-%02d %b\t%b\t%b" % (day, time_of_day, user, rest))
 
     return bench.made(f"days-{bench.rows}-{users}", write)
 
@@ -37,7 +35,8 @@ def _results(bench: Bench, users: int) -> Path:
 
 
 def compare(bench: Bench) -> None:
-    users, out = bench.rows // 50, (f"--output={bench.scratch / 'out'}", "--output_format=parquet")
+    users = bench.rows // 50
+    out = (f"--output={bench.scratch / 'out'}", "--output_format=parquet")
     runs = {
         f"Tagging the {_DAYS} logs again": [bench.tag(_logs(bench, users), "--time_field=1")],
         f"Merging their results, {users:,} users": [[*PRODUCT, f"--merge_with={_results(bench, users)}/*", *out]],

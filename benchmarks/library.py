@@ -1,4 +1,4 @@
-"""A user's own chain of the public transforms beside the command, and both beside the first release."""
+"""Compares a user's own chain of the public transforms with the command."""
 
 import sys
 
@@ -7,24 +7,18 @@ from benchmarks.measuring import Command, medians, print_table
 
 
 def compare(bench: Bench) -> None:
-    log, tenth = bench.log(bench.rows), bench.log(bench.rows // 10)
+    def chain(rows: int, form: str) -> Command:
+        return [sys.executable, PEERS / "own_chain.py", bench.log(rows), bench.keywords, form]
 
-    def chain(form: str) -> Command:
-        return [sys.executable, PEERS / "own_chain.py", log if form == "batches" else tenth, bench.keywords, form]
-
-    pairs = {
-        "The command, against the first release": (bench.tag(log), bench.first_release(bench.tag(log))),
-        "A chain of batches, against the command with `--no_tagged`": (chain("batches"), bench.tag(log, "--no_tagged")),
-        "A chain of single records, against the first release": (
-            chain("singles"),
-            bench.first_release(chain("singles")),
-        ),
+    tenth = bench.rows // 10
+    runs = {
+        f"The command with `--no_tagged`, {bench.rows:,} rows": [bench.tag(bench.log(bench.rows), "--no_tagged")],
+        f"A chain of batches, {bench.rows:,} rows": [chain(bench.rows, "batches")],
+        f"A chain of single records, {tenth:,} rows": [chain(tenth, "singles")],
     }
-    runs = {f"{name} ({side})": [pair[side]] for name, pair in pairs.items() for side in (0, 1)}
     results = medians(runs, bench.repeats, bench.scratch)
-    rows = []
-    for name in pairs:
-        ours, peer = (results[f"{name} ({side})"] for side in (0, 1))
-        metrics = [(getattr(ours, kind), getattr(peer, kind)) for kind in ("seconds", "cpu_seconds", "megabytes")]
-        rows.append([name, *(f"{one:,.1f} / {other:,.1f} = {one / other:.2f}" for one, other in metrics)])
+    rows = [
+        [name, f"{result.seconds:.1f}", f"{result.cpu_seconds:.1f}", f"{result.megabytes:,.0f}"]
+        for name, result in results.items()
+    ]
     print_table("The library", ["", "Seconds", "Seconds of CPU", "MB (PSS)"], rows)

@@ -1,6 +1,7 @@
-"""How good the suggestions are when nine tenths of the table are taken away.
+"""Measures how good the suggestions are when nine tenths of the table are taken away.
 
-The anime names are real. The cloud drives are made up: real titles from the table, in invented categories and trees.
+The release names are the material's.
+The cloud drives are made up: the table's titles, in invented categories and trees.
 """
 
 import json
@@ -15,8 +16,10 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.keywords.layouts import Reading
 from beam_pipeline.transforms.keywords.source import KeywordSource
+from beam_pipeline.transforms.keywords.table import Keyword
 from beam_pipeline.transforms.tagging.folding import keys_of
 from beam_pipeline.transforms.tagging.pinyin import initials_of
+from benchmarks import material
 from benchmarks.bench import PRODUCT, Bench
 from benchmarks.measuring import measure, print_table
 
@@ -24,9 +27,9 @@ _CATEGORIES = ("综艺", "韩剧", "国产剧", "电影")
 
 
 class Collection(NamedTuple):
-    rows: list[tuple[int, str]]  # user and path
+    rows: list[tuple[int, str]]  # Each is a user and a path.
     table: list[tuple[str, str]]
-    truth: dict[str, str]  # the category of every name that is a title
+    truth: dict[str, str]  # It gives the category of every name that is a title.
 
 
 def _anime(bench: Bench, chance: random.Random, only_listed_shows: bool = False) -> Collection:
@@ -34,10 +37,10 @@ def _anime(bench: Bench, chance: random.Random, only_listed_shows: bool = False)
 
     `only_listed_shows` leaves out the names for which the labels have no title of the table.
     """
-    labelled = map(json.loads, (bench.material / "data/labelled/anime-names.jsonl").read_bytes().splitlines())
+    labelled = material.read_rows(bench.material / material.NAMES)
     names = [row["text"] for row in labelled if row["accept"] or not only_listed_shows]
     table = [(one.keyword, one.category) for one in KeywordSource.of(bench.keywords).snapshot()]
-    rows = [(chance.randrange(1000), " ".join(name.split())) for name in names]
+    rows = [(chance.randrange(1000), material.on_one_line(name)) for name in names]
     return Collection(rows, table, dict.fromkeys((keyword for keyword, _ in table), "动漫"))
 
 
@@ -66,6 +69,7 @@ _STYLES: dict[str, Callable[[str, str, int, random.Random], str]] = {
 
 def _drive(bench: Bench, style: str, chance: random.Random) -> Collection:
     titles = [one.keyword for one in KeywordSource.of(bench.keywords).snapshot()]
+    # Of the titles that fold alike, only one is kept.
     titles = list(dict(zip(keys_of(pa.array(titles)).to_pylist(), titles, strict=True)).values())
     titles = chance.sample([title for title in titles if 2 < len(title) < 9 and all(map(initials_of, title))], 600)
     truth = {title: chance.choice(_CATEGORIES) for title in titles}
@@ -78,61 +82,60 @@ def _drive(bench: Bench, style: str, chance: random.Random) -> Collection:
             for category in [favourite] * 3 + [chance.choice(_CATEGORIES)]:
                 title = by_category[category][int(len(by_category[category]) * chance.random() ** 2)]
                 folder = _STYLES[style](category, title, years[title], chance)
-                yield from (
-                    (user, f"{folder}/{_file(category, title, chance.randint(1, 20), years[title])}") for _ in range(3)
-                )
+                for _ in range(3):
+                    episode = chance.randint(1, 20)
+                    yield user, f"{folder}/{_file(category, title, episode, years[title])}"
 
     return Collection(list(rows()), list(truth.items()), truth)
 
 
 def _measure(collection: Collection, scratch: Path, chance: random.Random) -> list[str]:
+    """Tags the collection three times, starting with a tenth of its table. Each round accepts every guess."""
     shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir()
-    (scratch / "log.tsv").write_text("".join(f"{user}\t{path}\n" for user, path in collection.rows), "utf-8")
+    scratch.mkdir(parents=True)
+    log = scratch / "log.tsv"
+    log.write_text("".join(f"{user}\t{path}\n" for user, path in collection.rows), "utf-8")
+    table_file = scratch / "table.tsv"
     table = [(*row, "") for row in chance.sample(collection.table, len(collection.table) // 10)]
-    truth = dict(zip(keys_of(pa.array(collection.truth)).to_pylist(), collection.truth.values(), strict=True))
-    metrics, coverage = [], []
+    flags = (f"--input={log}", "--user_field=1", "--text_field=2", f"--keywords={table_file}")
+    scores = []
+    coverage = []
     for round_number in range(3):
-        (scratch / "table.tsv").write_text(
-            "".join("\t".join(row) + "\n" for row in [("keyword", "category", "title"), *table]), "utf-8"
-        )
+        lines = ["keyword\tcategory\ttitle", *map("\t".join, table), ""]
+        table_file.write_text("\n".join(lines), "utf-8")
         out = scratch / str(round_number)
-        measure(
-            [
-                *PRODUCT,
-                f"--input={scratch}/log.tsv",
-                "--user_field=1",
-                "--text_field=2",
-                f"--keywords={scratch}/table.tsv",
-                f"--output={out}",
-            ]
-        )
+        measure([*PRODUCT, *flags, f"--output={out}"])
         summary = json.loads((out / "summary.json").read_bytes())
         coverage.append(f"{summary['records_tagged'] / summary['records_read']:.0%}")
         source = replace(KeywordSource.of(out / "suggestions.tsv"), reading=Reading(accept_guesses=True))
         suggested = [row.keyword for row in source.rows()]
-        table += [row[:3] for row in suggested if row.category]
-        if not round_number:
-            keys = keys_of(pa.array([row.keyword for row in suggested], pa.string())).to_pylist()
-            only_category = next(iter(truth.values())) if len(set(truth.values())) == 1 else None
-            guesses = [
-                row.category == truth.get(key, only_category)
-                for row, key in zip(suggested, keys, strict=True)
-                if row.category
-            ]
-            metrics = [
-                str(sum(key in truth for key in keys[:100])),
-                f"{sum(guesses):,} of {len(guesses):,}",
-                f"{len(suggested):,}",
-            ]
-    return [*metrics, ", ".join(coverage)]
+        table += [(row.keyword, row.category, row.title) for row in suggested if row.category]
+        if round_number == 0:
+            scores = _scores(suggested, collection)
+    return [*scores, ", ".join(coverage)]
+
+
+def _scores(suggested: list[Keyword], collection: Collection) -> list[str]:
+    """Counts the titles among the first 100 suggestions, the right guesses of a category, and all suggestions."""
+    true_keys = keys_of(pa.array(collection.truth)).to_pylist()
+    truth = dict(zip(true_keys, collection.truth.values(), strict=True))
+    categories = set(truth.values())
+    only_category = categories.pop() if len(categories) == 1 else None
+    keys = keys_of(pa.array([row.keyword for row in suggested], pa.string())).to_pylist()
+    guesses = [
+        row.category == truth.get(key, only_category) for row, key in zip(suggested, keys, strict=True) if row.category
+    ]
+    titles = sum(key in truth for key in keys[:100])
+    return [str(titles), f"{sum(guesses):,} of {len(guesses):,}", f"{len(suggested):,}"]
 
 
 def compare(bench: Bench) -> None:
     chance = random.Random(1)
-    collections = {"Anime release names (real)": _anime(bench, chance)}
+    origin = "made up" if bench.is_made_up else "real"
+    collections = {f"Anime release names ({origin})": _anime(bench, chance)}
     collections |= {f"A drive with {style} (made up)": _drive(bench, style, chance) for style in _STYLES}
-    collections["Anime release names of shows in the whole table (real)"] = _anime(bench, random.Random(1), True)
+    listed = _anime(bench, random.Random(1), only_listed_shows=True)
+    collections[f"Anime release names of shows in the whole table ({origin})"] = listed
     rows = [[name, *_measure(collection, bench.scratch, chance)] for name, collection in collections.items()]
     header = [
         "",

@@ -1,6 +1,5 @@
-"""`tag` beside its peers: speed, memory, and how much each finds."""
+"""Compares `tag` with its peers in speed, memory, and how much each finds."""
 
-import json
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -8,16 +7,21 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from benchmarks import material
 from benchmarks.bench import PEERS, Bench
 from benchmarks.measuring import Command, measure, medians, print_table
 
-OURS, PLAIN, FLOOR = "beam-pipeline", "jieba and a Bloom probe, in Python", "pyarrow only parsing the log"
-_SETS = {"anime-names": "names", "unrelated-headlines": "names", "titles-in-prose": "prose"}
+OURS = "beam-pipeline"
+PLAIN = "jieba and a Bloom probe, in Python"
+FLOOR = "pyarrow only parsing the log"
+_MODE_OF_SET = {material.NAMES: "names", material.HEADLINES: "names", material.PROSE: "prose"}
 
 
 def compare(bench: Bench) -> None:
-    out, table, cores = bench.scratch / "out", bench.keywords, bench.cores
-    # For each: the command for a log and a match mode, and the part of the rows that it is timed on.
+    out = bench.scratch / "out"
+    table = bench.keywords
+    cores = bench.cores
+    # Each program has a command for a log and a match mode, and a divisor: a slow one gets only a part of the rows.
     programs: dict[str, tuple[Callable[[Path, str], Command], int]] = {
         OURS: (lambda log, match: bench.tag(log, f"--match={match}"), 1),
         "Polars, a piece for each core": (lambda log, _: bench.python_peer("polars_tag.py", log, table, out, cores), 1),
@@ -35,18 +39,26 @@ def compare(bench: Bench) -> None:
     rows = []
     for name, result in results.items():
         count = bench.rows // programs[name][1] if name in programs else bench.rows
+        # Plain Python uses one core, so it is credited with all of them, and with no start-up.
         rate = count / result.printed * cores if name == PLAIN else count / result.seconds
         ratio = bench.rows / results[OURS].seconds / rate
         memory = f"{result.megabytes:,.0f} ({result.resident_megabytes:,.0f})"
-        quality = [_score(bench, programs[name][0], *one) if name in programs else "" for one in _SETS.items()]
+        quality = [""] * len(_MODE_OF_SET)
+        if name in programs:
+            command, _ = programs[name]
+            quality = [_score(bench, command, labelled, mode) for labelled, mode in _MODE_OF_SET.items()]
         rows.append([name, f"{count:,}", f"{result.seconds:.1f}", f"{rate:,.0f}", f"{ratio:.2f}x", memory, *quality])
     header = ["", "Rows", "Seconds", "Rows a second", "Ours is", "MB: PSS (RSS)"]
     print_table("tag", [*header, "Names: found, wrong", "Headlines: wrong", "Prose: found, wrong"], rows)
 
 
 def _score(bench: Bench, command: Callable[[Path, str], Command], name: str, match: str) -> str:
-    """Found: of the rows that have a right keyword. Wrong: a match that is neither right nor of the row's category."""
-    rows = [json.loads(line) for line in (bench.material / f"data/labelled/{name}.jsonl").read_bytes().splitlines()]
+    """Gives the shares of a labelled set that a program finds, and that it gets wrong.
+
+    The first is of the rows that have a right keyword.
+    The second is of all rows, and counts those with a match that is neither right nor of the row's category.
+    """
+    rows = material.read_rows(bench.material / name)
     categories: dict[str, set[str]] = {}
     for line in bench.keywords.read_text(encoding="utf-8").splitlines()[1:]:
         keyword, category = line.split("\t")
@@ -54,11 +66,14 @@ def _score(bench: Bench, command: Callable[[Path, str], Command], name: str, mat
     shutil.rmtree(bench.scratch)
     bench.scratch.mkdir()
     log = bench.scratch / "labelled.tsv"
-    log.write_text("".join(f"0\t{n}\t{' '.join(row['text'].split())}\t0\n" for n, row in enumerate(rows)), "utf-8")
+    texts = [material.on_one_line(row["text"]) for row in rows]
+    # The row's number stands in the column of the user, which every program writes out again.
+    log.write_text("".join(f"0\t{n}\t{text}\t0\n" for n, text in enumerate(texts)), "utf-8")
     measure(command(log, match))
     found = wrong = 0
     for number, keywords in _keywords_by_row(bench.scratch / "out").items():
-        row, matched = rows[int(number)], {keyword.lower() for keyword in keywords}
+        row = rows[int(number)]
+        matched = {keyword.lower() for keyword in keywords}
         others = matched - {keyword.lower() for keyword in row["accept"]}
         found += others != matched
         wrong += any(categories.get(keyword, {""}) - {row.get("category")} for keyword in others)
@@ -67,6 +82,7 @@ def _score(bench: Bench, command: Callable[[Path, str], Command], name: str, mat
 
 
 def _keywords_by_row(out: Path) -> dict[str, list[str]]:
+    """Reads a program's output. The Java peer writes text, and all the others write Parquet."""
     if not (out / "tagged").exists():
         lines = (
             line.decode().split("\t") for path in out.glob("result/tagged-*") for line in path.read_bytes().splitlines()

@@ -1,13 +1,15 @@
-"""`tokenize` beside the jieba package and Mahout."""
+"""Compares `tokenize` with the jieba package and Mahout."""
 
 from benchmarks.bench import JAVA_TESTS, PRODUCT, Bench
 from benchmarks.measuring import Command, medians, print_table
 
-OURS, PLAIN = "beam-pipeline, jieba", "The jieba package"
+OURS = "beam-pipeline, jieba"
+PLAIN = "The jieba package"
 
 
 def compare(bench: Bench) -> None:
-    out, whole = bench.scratch / "out", max(bench.rows // 50_000, 40)
+    out = bench.scratch / "out"
+    whole = max(bench.rows // 50_000, 40)  # These are megabytes. A slow peer gets a part of them.
 
     def ours(megabytes: int, analyzer: str) -> tuple[int, Command]:
         flags = (f"--input={bench.documents(megabytes, '.seq')}", f"--analyzer={analyzer}", f"--output={out}")
@@ -25,11 +27,11 @@ def compare(bench: Bench) -> None:
         "beam-pipeline, standard": ours(whole, "standard"),
     }
     results = medians({name: [command] for name, (_, command) in programs.items()}, bench.repeats, bench.scratch)
+    our_rate = whole / results[OURS].seconds
     rows = []
     for name, result in results.items():
         size = programs[name][0]
+        # The jieba package uses one core, so it is credited with all of them, and with no start-up.
         rate = size / result.printed * bench.cores if name == PLAIN else size / result.seconds
-        rows.append(
-            [name, size, f"{result.seconds:.1f}", f"{rate:.2f}", f"{whole / results[OURS].seconds / rate:.1f}x"]
-        )
+        rows.append([name, size, f"{result.seconds:.1f}", f"{rate:.2f}", f"{our_rate / rate:.1f}x"])
     print_table("tokenize", ["", "MB", "Seconds", "MB a second", "Ours, with jieba, is"], rows)

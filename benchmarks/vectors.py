@@ -1,4 +1,4 @@
-"""`vectorize` beside Mahout's seq2sparse, and beside jieba with scikit-learn."""
+"""Compares `vectorize` with Mahout's seq2sparse, and with jieba and scikit-learn."""
 
 from benchmarks.bench import JAVA_TESTS, PRODUCT, Bench
 from benchmarks.measuring import Command, medians, print_table
@@ -8,7 +8,8 @@ _SMARTCN = "org.apache.lucene.analysis.cn.smart.SmartChineseAnalyzer"
 
 
 def compare(bench: Bench) -> None:
-    out, size = bench.scratch / "out", max(bench.rows // 50_000, 40)
+    out = bench.scratch / "out"
+    size = max(bench.rows // 50_000, 40)  # These are megabytes.
 
     def ours(megabytes: int) -> Command:
         return [*PRODUCT, "vectorize", f"--input={bench.documents(megabytes, '.seq')}", f"--output={out}"]

@@ -1,4 +1,4 @@
-"""own_chain.py LOG KEYWORDS batches|singles: the public transforms in a user's own pipeline."""
+"""own_chain.py LOG KEYWORDS batches|singles: runs the public transforms in a user's own pipeline."""
 
 import sys
 
@@ -8,7 +8,6 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from beam_pipeline import BuildProfiles, ReadKeywords, ReadRecords, TagRecords
 
 log, table, form = sys.argv[1:]
-batched = {"batched": True} if form == "batches" else {}  # the first release has no such argument
 with beam.Pipeline("FnApiRunner", PipelineOptions([])) as p:
-    records = p | ReadRecords(log, user_field=2, text_field=3, **batched)
+    records = p | ReadRecords(log, user_field=2, text_field=3, batched=form == "batches")
     _ = records | TagRecords(p | ReadKeywords(table)) | BuildProfiles()
