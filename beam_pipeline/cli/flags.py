@@ -131,7 +131,8 @@ COMMANDS = {
                 Flag("until", "Tag only records before this time"),
                 Flag(
                     "extensions",
-                    "Tag only names with these extensions: video, audio, document, or a list such as mp4,mkv",
+                    "Tag only names with these extensions: video, audio, image, document, subtitle, archive, "
+                    "or a list such as mp4,mkv",
                 ),
             ],
             "profiles": [

@@ -21,6 +21,8 @@ _BEYOND_16_BITS = re.compile("[\U00010000-\U0010ffff]")
 
 
 class Vector(NamedTuple):
+    """One of Mahout's vectors, with `size` dimensions. `values[i]` is at `indices[i]`, and all other entries are 0."""
+
     size: int
     indices: list[int]  # They ascend.
     values: list[float]

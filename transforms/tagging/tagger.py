@@ -117,6 +117,7 @@ class Tagger:
         self._names: dict[int, tuple[str, str, str] | None] = {}
 
     def match(self, text: str) -> list[Match]:
+        """Gives the matches of one text. For many texts, `match_many` is faster."""
         if type(text) is not str:
             return self.match_many([text])[0]
         matches = []
