@@ -56,7 +56,9 @@ def refuse_passwords_in_addresses(flags: argparse.Namespace) -> None:
     """Workers on other machines do not inherit this process's environment, where such a password would be put."""
     for address_flag, password_flag in (("keywords", "keywords_password"), ("profiles_to", "profiles_password")):
         address = getattr(flags, address_flag, None)
-        if address and password_in(address):
+        with as_wrong_call():
+            has_password = address and password_in(address)
+        if has_password:
             raise FlagError(
                 "A password in a MongoDB address would be stored in the job, for anyone who can see it. "
                 f"Write mongodb://user@host/database, and give --{password_flag}={FORMS}."

@@ -98,7 +98,10 @@ class DaskRunner(dask_runner.DaskRunner):
             items = dask_tasks.joined(None, *self._results([piece for piece, _ in written]))
             return ([{key: values}] for key, values in sorted(items.items()))
         pieces = [_Held(piece, extent.size) for piece, extent in written]
-        return self._shuffled(pieces, 1 if channel.combine else count, range(1 if channel.combine else count), channel)
+        if channel.combine:
+            # The commit follows a total, and deletes the staged files. So nothing before it may be made again.
+            return map(self._results, self._shuffled(pieces, 1, range(1), channel))
+        return self._shuffled(pieces, count, range(count), channel)
 
     def _shuffled(self, pieces: list[_Held], count: int, wanted: range, channel: Channel) -> Iterator[list[Any]]:
         """The pieces of each wanted bundle, from pieces that hold the keys of no other."""
