@@ -28,6 +28,7 @@ from beam_pipeline import (
     WriteRecords,
     WriteToSequenceFile,
 )
+from beam_pipeline.transforms.storage.secrets import check_reference, resolve_secret
 from tests.support.graphs import searchable
 from tests.support.running import log_text, write
 from tests.support.servers import PASSWORD
@@ -148,3 +149,11 @@ def test_the_search_of_a_graph_sees_into_its_pickles():
 def test_bad_settings_fail_at_construction(build):
     with pytest.raises(PipelineError):
         build()
+
+
+def test_a_secret_in_a_file_and_one_that_is_not_set(here, monkeypatch):
+    write("key", "s3cr3t\r\n")
+    assert resolve_secret(check_reference("file:key", "`password`")) == "s3cr3t"
+    monkeypatch.delenv("NO_SUCH_KEY", raising=False)
+    with pytest.raises(PipelineError, match="is empty or not set"):
+        resolve_secret("env:NO_SUCH_KEY")

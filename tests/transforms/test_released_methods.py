@@ -26,7 +26,7 @@ def test_with_figures_gives_records_rejects_and_totals(here):
         records, rejects, totals = p | ReadRecords("log.tsv", user_field=1, text_field=2).with_figures()
         assert_that(records | beam.Map(lambda record: record.text), equal_to(["跑男"] * 3), "records")
         assert_that(rejects | beam.Map(lambda reject: reject.data), equal_to([b"short"]), "rejects")
-        assert_that(totals | beam.Map(lambda some: some[ReadMetrics].records), equal_to([3]), "totals")
+        assert_that(totals | beam.Map(lambda some: some[ReadMetrics].accepted.total()), equal_to([3]), "totals")
 
 
 def test_with_history_adds_earlier_counts(here):

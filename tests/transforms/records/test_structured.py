@@ -158,3 +158,15 @@ def test_files_are_documents(here):
     records, rejects = read("docs", input_format="files")
     assert records == [Record("第一行\r\n第二行\n", id="/a/一.txt"), Record("", id="/empty")]
     assert [reject.data for reject in rejects] == [b"\xff\xd8\xff"]
+
+
+def test_parquet_strings_that_are_bytes_or_not_utf8_or_nested(here):
+    names = pa.array(["跑男".encode(), b"\xff"])
+    columns = {"bytes": names, "unchecked": names.view(pa.string()), "list": [[1], [2]], "coded": pa.array(["a", "b"])}
+    pq.write_table(pa.table(columns | {"coded": columns["coded"].dictionary_encode()}), "log.parquet")
+    for field in ("bytes", "unchecked"):
+        records, rejects = read("log.parquet", text_field=field, user_field="coded")
+        assert [(record.text, record.user) for record in records] == [("跑男", "a")]
+        assert [(reject.position, "not valid UTF-8" in reject.reason) for reject in rejects] == [(1, True)]
+    with pytest.raises(PipelineError, match="not text"):
+        read("log.parquet", text_field="list")
