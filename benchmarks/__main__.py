@@ -5,11 +5,24 @@ import os
 from pathlib import Path
 
 from beam_pipeline.runners.machine import usable_cores
-from benchmarks import cluster, growth, history, library, matching, material, suggestions, tag, tokens, vectors
+from benchmarks import (
+    cluster,
+    growth,
+    history,
+    keywords,
+    library,
+    matching,
+    material,
+    suggestions,
+    tag,
+    tokens,
+    vectors,
+)
 from benchmarks.bench import Bench, compile_bytecode
 
 SUITES = {
     "tag": tag.compare,
+    "keywords": keywords.compare,
     "matching": matching.compare,
     "library": library.compare,
     "tokenize": tokens.compare,

@@ -1,6 +1,5 @@
-"""Measures how `tag` grows with rows, keywords, users, files and workers."""
+"""Measures how `tag` grows with rows, users, files and workers."""
 
-import sys
 from collections.abc import Sequence
 
 from benchmarks.bench import PRODUCT, Bench
@@ -10,14 +9,9 @@ from benchmarks.measuring import medians, print_table
 def compare(bench: Bench, flink_flags: Sequence[str] = ()) -> None:
     log = bench.log(bench.rows)
     half = bench.log(bench.rows // 2)
-    tiny = bench.log(1000)
-    keyword_count = bench.rows // 10
     user_count = bench.rows // 5
     file_count = max(bench.rows // 500, 1)
-    few = f"--keywords={bench.keywords_of(1000)}"
-    many = f"--keywords={bench.keywords_of(keyword_count)}"
     one = "--direct_num_workers=1"
-    all_cores = f"--direct_num_workers={bench.cores}"
 
     # Each of these does the base's work in another way, and is reported as a ratio to it.
     variants = {
@@ -31,11 +25,6 @@ def compare(bench: Bench, flink_flags: Sequence[str] = ()) -> None:
     runs = {
         "base": [bench.tag(log)],
         "tenth": [bench.tag(bench.log(bench.rows // 10))],
-        "few keywords": [bench.tag(log, few)],
-        "few keywords, no rows": [bench.tag(tiny, few, all_cores)],
-        "many keywords": [bench.tag(log, many)],
-        "many keywords, no rows": [bench.tag(tiny, many, all_cores)],
-        "worker start": [[sys.executable, "-m", "benchmarks.worker_start", bench.keywords_of(keyword_count)]],
         "many users": [bench.tag(bench.log(bench.rows, user_count))],
         **variants,
         "one worker": [bench.tag(log, one)],
@@ -46,20 +35,11 @@ def compare(bench: Bench, flink_flags: Sequence[str] = ()) -> None:
     results = medians(runs, bench.repeats, bench.scratch)
     time = {name: result.seconds for name, result in results.items()}
     memory = {name: result.megabytes for name, result in results.items()}
-    # Taking off a run with almost no rows leaves the time that the rows themselves cost.
-    working = {size: time[f"{size} keywords"] - time[f"{size} keywords, no rows"] for size in ("few", "many")}
     rows = [
         [f"{bench.rows:,} rows, the base", f"{time['base']:.1f} s, {memory['base']:,.0f} MB"],
         [
             "Against a tenth of the rows",
             f"{time['base'] / time['tenth']:.1f}x the time, {memory['base'] / memory['tenth']:.2f}x the memory",
-        ],
-        [
-            f"{keyword_count:,} keywords against 1,000",
-            f"{working['many'] / working['few']:.1f}x the time for each row; a worker is ready in "
-            f"{results['worker start'].printed:.1f} s; "
-            f"a run with almost no rows takes {time['many keywords, no rows']:.1f} s "
-            f"and {memory['many keywords, no rows']:,.0f} MB",
         ],
         [f"{user_count:,} users", f"{time['many users']:.1f} s, {memory['many users']:,.0f} MB"],
         *([name, f"{time[name] / time['base']:.2f}x the base's time"] for name in variants),

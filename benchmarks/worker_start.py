@@ -1,6 +1,5 @@
-"""worker_start KEYWORDS: prints the seconds from a worker's getting the side input to its first match."""
+"""worker_start KEYWORDS FOLDER: prints the seconds from a worker's getting the side input to its first match."""
 
-import pickle
 import sys
 import time
 
@@ -8,11 +7,13 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.analysis.registry import build_analyzer
 from beam_pipeline.transforms.keywords.source import KeywordSource
+from beam_pipeline.transforms.storage.staging import Staged
 from beam_pipeline.transforms.tagging.index import KeywordIndex
-from beam_pipeline.transforms.tagging.matcher import Matcher
+from beam_pipeline.transforms.tagging.matcher import Matcher, load_kernels
 
 if __name__ == "__main__":
-    side_input = pickle.dumps(KeywordIndex(KeywordSource.of(sys.argv[1]).snapshot()))
+    side_input = Staged.of(KeywordIndex(KeywordSource.of(sys.argv[1]).snapshot()), sys.argv[2])
+    load_kernels()
     started = time.perf_counter()
-    Matcher(pickle.loads(side_input), build_analyzer("jieba")).find(pa.array(["奔跑吧兄弟"]))
+    Matcher(side_input.open(), build_analyzer("jieba")).find(pa.array(["我们看奔跑吧兄弟"]))
     print(time.perf_counter() - started)

@@ -76,7 +76,7 @@ OTHERS = {
     "jieba:Tokenizer.FREQ": "The dictionary is loaded without the cache file in the shared temp folder.",
     "jieba:Tokenizer.initialized": "The dictionary is loaded without that cache file.",
     "jieba:Tokenizer.total": "The dictionary is loaded without that cache file.",
-    "jieba:dict.txt": "The check of a keyword table looks up common words.",
+    "jieba:dict.txt": "It has the frequencies of jieba's words, which its Rust engine does not tell.",
     "numba:CompileResult.entry_point": "Our cache answers as Numba's own `compile` does.",
     "numba:Dispatcher.overloads": "Our cache sees which code a kernel has.",
     "numba:Dispatcher.targetctx": "Our cache loads code into it.",

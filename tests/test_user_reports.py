@@ -9,8 +9,9 @@ import pytest
 
 from beam_pipeline import Keyword, PipelineError, Tagger
 from beam_pipeline.transforms.analysis.registry import build_analyzer
-from beam_pipeline.transforms.analysis.tokenizer import Tokenizer, TokenizerSettings
+from beam_pipeline.transforms.analysis.tokenizer import KeywordWords, Tokenizer, TokenizerSettings
 from beam_pipeline.transforms.keywords.source import KeywordSource
+from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.sequencefile.codecs import compress
 from tests.support.running import TAG, cli, error_of, read, result, rows, summary, write
 from tests.support.tools import DATA
@@ -45,7 +46,12 @@ def test_matching(keywords, text, expected):
 
 def test_jieba_300_and_536_entries_with_spaces_and_symbols_are_one_token():
     tokenizer = Tokenizer(TokenizerSettings())
-    tokenizer.add_keywords(["Running Man", "哈利·波特", "Fate/Zero", "请回答 1988"])
+    tokenizer.add_keywords(
+        KeywordWords(
+            KeywordTable.of((word, "c") for word in ["Running Man", "哈利·波特", "Fate/Zero", "请回答 1988"]),
+            tokenizer._settings,
+        )
+    )
     tokens = tokenizer.tokenize([1], ["看running man和哈利·波特，Fate/Zero，请回答 1988"])[0].as_py()
     assert tokens == ["看", "running man", "和", "哈利·波特", "Fate/Zero", "请回答 1988"]
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from beam_pipeline.transforms.analysis.phrases import Phrases
+from beam_pipeline.transforms.analysis.vocabulary import compile_lessons
 from beam_pipeline.transforms.core.arrays import string_hashes
 from beam_pipeline.transforms.outputs.formats import VECTOR_SIZE, OutputFormat
 from beam_pipeline.transforms.profiles.profile import Thresholds, profile_batch
@@ -25,6 +27,8 @@ from beam_pipeline.transforms.tagging.tagger import Match
 def compile_all() -> None:
     load_kernels()
     string_hashes(pa.array(["user"]))
+    compile_lessons()
+    list(Phrases(pa.array(["a b"])).tokenize("a b", str.split))
     counter = UsageCounter(None)
     counter.add(usage_batch([("user", None, [Match("keyword", "title", "category", 0, 1)])]))
     profile_batch(counter.counts(), Thresholds())

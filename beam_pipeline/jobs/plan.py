@@ -23,7 +23,7 @@ class Plan:
     """What the later steps need to know of the run. `tag` has a plan with more in it."""
 
     listing: Listing
-    keywords: Staged  # The keyword table, or its index.
+    keywords: Staged  # The `KeywordIndex`, or the `KeywordWords` of a job that tokenizes.
     exchange: Exchange
     notes: tuple[str, ...]
 

@@ -25,6 +25,7 @@ class Jieba:
     """jieba's tokens, from its Rust engine."""
 
     emits_punctuation = True
+    learns_on_demand = True  # See vocabulary.py.
 
     @staticmethod
     def before_forking() -> None:
@@ -61,6 +62,8 @@ class Jieba:
 
 class JiebaSearch(Jieba):
     """Also gives the dictionary words of two and three characters inside each longer word."""
+
+    learns_on_demand = True
 
     def tokenize(self, text: str) -> list[str]:
         tokens: list[str] = []

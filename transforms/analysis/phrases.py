@@ -1,47 +1,50 @@
 """Dictionary entries that no segmenter keeps whole, such as `Running Man`, are cut out before it sees the text."""
 
-import operator
+import functools
 from collections.abc import Callable, Iterable, Iterator
-from itertools import compress, count
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_pipeline.transforms.analysis.word_set import WordSet, utf8_of
+from beam_pipeline.transforms.core.arrays import Array, lists_of
+from beam_pipeline.transforms.kernels.word_sets import CHARACTERS_WITH_KINDS, find_phrases
+
+_LETTER, _DIGIT = 1, 2
+_END_OF_ALPHABETS = 0x530  # Latin, Greek and Cyrillic come before this.
 
 
 def _lower(text: str) -> str:
     return text.replace("İ", "i").lower()  # That is the one character whose lower case is longer.
 
 
-def _splits_word(text: str, at: int) -> bool:
-    """Says whether an edge here falls inside a run of Latin, Greek or Cyrillic letters, or of digits."""
-    pair = text[at - 1 : at + 1] if 0 < at < len(text) else ""
-    return pair.isdigit() or (pair.isalpha() and max(pair) < "\u0530")
+@functools.cache
+def _kinds() -> Array:
+    """A phrase may not start or end inside a run of letters of an alphabet, or of digits."""
+    characters = np.arange(CHARACTERS_WITH_KINDS, dtype=np.uint32).view("U1")
+    kinds = np.where(np.strings.isdigit(characters), _DIGIT, 0).astype(np.uint8)
+    kinds[np.flatnonzero(np.strings.isalpha(characters[:_END_OF_ALPHABETS]))] = _LETTER
+    return kinds
 
 
 class Phrases:
-    """Finds phrases in any letter case, leftmost and then longest."""
+    """Finds phrases in any letter case, leftmost and then longest. None may hold a line feed."""
 
-    def __init__(self, phrases: Iterable[str]) -> None:
-        self._phrases = {_lower(phrase) for phrase in phrases if len(phrase) > 1}
-        lengths: dict[str, set[int]] = {}
-        for phrase in self._phrases:
-            lengths.setdefault(phrase[:2], set()).add(len(phrase))
-        self._lengths = {start: sorted(sizes, reverse=True) for start, sizes in lengths.items()}
-
-    def __bool__(self) -> bool:
-        return bool(self._phrases)
+    def __init__(self, phrases: pa.Array) -> None:
+        phrases = phrases.filter(pc.greater(pc.utf8_length(phrases), 1))
+        # Arrow's lower case differs from Python's for a few letters, so Python lowers them all, as one text.
+        lines = pc.binary_join(lists_of(np.array([len(phrases)]), phrases), "\n")[0].as_py()
+        word_set = WordSet(pc.split_pattern(pa.array([_lower(lines)]), "\n").flatten())
+        self._words = word_set.for_kernels()
+        self._found = word_set.room_for_one_start()
 
     def tokenize(self, text: str, tokenize_rest: Callable[[str], Iterable[str]]) -> Iterator[str]:
-        lower = _lower(text)
+        edges = np.empty(len(text), np.int32)
+        count = find_phrases(utf8_of(_lower(text)), self._words, self._found, _kinds(), edges)
         done = 0
-        # These iterators look up every pair of characters without a loop in Python.
-        pairs = map(operator.add, lower, lower[1:])
-        may_start_phrase = map(self._lengths.__contains__, pairs)
-        for start in compress(count(), may_start_phrase):
-            if start < done or _splits_word(lower, start):
-                continue
-            for length in self._lengths[lower[start : start + 2]]:
-                end = start + length
-                if end <= len(text) and lower[start:end] in self._phrases and not _splits_word(lower, end):
-                    yield from tokenize_rest(text[done:start])
-                    yield text[start:end]
-                    done = end
-                    break
+        for start, end in zip(edges[0:count:2].tolist(), edges[1:count:2].tolist(), strict=True):
+            yield from tokenize_rest(text[done:start])
+            yield text[start:end]
+            done = end
         yield from tokenize_rest(text[done:])

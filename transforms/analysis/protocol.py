@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import Protocol
 
+Entry = tuple[str, int | None]  # A word of a dictionary, and its frequency if one is given.
+
 
 class Analyzer(Protocol):
     """Turns a text into tokens. It is built on each worker, with no arguments, and never pickled.
@@ -15,11 +17,7 @@ class Analyzer(Protocol):
     def tokenize(self, text: str) -> Iterable[str]: ...
 
 
-def add_words(analyzer: Analyzer, words: Iterable[str]) -> None:
-    add_entries(analyzer, ((word, None) for word in words))
-
-
-def add_entries(analyzer: Analyzer, entries: Iterable[tuple[str, int | None]]) -> None:
+def add_entries(analyzer: Analyzer, entries: Iterable[Entry]) -> None:
     add_word = getattr(analyzer, "add_word", None)
     if add_word:
         for word, frequency in entries:

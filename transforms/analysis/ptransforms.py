@@ -7,10 +7,10 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from beam_pipeline.transforms.analysis.tokenizer import Tokenizer, TokenizerSettings, WordList
+from beam_pipeline.transforms.analysis.tokenizer import KeywordWords, Tokenizer, TokenizerSettings, WordList
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.batches import slices_of
-from beam_pipeline.transforms.core.ptransforms import BatchingFn, type_in_kind
+from beam_pipeline.transforms.core.ptransforms import BatchingFn, LargeObjectCoder, type_in_kind
 from beam_pipeline.transforms.keywords.ptransforms import Keywords, as_side_input, as_tables, checked
 from beam_pipeline.transforms.keywords.supply import FromLabel, Supply, ToolsByTable
 from beam_pipeline.transforms.keywords.table import KeywordTable
@@ -18,6 +18,8 @@ from beam_pipeline.transforms.records.model import column_of, record_fields, tex
 
 # Tokens take up to three times the room of their text in a batch, and twenty times as Python's strings.
 _BYTES_AT_A_TIME = 2 * limits.MIB
+
+beam.coders.registry.register_coder(KeywordWords, LargeObjectCoder)
 
 
 class Tokenize(beam.PTransform):
@@ -49,15 +51,33 @@ class Tokenize(beam.PTransform):
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         if isinstance(self._keywords, KeywordTable) and not len(self._keywords):
             supply = Supply()
-            side_input = self._keywords  # A real side input would start a new stage for nothing.
+            side_input = KeywordWords(
+                self._keywords, self._settings
+            )  # A real side input would start a new stage for nothing.
         else:
-            supply, side_input = as_side_input(as_tables(self._keywords, documents.pipeline), documents)
+            words = as_tables(self._keywords, documents.pipeline) | PrepareWords(self._settings)
+            supply, side_input = as_side_input(words, documents)
         output_type = type_in_kind(documents, tuple[Any, list[str]])
         return TokenizeFn(self._settings, supply).applied_to(documents, output_type, side_input)
 
 
+class PrepareWords(beam.PTransform):
+    """Turns each `KeywordTable` into `KeywordWords`."""
+
+    def __init__(self, settings: TokenizerSettings) -> None:
+        super().__init__()
+        self._settings = settings
+
+    def expand(self, tables: beam.PCollection) -> beam.PCollection:
+        return tables | beam.Map(_words_of, self._settings).with_output_types(KeywordWords)
+
+
+def _words_of(keywords: Any, settings: TokenizerSettings) -> Any:
+    return keywords if isinstance(keywords, KeywordWords) else KeywordWords(keywords, settings)
+
+
 class TokenizeBatches(beam.PTransform):
-    """Tokenizes the batches of `ReadBatches`, whose label leads to the staged keyword table. It has no side input."""
+    """Tokenizes the batches of `ReadBatches`, whose label leads to the staged `KeywordWords`. It has no side input."""
 
     def __init__(self, settings: TokenizerSettings) -> None:
         super().__init__()
@@ -75,7 +95,11 @@ class TokenizeFn(BatchingFn):
         self._supply = supply
 
     def setup(self) -> None:
-        self._tokenizers = ToolsByTable(self._supply, partial(Tokenizer, self._settings), _with_keywords)
+        self._tokenizers = ToolsByTable(self._supply, partial(Tokenizer, self._settings), self._with_keywords)
+
+    def _with_keywords(self, keywords: Any, tokenizer: Tokenizer) -> Tokenizer:
+        tokenizer.add_keywords(_words_of(keywords, self._settings))
+        return tokenizer
 
     def start_bundle(self) -> None:
         super().start_bundle()
@@ -100,8 +124,3 @@ class TokenizeFn(BatchingFn):
         texts, _, ids, _ = zip(*held, strict=True)
         tokens = self._tokenizers.current(side_input).tokenize(ids, texts).to_pylist()
         return (place.with_value(pair) for place, pair in zip(places, zip(ids, tokens, strict=True), strict=True))
-
-
-def _with_keywords(table: KeywordTable, tokenizer: Tokenizer) -> Tokenizer:
-    tokenizer.add_keywords(table.column("keyword").to_pylist())
-    return tokenizer

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +12,14 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.analysis.phrases import Phrases
-from beam_pipeline.transforms.analysis.protocol import add_entries
+from beam_pipeline.transforms.analysis.protocol import Entry, add_entries
 from beam_pipeline.transforms.analysis.registry import build_analyzer, resolve_analyzer
-from beam_pipeline.transforms.core.arrays import bytes_and_offsets, lists_of, mask_of, offsets_of
+from beam_pipeline.transforms.analysis.vocabulary import Vocabulary
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, lists_of, mask_of, offsets_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.files import decode_table
+from beam_pipeline.transforms.keywords.table import KeywordTable
 
-Entry = tuple[str, int | None]
 WordList = str | os.PathLike[str] | Iterable[str]
 
 # A line is a word, a frequency and a part of speech. After a Latin word and a space, the last word of a phrase such as
@@ -25,7 +27,7 @@ WordList = str | os.PathLike[str] | Iterable[str]
 _ENTRY = re.compile(
     r"(.+?)(?:[ \t]+([0-9]+)(?:[ \t]+[a-z]+)?|(?<![ -\u052f])[ \t]+[a-z]+| *\t[ \t]*[a-z]+| +(?:n[rstzwx]?|vn?|eng))?"
 )
-_CHINESE_WORD = re.compile("[\u4e00-\u9fd5]+")
+_CHINESE_WORD = "^[\u4e00-\u9fd5]+$"
 _TOKEN_LISTS = pa.list_(pa.string())
 
 
@@ -64,31 +66,56 @@ def _lines(words: WordList, encoding: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, words)))
 
 
+class KeywordWords:
+    """A keyword table in the form that tokenizers need. It is built once, for all of them."""
+
+    def __init__(self, table: KeywordTable, settings: TokenizerSettings) -> None:
+        self.table = table
+        self.fingerprint = table.fingerprint
+        self.edition = table.edition
+        keywords = table.column("keyword")
+        self.is_chinese = _are_chinese(keywords)
+        self.vocabulary = Vocabulary(keywords.filter(self.is_chinese), _chinese_entries(settings))
+
+    @property
+    def nbytes(self) -> int:
+        """This is an estimate, for Beam's counters."""
+        return self.table.nbytes
+
+
+def _are_chinese(words: pa.Array) -> Array:
+    return mask_of(pc.match_substring_regex(words, _CHINESE_WORD))
+
+
+def _chinese_entries(settings: TokenizerSettings) -> list[Entry]:
+    words = pa.array([word for word, _ in settings.entries], pa.string())
+    return list(compress(settings.entries, _are_chinese(words)))
+
+
 class Tokenizer:
+    """Chinese words go to the analyzer's dictionary if it has one. The other words become phrases."""
+
     def __init__(self, settings: TokenizerSettings) -> None:
         self._settings = settings
         self._analyzer = build_analyzer(settings.analyzer)
-        self._phrase_list: list[str] = []
-        self._add(settings.entries)
+        self._has_dictionary = hasattr(self._analyzer, "add_word")
+        self._takes_phrases = getattr(self._analyzer, "takes_phrases", True)
         self._stop_words = pc.utf8_lower(pa.array(settings.stop_words, pa.string()))
+        self._phrase_list = pa.array([], pa.string())
+        self._phrases: Phrases | None = None
+        add_entries(self._analyzer, _chinese_entries(settings))
+        words = pa.array([word for word, frequency in settings.entries if frequency != 0], pa.string())
+        self._add_phrases(words, _are_chinese(words))
 
-    def add_keywords(self, keywords: Iterable[str]) -> None:
-        # Short words first: a long word's frequency is then chosen to beat the short ones inside it.
-        self._add([(word, None) for word in sorted(set(keywords), key=lambda word: (len(word), word))])
+    def add_keywords(self, keywords: KeywordWords) -> None:
+        self._analyzer = keywords.vocabulary.taught_to(self._analyzer)
+        self._add_phrases(keywords.table.column("keyword"), keywords.is_chinese)
 
-    def _add(self, entries: Sequence[Entry]) -> None:
-        """Chinese words go to the analyzer's dictionary if it has one. The rest become phrases."""
-        has_dictionary = hasattr(self._analyzer, "add_word")
-        words = [entry for entry in entries if has_dictionary and _CHINESE_WORD.fullmatch(entry[0])]
-        add_entries(self._analyzer, words)
-        if getattr(self._analyzer, "takes_phrases", True):
-            known = {word for word, _ in words}
-            self._phrase_list += [
-                word
-                for word, frequency in entries
-                if frequency != 0 and word not in known and not (word.isascii() and word.isalnum())
-            ]
-        self._phrases = Phrases(self._phrase_list)
+    def _add_phrases(self, words: pa.Array, is_chinese: Array) -> None:
+        is_phrase = ~mask_of(pc.ascii_is_alnum(words)) & ~(is_chinese & self._has_dictionary)
+        if self._takes_phrases and is_phrase.any():
+            self._phrase_list = pa.concat_arrays([self._phrase_list, words.filter(is_phrase)])
+            self._phrases = Phrases(self._phrase_list)
 
     def tokenize(self, ids: Sequence[object], texts: Sequence[str]) -> pa.Array:
         """Gives a list of tokens for each text. The ids serve only to name a document that fails."""

@@ -29,7 +29,7 @@ def word_of(hashed: Hash, filters: Filters) -> int:
 
 
 @inlined_step
-def _mask_of(hashed: Hash, role: int) -> Hash:
+def mask_of(hashed: Hash, role: int) -> Hash:
     choices = as_int64((hashed >> as_uint64(role)) & as_uint64(0x3FFFF))
     first = 1 << (choices & 63)
     second = 1 << ((choices >> 6) & 63)
@@ -41,7 +41,7 @@ def _mask_of(hashed: Hash, role: int) -> Hash:
 @inlined_step
 def may_be(role: int, hashed: Hash, filters: Filters) -> bool:
     """Says whether the letters that have this hash may be a PREFIX, or a WHOLE_KEYWORD."""
-    mask = _mask_of(hashed, role)
+    mask = mask_of(hashed, role)
     return bool((filters.prefixes[word_of(hashed, filters)] & mask) == mask)
 
 
@@ -57,6 +57,6 @@ def add_keywords(keywords: Folded, filters: Filters, hashes: Array) -> None:
         for count in range(1, length + 1):
             hashed = extended(hashed, as_int64(letters[start + count - 1]))
             if count % PREFIX_STEP == 0:
-                filters.prefixes[word_of(hashed, filters)] |= _mask_of(hashed, PREFIX)
-        filters.prefixes[word_of(hashed, filters)] |= _mask_of(hashed, WHOLE_KEYWORD)
+                filters.prefixes[word_of(hashed, filters)] |= mask_of(hashed, PREFIX)
+        filters.prefixes[word_of(hashed, filters)] |= mask_of(hashed, WHOLE_KEYWORD)
         hashes[keyword] = hashed

@@ -59,7 +59,7 @@ def kernel(function: Function) -> Function:
 def _interpreted(function: Function) -> Function:
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        with np.errstate(over="ignore"):  # Hashes wrap round on purpose.
+        with np.errstate(over="ignore", divide="ignore"):  # Hashes wrap round, and the logarithm of 0 is used.
             return function(*map(checked_arrays, arguments))
 
     return cast(Function, call)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from bitarray import bitarray
 
-from beam_pipeline.transforms.core.arrays import Array
+from beam_pipeline.transforms.core.arrays import Array, distinct, paired
 from beam_pipeline.transforms.kernels.bloom import PREFIX_STEP, Filters, add_keywords
 from beam_pipeline.transforms.kernels.layout import LOOK_AHEAD, Folded
 from beam_pipeline.transforms.kernels.numbers import read_only
-from beam_pipeline.transforms.kernels.prefilter import Prefilter
+from beam_pipeline.transforms.kernels.prefilter import SINGLE_BITS, Prefilter
 
 _BITS_PER_PREFIX = 12
 _BITS_PER_PAIR = 16
@@ -23,8 +23,11 @@ class BloomFilters:
     def __init__(self, keywords: Folded) -> None:
         count = len(keywords.offsets) - 1
         prefixes = len(keywords.letters) // PREFIX_STEP + count
-        self.singles = bitarray(32)
-        self.pairs = bitarray(min(_power_of_two(count * _BITS_PER_PAIR), _MOST_PREFILTER_BITS))
+        self.singles = bitarray(SINGLE_BITS)
+        # A large table has far fewer first pairs than keywords, and a smaller filter stays in a nearer cache.
+        starts = keywords.offsets[:-1]
+        pairs = distinct(paired(keywords.letters.take(starts), keywords.letters.take(starts + 1, mode="clip")))
+        self.pairs = bitarray(min(_power_of_two(len(pairs) * _BITS_PER_PAIR), _MOST_PREFILTER_BITS))
         self.heads = bitarray(min(_power_of_two(count * _BITS_PER_HEAD), _MOST_PREFILTER_BITS))
         self.prefixes = bitarray(_power_of_two(prefixes * _BITS_PER_PREFIX))
 

@@ -134,7 +134,8 @@ def _plain(letter: str) -> str:
 
 @functools.cache
 def _converter(name: str) -> Callable[[str], str]:
-    convert: Callable[[str], str] = opencc.OpenCC(name).convert
+    """The folding of one character asks the same question several times, so the last answers are kept."""
+    convert: Callable[[str], str] = functools.lru_cache(16)(opencc.OpenCC(name).convert)
     return convert
 
 

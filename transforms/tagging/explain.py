@@ -86,7 +86,7 @@ def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str) -> E
     folded = fold(text_array([text]))
     edges = [*np.flatnonzero(folded.gaps & EDGE), len(folded.letters)]
     words = [as_text(folded.letters[start:end]) for start, end in pairwise(edges)]
-    tokens = [token for word in words for token in analyzer.tokenize(word)]
+    tokens = [token for word in words for token in (matcher.analyzer or analyzer).tokenize(word)]
 
     verdicts: dict[tuple[int, int, int], int] = {}
     for _, entry, start, end, verdict in matcher.findings_in(text, explaining=True):

@@ -1,7 +1,5 @@
 """Folding Arrow arrays of texts: to their letters and digits, in one case and one script, without separators."""
 
-from itertools import pairwise
-
 import numpy as np
 import pyarrow as pa
 
@@ -36,8 +34,10 @@ def keys_of(texts: pa.Array) -> pa.Array:
 
 
 def as_strings(folded: Folded) -> pa.Array:
-    letters = as_text(folded.letters)
-    return pa.array([letters[start:end] for start, end in pairwise(folded.offsets.tolist())], pa.string())
+    data = np.frombuffer(as_text(folded.letters).encode(), np.uint8)
+    byte_of_letter = np.flatnonzero(np.append(data & 0xC0 != 0x80, True))
+    offsets = byte_of_letter.take(folded.offsets).astype(np.int32)
+    return pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
 
 
 def as_text(letters: Array) -> str:

@@ -4,17 +4,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_pipeline.transforms.analysis.vocabulary import Vocabulary
 from beam_pipeline.transforms.core.arrays import (
     Array,
     distinct,
     encode,
     encode_pairs,
     first_appearances,
-    flat,
     mask_of,
     offsets_of,
+    paired,
     ranges,
-    run_heads,
+    stable_order,
+    string_hashes,
+    unpaired,
 )
 from beam_pipeline.transforms.kernels.layout import (
     DIGIT,
@@ -35,7 +38,7 @@ from beam_pipeline.transforms.kernels.layout import (
 )
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.tagging.bloom import BloomFilters
-from beam_pipeline.transforms.tagging.folding import as_strings, as_text, fold
+from beam_pipeline.transforms.tagging.folding import as_strings, fold
 
 # Step 1 keeps a keyword from jumping separators while it is narrower than this. A Chinese character is 2 wide.
 _JUMPING_WIDTH = 8
@@ -65,7 +68,7 @@ def shapes_of(keywords: Folded) -> tuple[Array, Array]:
 
 def _letters_of_script(keywords: Folded, script: int) -> Array:
     """Counts the letters of one script in each keyword."""
-    running_count = offsets_of(keywords.letters & KIND == script)
+    running_count = offsets_of(keywords.letters.astype(np.uint8) == script, np.int32)  # The lowest byte is the kind.
     return np.diff(running_count.take(keywords.offsets))
 
 
@@ -84,11 +87,11 @@ class KeywordIndex:
         folded, row_of_spelling = _spellings_of(table.column("keyword"))
         keys = as_strings(folded)
 
-        forms = pc.binary_join_element_wise(keys, pa.array(_variant_patterns(folded)).cast(pa.string()), "\t")
-        entry_of_row, _ = encode(pc.binary_join_element_wise(forms[: len(table)], categories, "\t"))
-        self.entry_of_row = entry_of_row.astype(np.int32)
+        first_rows = _first_rows_of_entries(keys[: len(table)], _variant_patterns(folded), categories)
+        is_first = first_rows == np.arange(len(table))
+        self.entry_of_row = entry_of_row = (np.cumsum(is_first, dtype=np.int32) - 1).take(first_rows)
         # The table is sorted, so the first row of an entry has the spelling that sorts first.
-        self._rows = first_appearances(entry_of_row).astype(np.int32)
+        self._rows = np.flatnonzero(is_first).astype(np.int32)
         self.category_names = pc.unique(categories).sort()
         self.category_ids = pc.index_in(categories.take(self._rows), self.category_names).to_numpy()
         self.rules = rules[_first_where(rules > 0, entry_of_row, self._rows)].astype(np.uint8)
@@ -97,8 +100,8 @@ class KeywordIndex:
         self.show_ids = self._number_shows()
 
         usable = np.flatnonzero(np.diff(folded.offsets))
-        folded = _taken(folded, usable)
-        self.words = _dictionary_words(folded, keys.take(usable))
+        folded = folded._replace(offsets=np.append(folded.offsets[usable], len(folded.letters)))
+        self.vocabulary = Vocabulary(_dictionary_words(folded, keys.take(usable)))
         self.filters = BloomFilters(folded)
         self.spellings = self._ordered(folded, entry_of_row[row_of_spelling[usable]], usable >= len(table))
 
@@ -141,7 +144,10 @@ class KeywordIndex:
         hashes = self.filters.add(folded)
         slot_count = 2 << len(hashes).bit_length()
         slots = (hashes & np.uint64(slot_count - 1)).astype(np.int64)
-        order = np.lexsort((entries, self.category_ids[entries], hashes, slots))
+        by_entry = np.argsort(entries, stable=True)
+        by_category = by_entry.take(stable_order(self.category_ids.take(entries.take(by_entry))))
+        _, places = unpaired(np.sort(paired(slots.take(by_category), np.arange(len(slots)))))
+        order = by_category.take(places)
         folded = _taken(folded, order)
         entries = entries[order].astype(np.int32)
         slot_starts = offsets_of(np.bincount(slots, minlength=slot_count)).astype(np.int32)
@@ -177,6 +183,22 @@ def _spellings_of(keywords: pa.Array) -> tuple[Folded, Array]:
     return folded, np.concatenate(rows)
 
 
+def _first_rows_of_entries(keys: pa.Array, patterns: Array, categories: pa.Array) -> Array:
+    """Gives for each row the first one that has the same key, pattern and category.
+
+    Nearly every key has a hash of its own, which spares comparing it with the others.
+    """
+    hashes = string_hashes(keys)
+    order = np.argsort(hashes)
+    repeats = np.flatnonzero(np.diff(hashes.take(order)) == 0)
+    shared = distinct(np.concatenate([order.take(repeats), order.take(repeats + 1)]))
+    parts = (keys.take(shared), pa.array(patterns.take(shared)).cast(pa.string()), categories.take(shared))
+    numbers, _ = encode(pc.binary_join_element_wise(*parts, "\t"))
+    first_rows = np.arange(len(keys))
+    first_rows[shared] = shared.take(first_appearances(numbers)).take(numbers)
+    return first_rows
+
+
 def _variant_patterns(folded: Folded) -> Array:
     """Gives a number that differs between Amelie and Amélie. A table that has both keeps each for its own texts."""
     positions = np.flatnonzero(folded.gaps & VARIANT)
@@ -208,8 +230,8 @@ def _dictionary_words(folded: Folded, keys: pa.Array) -> pa.Array:
     """
     han = folded.letters & KIND == HAN
     continues_run = han & np.roll(han, 1) & (folded.gaps & EDGE == 0)
-    run_numbers = np.cumsum(~continues_run)
-    run_starts = run_heads(run_numbers)
+    run_numbers = np.cumsum(~continues_run, dtype=np.int32)
+    run_starts = np.flatnonzero(~continues_run)
     run_ends = np.append(run_starts[1:], len(han))
     starts = folded.offsets[:-1]
     ends = folded.offsets[1:]
@@ -218,11 +240,9 @@ def _dictionary_words(folded: Folded, keys: pa.Array) -> pa.Array:
     broken = first_runs != last_runs
     outer = distinct(np.concatenate([first_runs[broken], last_runs[broken]]))
     outer = outer[run_ends[outer] - run_starts[outer] > 1]
-    letters = as_text(folded.letters)
-    runs = [letters[start:end] for start, end in zip(run_starts[outer].tolist(), run_ends[outer].tolist(), strict=True)]
+    run_lengths = run_ends[outer] - run_starts[outer]
+    positions = ranges(run_starts[outer], run_lengths)
+    runs = as_strings(Folded(folded.letters[positions], folded.gaps[positions], offsets_of(run_lengths)))
     lengths = ends - starts
     is_whole = (_letters_of_script(folded, HAN) == lengths) & (lengths > 1)
-    words = pc.unique(pa.concat_arrays([keys.filter(is_whole), pa.array(runs, pa.string())]))
-    # Short words first: a long word's frequency is then chosen to beat the short ones inside it.
-    by_length = pa.table({"length": pc.utf8_length(words), "word": words})
-    return flat(by_length.sort_by([("length", "ascending"), ("word", "ascending")])["word"])
+    return pa.concat_arrays([keys.filter(is_whole), runs])

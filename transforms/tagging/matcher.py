@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.analysis.protocol import Analyzer, add_words, cuts_in
+from beam_pipeline.transforms.analysis.protocol import Analyzer, cuts_in
+from beam_pipeline.transforms.analysis.word_set import utf8_of
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, distinct_pairs, lists_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.kernels.callback import IS_INITIAL, LEARN_CHARACTER, Callback
@@ -76,7 +77,8 @@ class Matcher:
     def __init__(self, index: KeywordIndex, analyzer: Analyzer | None, match: str = "names") -> None:
         self.index = index
         self._mode = TOKENS if analyzer is None else RULES.index(check_match_mode(match))
-        self._answers = _Answers(analyzer)
+        self.analyzer = None if analyzer is None else index.vocabulary.taught_to(analyzer)
+        self._answers = _Answers(self.analyzer)
         self._callback = Callback(self._answers)
         self._lock = threading.Lock()
         spellings = Spellings(*map(read_only, index.spellings))
@@ -87,8 +89,6 @@ class Matcher:
         self._findings = np.empty((_USUAL_FINDINGS, VERDICT + 1), np.int32)
         self.blocks = index.rules == RULES.index("block")
         self._has_blocks = self.blocks.any()
-        if analyzer is not None:
-            add_words(analyzer, index.words.to_pylist())
 
     def findings(self, data: Array, offsets: Array, longest: int, explaining: bool = False) -> Array:
         """Gives a row for each match, blocking phrases included. To explain, it adds one for each keyword that lost."""
@@ -106,8 +106,8 @@ class Matcher:
             return findings[:count].copy()
 
     def findings_in(self, text: str, explaining: bool = False) -> list[list[int]]:
-        """Searches one text, without the cost of a batch. A lone surrogate is one `?`, which keeps the spans right."""
-        data = np.frombuffer(text.encode(errors="replace"), np.uint8)
+        """Searches one text, without the cost of a batch."""
+        data = utf8_of(text)
         offsets = np.array([0, len(data)], np.int32)
         findings: list[list[int]] = self.findings(data, offsets, len(data), explaining).tolist()
         return findings

@@ -29,7 +29,7 @@ def token_totals(totals: Totals) -> dict[str, int]:
 def summary_and_keywords(
     name: str, job: TokenizeJob, totals: Totals, plan: Plan, fields: dict[str, Any]
 ) -> dict[str, bytes]:
-    table = plan.keywords.open()
+    table = plan.keywords.open().table
     files = {SUMMARY: json_bytes(summary_of(name, plan, totals, table, fields))}
     if job.keywords:
         files["keywords.tsv"] = table_bytes(table)

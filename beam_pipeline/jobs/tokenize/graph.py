@@ -9,7 +9,7 @@ from beam_pipeline.jobs.settings import Execution
 from beam_pipeline.jobs.steps import Commit, PlanRun, Run, WriteParts, WriteRejects, show_progress
 from beam_pipeline.jobs.tokenize.finishing import commit_tokenize
 from beam_pipeline.jobs.tokenize.settings import TokenizeJob
-from beam_pipeline.transforms.analysis.ptransforms import TokenizeBatches
+from beam_pipeline.transforms.analysis.ptransforms import PrepareWords, TokenizeBatches
 from beam_pipeline.transforms.analysis.tokenizer import TokenMetrics
 from beam_pipeline.transforms.keywords.ptransforms import ReadKeywordTable
 from beam_pipeline.transforms.keywords.table import KeywordTable
@@ -18,8 +18,8 @@ from beam_pipeline.transforms.records.ptransforms import ReadBatches
 
 
 def build_tokenize(pipeline: beam.Pipeline, job: TokenizeJob, execution: Execution) -> None:
-    table = pipeline | ReadKeywordTable(job.keywords or KeywordTable.of([]))
-    run = table | PlanRun(make_plan, job, execution)
+    words = pipeline | ReadKeywordTable(job.keywords or KeywordTable.of([])) | PrepareWords(job.tokenizer)
+    run = words | PlanRun(make_plan, job, execution)
     tokenized = tokenize_input(run, job, execution)
     _ = tuple(tokenized.metrics) | Commit(commit_tokenize, job, run.plan)
 

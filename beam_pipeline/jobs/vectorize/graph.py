@@ -9,14 +9,15 @@ from beam_pipeline.jobs.vectorize.finishing import commit_vectorize
 from beam_pipeline.jobs.vectorize.plan import plan_vectorize
 from beam_pipeline.jobs.vectorize.settings import VectorizeJob
 from beam_pipeline.jobs.vectorize.steps import ReadAgain, StageVectorizer, WriteVectors
+from beam_pipeline.transforms.analysis.ptransforms import PrepareWords
 from beam_pipeline.transforms.keywords.ptransforms import ReadKeywordTable
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.vectors.ptransforms import CountTerms, VectorizeBatches
 
 
 def build_vectorize(pipeline: beam.Pipeline, job: VectorizeJob, execution: Execution) -> None:
-    table = pipeline | ReadKeywordTable(job.keywords or KeywordTable.of([]))
-    run = table | PlanRun(plan_vectorize, job, execution)
+    words = pipeline | ReadKeywordTable(job.keywords or KeywordTable.of([])) | PrepareWords(job.tokenizer)
+    run = words | PlanRun(plan_vectorize, job, execution)
     tokens, metrics = tokenize_input(run, job, execution)
     vectorizer = tokens | CountTerms(job.dictionary) | StageVectorizer(job)
     # The side input joins each staged part here, before its tokens are read.

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from beam_pipeline.jobs.plan import Plan, pinned_input, start_run
 from beam_pipeline.jobs.settings import Execution
 from beam_pipeline.jobs.vectorize.settings import VectorizeJob
-from beam_pipeline.transforms.analysis.tokenizer import TokenizerSettings
-from beam_pipeline.transforms.keywords.table import KeywordTable
+from beam_pipeline.transforms.analysis.tokenizer import KeywordWords, TokenizerSettings
 from beam_pipeline.transforms.records.token_files import holds_tokens
 from beam_pipeline.transforms.records.work import Listing
 from beam_pipeline.transforms.vectors.counting import buckets_wanted
 
 
-def plan_vectorize(job: VectorizeJob, execution: Execution, table: KeywordTable) -> Plan:
+def plan_vectorize(job: VectorizeJob, execution: Execution, words: KeywordWords) -> Plan:
     listing = pinned_input(job, execution)
     buckets = buckets_wanted(listing.input_bytes, job.dictionary)
-    return start_run(job, execution, listing, table, buckets, list(_unused_analysis_notes(job, listing)))
+    return start_run(job, execution, listing, words, buckets, list(_unused_analysis_notes(job, listing)))
 
 
 def _unused_analysis_notes(job: VectorizeJob, listing: Listing) -> Iterator[str]:

@@ -11,7 +11,7 @@ from tests.support.tools import ROOT
 CHECKED = {"BEAM_PIPELINE_CHECK_BOUNDS": "1"}
 INTERPRETED = {"NUMBA_DISABLE_JIT": "1"}
 # The property tests of these reach the kernels.
-SUBJECTS = ("tagging", "records", "sequencefile", "profiles", "vectors", "test_arrays.py")
+SUBJECTS = ("tagging", "analysis", "records", "sequencefile", "profiles", "vectors", "test_arrays.py")
 READS_PAST_THE_END = """
 import numpy as np
 from beam_pipeline.transforms.kernels.hashing import hash_strings
