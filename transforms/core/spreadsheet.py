@@ -2,18 +2,30 @@
 
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from beam_pipeline.transforms.core.arrays import bytes_and_offsets, mask_of
 
 # Text that already starts with apostrophes gets one more, so that the guard can be taken off exactly.
 _RISKY = r"^'*[\s]*[=+\-@\t\r＝＋－＠]"
 _GUARDED = re.compile("^'(?=" + _RISKY[1:] + ")", re.ASCII)
+_MAY_START_RISKY = np.isin(np.arange(256), [sign.encode()[0] for sign in "' \t\n\f\r=+-@＝＋－＠"])
+_ROWS_AT_ONCE = 1 << 16
 
 
 def guarded(cells: pa.Array) -> pa.Array:
     """Puts an apostrophe before each cell that a spreadsheet would run as a formula."""
-    risky = pc.match_substring_regex(cells, _RISKY)
-    return pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells) if risky.true_count else cells
+    data, offsets = bytes_and_offsets(cells)
+    if not len(data):
+        return cells
+    risky = _MAY_START_RISKY[data.take(offsets[:-1], mode="clip")] & (offsets[1:] > offsets[:-1])
+    if risky.any():
+        risky[risky.copy()] = mask_of(pc.match_substring_regex(cells.filter(risky), _RISKY))
+    if not risky.any():
+        return cells
+    return pc.replace_with_mask(cells, risky, pc.binary_join_element_wise("'", cells.filter(risky), ""))
 
 
 def unguarded(cell: str) -> str:
@@ -22,6 +34,9 @@ def unguarded(cell: str) -> str:
 
 def tsv_bytes(table: pa.Table) -> bytes:
     """Gives the table as TSV, with a header and no quoting. No cell may hold a tab or a line break."""
-    cells = [guarded(column.combine_chunks().cast(pa.string())) for column in table.columns]
-    lines = pc.binary_join_element_wise(*cells, "\t").to_pylist()
-    return "\n".join(["\t".join(table.column_names), *lines, ""]).encode()
+    pieces = [("\t".join(table.column_names) + "\n").encode()]
+    for batch in table.to_batches(_ROWS_AT_ONCE):
+        cells = [guarded(column.cast(pa.string())) for column in batch.columns]
+        cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "")
+        pieces.append(bytes_and_offsets(pc.binary_join_element_wise(*cells, "\t"))[0].tobytes())
+    return b"".join(pieces)

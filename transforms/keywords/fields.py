@@ -1,16 +1,8 @@
 """What the columns of a keyword table may be called."""
 
-import contextlib
-import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import repeat
-from typing import Any
-
-from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.keywords.table import Keyword, Row, cell_text, parse_keyword
 
 _NAMES = {
     "keyword": "keyword n keywords name word 关键词 关键字 名称",
@@ -27,7 +19,6 @@ KIND_OF_SHOW = re.compile(
 )
 # Not a keyword or a category in anybody's table, so a row with one of these is meant as a header.
 UNMISTAKABLE_NAMES = frozenset({"keyword", "keywords", "category", "categories", "关键词", "关键字", "类别", "分类"})
-_NOT_CELLS = (list, dict, bytes)
 
 
 @lru_cache(maxsize=64)
@@ -43,27 +34,3 @@ def find_fields(names: tuple[str, ...]) -> dict[str, int]:
     if "keyword" not in indices and "title" in indices:
         indices["keyword"] = indices.pop("title")
     return indices
-
-
-def rows_of(place: str, cells: Sequence[Any], fields: Mapping[str, int], accept_guesses: bool = False) -> Iterator[Row]:
-    """Gives a row for each category. That cell may hold a list, or the text of one as mongoexport writes it in CSV."""
-    values = {field: cells[index] for field, index in fields.items() if index < len(cells)}
-    if accept_guesses:
-        for field in ("category", "title"):
-            if not cell_text(values.get(field)):
-                values[field] = values.get(f"guessed_{field}")
-    keyword, categories, title, rule = map(values.get, Keyword._fields)
-    if isinstance(categories, str) and categories.lstrip().startswith("["):
-        with contextlib.suppress(ValueError):
-            categories = json.loads(categories)
-    if not isinstance(categories, list):
-        categories = [categories]
-    for category in categories or [None]:
-        if any(map(isinstance, (keyword, category, title, rule), repeat(_NOT_CELLS))):
-            raise PipelineError(f"{place}: a keyword, category, title or rule must be text or a number.")
-        yield Row(place, parse_keyword(place, keyword, category, title, rule))
-
-
-def document_rows(place: str, document: Mapping[str, Any], accept_guesses: bool = False) -> Iterator[Row]:
-    """Gives the rows of a MongoDB document or a JSON object."""
-    return rows_of(place, list(document.values()), find_fields(tuple(document)), accept_guesses)

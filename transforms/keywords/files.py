@@ -5,16 +5,22 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.arrays import bytes_and_offsets
 from beam_pipeline.transforms.core.spreadsheet import guarded, tsv_bytes, unguarded
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.keywords.fields import document_rows
+from beam_pipeline.transforms.keywords.cells import changed_where, equal_to
+from beam_pipeline.transforms.keywords.documents import DOCUMENTS_AT_ONCE, Document, document_rows
 from beam_pipeline.transforms.keywords.layouts import Reading, table_keywords, workbook_keywords
-from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable, Row
+from beam_pipeline.transforms.keywords.rows import Rows
+from beam_pipeline.transforms.keywords.sheets import Sheet
+from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable
 from beam_pipeline.transforms.records import workbooks
 from beam_pipeline.transforms.records.formats import FORMATS
 from beam_pipeline.transforms.records.formats.base import format_of
@@ -24,7 +30,7 @@ from beam_pipeline.transforms.records.text.textfile import TextFile
 _NOT_BLANK = re.compile(r"\S")
 
 
-def read_keyword_file(path: str, encoding: str = "utf-8", reading: Reading = Reading()) -> Iterator[Row]:  # noqa: B008
+def read_keyword_file(path: str, encoding: str = "utf-8", reading: Reading = Reading()) -> Iterator[Rows]:  # noqa: B008
     size = storage.file_system(path).size(path)
     if size is None:
         raise PipelineError(f"There is no keyword file at {path}. Give a file, or mongodb://host/database.")
@@ -40,14 +46,12 @@ def read_keyword_file(path: str, encoding: str = "utf-8", reading: Reading = Rea
     kind = format_of(path, b"")
     if kind == "jsonl":
         return _json_rows(text, path, reading)
-    rows = table_rows(TextFile(io.BytesIO(text.encode()), path, None, "utf-8"), is_csv=kind == "csv")
-    if "'" in text:
-        rows = ((number, _unguarded_cells(cells)) for number, cells in rows)
-    return table_keywords(rows, f"{path}, line", reading)
+    blocks = table_rows(TextFile(io.BytesIO(text.encode()), path, None, "utf-8"), is_csv=kind == "csv")
+    return table_keywords((_unguarded(Sheet.of_lists(*block)) for block in blocks), f"{path}, line", reading)
 
 
-def _unguarded_cells(cells: list[str]) -> list[str]:
-    return list(map(unguarded, cells)) if "'" in "".join(cells) else cells
+def _unguarded(sheet: Sheet) -> Sheet:
+    return replace(sheet, cells=changed_where(pc.starts_with(sheet.cells, "'"), sheet.cells, unguarded))
 
 
 def decode_table(data: bytes, path: str, encoding: str) -> str:
@@ -64,8 +68,26 @@ def decode_table(data: bytes, path: str, encoding: str) -> str:
     )
 
 
-def _json_rows(text: str, path: str, reading: Reading) -> Iterator[Row]:
-    """Reads JSON objects, or lists of them, however they are laid out in lines."""
+def _json_rows(text: str, path: str, reading: Reading) -> Iterator[Rows]:
+    def rows(lines: list[int], documents: list[Document]) -> Rows:
+        return document_rows(documents, lambda index: f"{path}, line {lines[index]}", reading.accept_guesses)
+
+    lines: list[int] = []
+    documents: list[Document] = []
+    for line, document in _json_objects(text, path):
+        if isinstance(document, PipelineError):
+            yield rows(lines, documents)  # A fault in an earlier line is named first.
+            raise document
+        lines.append(line)
+        documents.append(document)
+        if len(documents) == DOCUMENTS_AT_ONCE:
+            yield rows(lines, documents)
+            lines, documents = [], []
+    yield rows(lines, documents)
+
+
+def _json_objects(text: str, path: str) -> Iterator[tuple[int, Document | PipelineError]]:
+    """Gives JSON objects with their lines, however they are laid out in lines and lists. Anything else ends them."""
     from bson import json_util  # It also reads what mongoexport writes.
     from bson.errors import BSONError
 
@@ -84,8 +106,9 @@ def _json_rows(text: str, path: str, reading: Reading) -> Iterator[Row]:
             if not isinstance(document, dict):
                 is_in_long_list = opening[0] == "[" and "\n" in text.strip()
                 where = f"An element of {path}" if is_in_long_list else f"{path}, line {line}"
-                raise PipelineError(f'{where} is not a JSON object such as {{"n": "侣行", "c": 2}}.')
-            yield from document_rows(f"{path}, line {line}", document, reading.accept_guesses)
+                yield line, PipelineError(f'{where} is not a JSON object such as {{"n": "侣行", "c": 2}}.')
+                return
+            yield line, document
         line += text.count("\n", opening.start(), position)
 
 
@@ -93,8 +116,7 @@ def table_bytes(table: KeywordTable, path: str = "keywords.tsv") -> bytes:
     """Gives the table in the format that the path's extension names."""
     extension = os.path.splitext(path)[1].lower()
     if extension in FORMATS["jsonl"].extensions:
-        objects = ({field: value for field, value in keyword._asdict().items() if value} for keyword in table)
-        return "".join(json.dumps(fields, ensure_ascii=False) + "\n" for fields in objects).encode()
+        return _json_lines(table)
     if extension == ".csv":
         import pyarrow.csv
 
@@ -104,3 +126,15 @@ def table_bytes(table: KeywordTable, path: str = "keywords.tsv") -> bytes:
     if extension.startswith((".xls", ".ods")):
         raise PipelineError(f"{path}: workbooks can be read but not written. Export to .csv, which Excel opens.")
     return tsv_bytes(table.rows)
+
+
+def _json_lines(table: KeywordTable) -> bytes:
+    """Leaves out the empty fields. No cell holds a control character, so only two characters need an escape."""
+    members: list[pa.Array] = []
+    for field in Keyword._fields:
+        cells = table.column(field)
+        escaped = pc.replace_substring(pc.replace_substring(cells, "\\", "\\\\"), '"', '\\"')
+        comma = ", " if members else ""
+        member = pc.binary_join_element_wise(f'{comma}"{field}": "', escaped, '"', "")
+        members.append(pc.if_else(equal_to(cells, ""), "", member))
+    return bytes_and_offsets(pc.binary_join_element_wise("{", *members, "}\n", ""))[0].tobytes()

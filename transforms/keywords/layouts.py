@@ -2,19 +2,24 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import islice, tee
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_pipeline.transforms.core.arrays import Array, mask_of, ranges
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.keywords.fields import KIND_OF_SHOW, UNMISTAKABLE_NAMES, find_fields, rows_of
-from beam_pipeline.transforms.keywords.table import Keyword, Row, cell_text
+from beam_pipeline.transforms.keywords.cells import cell_text, cleaned, equal_to
+from beam_pipeline.transforms.keywords.fields import KIND_OF_SHOW, UNMISTAKABLE_NAMES, find_fields
+from beam_pipeline.transforms.keywords.rows import Keyword, Rows, rows_of
+from beam_pipeline.transforms.keywords.sheets import Cells, Sheet
 
 _HEADER_SEARCH_ROWS = 20
 _LAYOUT_ROWS = 500
 _UNNAMED_SHEET = re.compile(r"(?i)(?:sheet|工作表|表|tabelle|feuil) ?\d*")
 _ADVICE = "Give it one keyword in each row, under a header that has 'keyword' and 'category'."
-
-Cells = Sequence[object]
 
 
 class Reading(NamedTuple):
@@ -40,32 +45,63 @@ def header_of(rows: Iterable[tuple[int, Cells]]) -> Header | None:
     return None
 
 
-def table_keywords(rows: Iterable[tuple[int, Cells]], where: str, reading: Reading) -> Iterator[Row]:
-    """Works out the layout of some numbered rows from the first of them, and gives their keywords."""
-    filled = ((number, cells) for number, cells in rows if _has_text(cells))
-    top_rows = list(islice(filled, _HEADER_SEARCH_ROWS))
-    start, header, fields = _checked_header(top_rows, where, reading)
-    if not header and reading.needs_categories:
-        top_rows += islice(filled, _LAYOUT_ROWS)
+def table_keywords(blocks: Iterable[Sheet], where: str, reading: Reading) -> Iterator[Rows]:
+    """Works out the layout of a table from its first rows, and gives its keywords."""
+    filled, ahead = tee(block[block.has_text_from(0)] for block in blocks)
+    header, has_category_columns = _layout(ahead, where, reading)
+    del ahead  # It would keep every block in memory.
+    for block in filled:
+        rest = block[block.numbers > header.number]
+        if has_category_columns:
+            yield _column_rows(rest, header.cells, where)
+            continue
+        while len(rest):
+            body, next_header, rest = _up_to_next_header(rest, header)
+            yield from _rows_under(header, body, where, reading)
+            header = next_header
+
+
+def _layout(blocks: Iterable[Sheet], where: str, reading: Reading) -> tuple[Header, bool]:
+    """Gives the header, which may have no cells, and whether it names a category for each column."""
+    rows = (block.row(index) for block in blocks for index in range(len(block)))
+    top_rows = list(islice(rows, _HEADER_SEARCH_ROWS))
+    header = _checked_header(top_rows, where, reading)
+    if not header.cells and reading.needs_categories:
+        top_rows += islice(rows, _LAYOUT_ROWS)
         heading = _heading_of_columns(top_rows, where)
         if heading is not None:
-            yield from _column_rows(chain(top_rows[heading:], filled), where)
-            return
+            return Header(*top_rows[heading], {}), True
         if _has_category_first(top_rows, where):
-            fields = fields | {"keyword": 1, "category": 0}
-    for number, cells in chain(top_rows, filled):
-        if number <= start:
-            continue
-        # Tables that were joined with cat have a header each.
-        next_header = header_of([(number, cells)]) if cells[0] in header else None
-        if next_header:
-            _, header, fields = next_header
-        elif header and _has_text(cells[len(header) :]):
-            raise PipelineError(
-                f"{where} {number} has more cells than the header. Quote a cell that holds the separator."
-            )
-        else:
-            yield from rows_of(f"{where} {number}", cells, fields, reading.accept_guesses)
+            header = header._replace(fields=header.fields | {"keyword": 1, "category": 0})
+    return header, False
+
+
+def _up_to_next_header(sheet: Sheet, header: Header) -> tuple[Sheet, Header, Sheet]:
+    """Gives the rows under this header, the next header that differs from it, and the rows below that one.
+
+    Tables that were joined with cat have a header each.
+    """
+    is_body = np.ones(len(sheet), bool)
+    starts_with_a_name = mask_of(pc.is_in(sheet.column(0), pa.array(header.cells, pa.string())))
+    for index in np.flatnonzero(starts_with_a_name).tolist():
+        found = header_of([sheet.row(index)])
+        if found and found.cells != header.cells:
+            return sheet[:index][is_body[:index]], found, sheet[index + 1 :]
+        is_body[index] = not found
+    return sheet[is_body], header, sheet[:0]
+
+
+def _rows_under(header: Header, body: Sheet, where: str, reading: Reading) -> Iterator[Rows]:
+    too_wide = np.flatnonzero(body.has_text_from(len(header.cells))).tolist() if header.cells else []
+    good = body[: too_wide[0]] if too_wide else body
+    yield _numbered_rows(good.columns(header.fields), good.numbers, where, reading.accept_guesses)
+    if too_wide:
+        number = body.numbers[too_wide[0]]
+        raise PipelineError(f"{where} {number} has more cells than the header. Quote a cell that holds the separator.")
+
+
+def _numbered_rows(columns: Mapping[str, pa.Array], numbers: Array, where: str, accept_guesses: bool = False) -> Rows:
+    return rows_of(columns, numbers, lambda number: f"{where} {number}", accept_guesses)
 
 
 def _checked_header(top_rows: Sequence[tuple[int, Cells]], where: str, reading: Reading) -> Header:
@@ -91,10 +127,6 @@ def _looks_like_keyword(cells: Cells, header: Header) -> bool:
 
 def _fields_named_in(cells: Cells) -> dict[str, int]:
     return find_fields(tuple(map(str, cells)))
-
-
-def _has_text(cells: Cells) -> bool:
-    return any(map(str.strip, map(str, cells)))
 
 
 def _texts_in(cells: Iterable[object]) -> list[str]:
@@ -139,12 +171,13 @@ def _heading_of_columns(rows: Sequence[tuple[int, Cells]], where: str) -> int | 
     return None
 
 
-def _column_rows(rows: Iterator[tuple[int, Cells]], where: str) -> Iterator[Row]:
-    categories = next(rows)[1]
-    for number, cells in rows:
-        for keyword, category in zip_longest(cells, categories):
-            if cell_text(keyword):
-                yield from rows_of(f"{where} {number}", (keyword, category), {"keyword": 0, "category": 1})
+def _column_rows(sheet: Sheet, heading: Cells, where: str) -> Rows:
+    keywords = cleaned(sheet.cells.take(ranges(sheet.starts, sheet.widths)))
+    is_filled = ~equal_to(keywords, "")
+    columns = ranges(np.zeros(len(sheet), np.int64), sheet.widths)[is_filled]
+    categories = pa.array([*heading, ""], pa.string()).take(np.minimum(columns, len(heading)))
+    numbers = np.repeat(sheet.numbers, sheet.widths)[is_filled]
+    return _numbered_rows({"keyword": keywords.filter(is_filled), "category": categories}, numbers, where)
 
 
 def _has_category_first(rows: Sequence[tuple[int, Cells]], where: str) -> bool:
@@ -162,7 +195,7 @@ def _has_category_first(rows: Sequence[tuple[int, Cells]], where: str) -> bool:
     return is_named or repeats >= 3
 
 
-def workbook_keywords(sheets: Mapping[str, Sequence[Cells]], path: str, reading: Reading) -> Iterator[Row]:
+def workbook_keywords(sheets: Mapping[str, Sequence[Cells]], path: str, reading: Reading) -> Iterator[Rows]:
     """Reads every sheet that has a header or is named after a category. If there is none, it reads the first."""
     filled = {}
     for name, sheet in sheets.items():
@@ -180,10 +213,13 @@ def workbook_keywords(sheets: Mapping[str, Sequence[Cells]], path: str, reading:
         where = f"{path}, sheet {name}, row"
         if name in lists:
             start, columns = lists[name]
-            for number, cells in filled[name][start:]:
-                yield from rows_of(f"{where} {number}", [*cells, name], {**columns, "category": len(cells)})
+            sheet = Sheet.of(filled[name][start:])
+            yield _numbered_rows(
+                sheet.columns(columns) | {"category": pa.repeat(name, len(sheet))}, sheet.numbers, where
+            )
         else:
-            yield from table_keywords(filled[name], where, reading)
+            _checked_header(filled[name][:_HEADER_SEARCH_ROWS], where, reading)  # Its error shows numbers as numbers.
+            yield from table_keywords([Sheet.of(filled[name])], where, reading)
 
 
 def _list_layout(name: str, rows: Sequence[tuple[int, Cells]]) -> tuple[int, dict[str, int]] | None:

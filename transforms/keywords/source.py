@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.keywords.cells import category_text
 from beam_pipeline.transforms.keywords.database import read_keyword_documents
 from beam_pipeline.transforms.keywords.files import read_keyword_file
 from beam_pipeline.transforms.keywords.layouts import Reading
-from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable, Row, category_text
+from beam_pipeline.transforms.keywords.rows import Rows
+from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable
 from beam_pipeline.transforms.records.spec import encoding_name
 from beam_pipeline.transforms.storage.mongo import MongoCollection, is_mongo_uri, split_password
 from beam_pipeline.transforms.storage.secrets import check_reference
@@ -47,13 +49,16 @@ class KeywordSource:
         reference = check_reference(password, "`password`") if password else None
         return cls(MongoCollection(split_password(source)[0], collection, reference), names)
 
-    def rows(self, password: str | None = None) -> Iterator[Row]:
+    def rows(self, password: str | None = None) -> Rows:
+        return Rows.joined(self._parts(password))
+
+    def _parts(self, password: str | None) -> Iterator[Rows]:
         if isinstance(self.place, str):
             return read_keyword_file(self.place, self.encoding, self.reading)
         return read_keyword_documents(self.place, password)
 
     def snapshot(self, password: str | None = None) -> KeywordTable:
-        table = KeywordTable.from_rows(self.rows(password), self.category_names)
+        table = KeywordTable.from_rows(self._parts(password), self.category_names)
         if not len(table):
             advice = (
                 "Each row needs a keyword and a category, with a tab or a comma between them."

@@ -24,6 +24,7 @@ from beam_pipeline.transforms.tagging.folding import keys_of
 MIN_USERS = 3
 _MOST_CANDIDATES = 1500
 _SIGHTINGS_KEPT = 16
+_KEYWORDS_AT_ONCE = 1 << 16
 
 
 class Neighbour(NamedTuple):
@@ -79,7 +80,7 @@ def candidates_in(sightings: pa.Table, keywords: pa.Array) -> list[Candidate]:
     records = np.bincount(key_ids, minlength=len(keys))
 
     common = np.flatnonzero(users[key_of_spelling] >= MIN_USERS)
-    is_keyword = mask_of(pc.is_in(keys.take(key_of_spelling[common]), keys_of(keywords)))
+    is_keyword = _are_keywords(keys.take(key_of_spelling[common]), keywords)
     common = common[may_be_titles(spellings.take(common)) & ~is_keyword]
     owners = key_of_spelling[common]
     uses = np.bincount(spelling_ids, minlength=len(spellings))[common]
@@ -101,6 +102,16 @@ def candidates_in(sightings: pa.Table, keywords: pa.Array) -> list[Candidate]:
     }
     _add_sightings(candidates, sightings, key_ids, record_ids, records)
     return list(candidates.values())
+
+
+def _are_keywords(keys: pa.Array, keywords: pa.Array) -> Array:
+    """The keywords may be millions, so they are folded some at a time, and only the keys are put into a set."""
+    found = [keys[:0]]
+    step = max(_KEYWORDS_AT_ONCE, len(keys))
+    for start in range(0, len(keywords) if len(keys) else 0, step):
+        known = keys_of(keywords.slice(start, step))
+        found.append(known.filter(pc.is_in(known, keys)))
+    return mask_of(pc.is_in(keys, pa.concat_arrays(found)))
 
 
 def _users_per_key(sightings: pa.Table, key_ids: Array, record_ids: Array, key_count: int) -> tuple[Array, Array]:

@@ -54,7 +54,7 @@ def import_table(call: Call) -> None:
 
 def remove_from_table(call: Call) -> None:
     source, target = _file_and_database(call, "remove", Reading(needs_categories=False))
-    keywords = {row.keyword.keyword for row in source.rows()} - {""}
+    keywords = set(source.rows().column("keyword").to_pylist()) - {""}
     if not keywords:
         raise PipelineError(f"{source.place} names no keyword. Write one on each line.")
     removed = remove_keywords(keywords, target)
@@ -83,7 +83,7 @@ def check_table(call: Call) -> None:
     if not place:
         raise FlagError("Give the table: keywords check FILE, or mongodb://host/database.")
     source = keyword_source(call.flags, place)
-    rows = list(source.rows())
+    rows = source.rows()
     if not rows:
         raise PipelineError(f"The keyword table {source.place} is empty.")
     findings = review(rows, source.category_names)

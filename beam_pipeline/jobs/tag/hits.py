@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, mask_of, run_heads, unpaired
+from beam_pipeline.transforms.core.arrays import Array, run_heads, unpaired
 from beam_pipeline.transforms.core.metrics import largest_first
+from beam_pipeline.transforms.keywords.cells import equal_to, same_as_previous
 from beam_pipeline.transforms.records.times import date_of
 from beam_pipeline.transforms.tagging.examples import EXCERPT
 from beam_pipeline.transforms.tagging.index import KeywordIndex
@@ -50,15 +51,10 @@ class Hits:
     def by_keyword(self) -> pa.Table:
         """It has a row for each keyword and category, the most hit first. Spellings that fold alike share a count."""
         table = self._index.table
-        rows = np.flatnonzero(mask_of(pc.not_equal(table.column("rule"), "block")))
-        keywords = table.column("keyword").take(rows)
-        categories = table.column("category").take(rows)
+        rows = np.flatnonzero(~equal_to(table.column("rule"), "block"))
         # The table is sorted, so rows that differ only in their title or rule are neighbours.
-        is_repeat = np.zeros(len(rows), bool)
-        is_repeat[1:] = mask_of(
-            pc.and_(pc.equal(keywords[1:], keywords[:-1]), pc.equal(categories[1:], categories[:-1]))
-        )
-        rows = rows[~is_repeat]
+        pair_numbers = np.cumsum(~same_as_previous(table.column("keyword"), table.column("category")))
+        rows = rows.take(run_heads(pair_numbers.take(rows)))
         records = self._records_of_entry.take(self._index.entry_of_row.take(rows))
         order = np.argsort(-records, stable=True)
         rows = rows.take(order)

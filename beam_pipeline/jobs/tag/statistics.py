@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.jobs.tag.hits import Hits
 from beam_pipeline.jobs.tag.plan import TagPlan
 from beam_pipeline.jobs.tag.settings import TagJob
+from beam_pipeline.transforms.core.arrays import encode, stable_order
 from beam_pipeline.transforms.core.metrics import Totals, largest_first
 from beam_pipeline.transforms.profiles.profile import ProfileMetrics
 from beam_pipeline.transforms.profiles.window import Period
@@ -57,9 +59,12 @@ def statistics_of(
 
 
 def _never_hit(by_keyword: pa.Table) -> dict[str, Any]:
-    never_hit = by_keyword.select(["category", "keyword"]).filter(pc.equal(by_keyword["records"], 0))
+    hit_count = np.count_nonzero(by_keyword["records"].to_numpy())
+    never_hit = by_keyword.select(["category", "keyword"])[hit_count:]  # The most hit come first.
+    category_ids, categories = encode(never_hit["category"])
+    ranks = pc.rank(categories).to_numpy()
     # The keywords are in order already, and the sort is stable.
-    listed = never_hit.take(pc.sort_indices(never_hit["category"])[:_LISTED_KEYWORDS])
+    listed = never_hit.take(stable_order(ranks.take(category_ids))[:_LISTED_KEYWORDS])
     return {"count": len(never_hit), "keywords": listed.to_pylist()}
 
 

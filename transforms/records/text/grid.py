@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array
+from beam_pipeline.transforms.core.arrays import Array, lists_of, offsets_of
 from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.records.text.marks import offsets_of_byte
 from beam_pipeline.transforms.records.text.quoting import find_quoted
@@ -57,18 +57,22 @@ class Grid:
         data = self._lines.data
         return [data[start:end].decode().strip().strip('"') for start, end in zip(starts, ends, strict=True)]
 
-    def rows(self) -> list[list[str]]:
-        """Returns every line's cells, without their quotes. The lines may differ in length."""
-        rows: list[list[str]] = [[] for _ in self.counts]
+    def rows(self) -> pa.Array:
+        """Returns a list of cells for every line, without their quotes. The lines may differ in length."""
+        offsets = offsets_of(self.counts)
+        order = np.empty(offsets[-1], np.int64)  # Where each cell is, once the columns stand end to end.
+        columns = [pa.array([], pa.string())]
         rest = copy.copy(self)
-        owners = np.arange(len(rows))
+        row_starts = offsets[:-1]
+        cells_taken = 0
         for index in range(self.counts.max(initial=0)):
             is_long = rest.counts > index
-            owners = owners[is_long]
+            row_starts = row_starts[is_long]
             rest.keep(is_long)
-            for owner, cell in zip(owners.tolist(), rest.column(index).to_pylist(), strict=True):
-                rows[owner].append(cell)
-        return rows
+            columns.append(rest.column(index))
+            order[row_starts + index] = np.arange(cells_taken, cells_taken + len(row_starts))
+            cells_taken += len(row_starts)
+        return lists_of(self.counts, pa.concat_arrays(columns).take(order))
 
     def has_content_beyond(self, columns: int) -> Array:
         """Says for each line whether anything but delimiters follows that many columns."""

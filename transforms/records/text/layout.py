@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from beam_pipeline.transforms.core.arrays import Array, offsets_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.rows import ENCODING_ADVICE, Lines
 from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError, find_name
@@ -155,15 +158,20 @@ def _by_counts(candidates: list[_Candidate], fields: Sequence[Field], has_header
     return ColumnLayout(candidate.dialect, columns, count, count)
 
 
-def table_rows(file: TextFile, is_csv: bool) -> Iterator[tuple[int, list[str]]]:
-    """Yields the line number and the cells of each row of a small table, whose rows may differ in length."""
+def table_rows(file: TextFile, is_csv: bool) -> Iterator[tuple[Array, pa.Array]]:
+    """Yields the line numbers and the lists of cells of a table's rows, in blocks. Rows may differ in length."""
     dialects = [Dialect(b"\t", is_csv or file.is_quoted_throughout), Dialect(b",", True), Dialect(b";", True)]
     dialect = max(dialects, key=lambda choice: np.count_nonzero(_Candidate(file.sample, choice).grid.counts > 1))
     number = 1
     for lines in file.blocks(breaks=dialect.breaks):
         grid = Grid(lines.text, dialect)
-        for cells, is_open in zip(grid.rows(), grid.has_open_quote().tolist(), strict=True):
-            if is_open:
-                raise PipelineError(f"{file.path}, line {number}: a quote is never closed.")
-            yield number, cells
-            number += 1 + ("".join(cells).count("\n") if dialect.quoting else 0)
+        rows = grid.rows()
+        numbers = number + np.arange(len(rows) + 1)
+        if dialect.quoting and b'"' in lines.text.data:
+            numbers += offsets_of(pc.count_substring(rows.values, "\n").to_numpy())[rows.offsets.to_numpy()]
+        unclosed = np.flatnonzero(grid.has_open_quote())
+        end = int(unclosed[0]) if len(unclosed) else len(rows)
+        yield numbers[:end], rows[:end]
+        number = numbers[end]
+        if len(unclosed):
+            raise PipelineError(f"{file.path}, line {number}: a quote is never closed.")

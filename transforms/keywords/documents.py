@@ -1,0 +1,50 @@
+"""The rows of MongoDB's documents and of JSON objects."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beam_pipeline.transforms.keywords.cells import cell_text
+from beam_pipeline.transforms.keywords.fields import find_fields
+from beam_pipeline.transforms.keywords.rows import NOT_CELLS, Rows, rows_of
+
+DOCUMENTS_AT_ONCE = 20_000
+
+Document = Mapping[str, Any]
+
+
+@lru_cache(maxsize=64)
+def field_names(shape: tuple[str, ...]) -> dict[str, str]:
+    """Gives the name that a document with these keys has for each of Keyword's fields."""
+    return {field: shape[index] for field, index in find_fields(shape).items()}
+
+
+def document_rows(documents: Sequence[Document], place_of: Callable[[int], str], accept_guesses: bool = False) -> Rows:
+    """The origin of a row is the index of its document."""
+    shapes: dict[tuple[str, ...], int] = {}
+    shape_numbers = [shapes.setdefault(tuple(document), len(shapes)) for document in documents]
+    names_by_shape = list(map(field_names, shapes))
+    columns = {}
+    for field in {field for names in names_by_shape for field in names}:
+        keys: list[Any] = [names.get(field) for names in names_by_shape]
+        values = [document.get(keys[shape]) for document, shape in zip(documents, shape_numbers, strict=True)]
+        as_cell = _category_cell if field.endswith("category") else _cell
+        columns[field] = pa.array(list(map(as_cell, values)), pa.string())
+    return rows_of(columns, np.arange(len(documents)), place_of, accept_guesses)
+
+
+def _cell(value: object) -> str | bytes | None:
+    if isinstance(value, str):
+        return value.encode(errors="replace")  # JSON can spell half of a surrogate pair, which Arrow refuses.
+    return None if isinstance(value, NOT_CELLS) else cell_text(value)
+
+
+def _category_cell(value: object) -> str | bytes | None:
+    """A list becomes its text, as in a table that mongoexport wrote."""
+    if isinstance(value, list):
+        return json.dumps([{} if isinstance(one, NOT_CELLS) else cell_text(one) for one in value])
+    return _cell(value)
