@@ -213,10 +213,8 @@ def workbook_keywords(sheets: Mapping[str, Sequence[Cells]], path: str, reading:
         where = f"{path}, sheet {name}, row"
         if name in lists:
             start, columns = lists[name]
-            sheet = Sheet.of(filled[name][start:])
-            yield _numbered_rows(
-                sheet.columns(columns) | {"category": pa.repeat(name, len(sheet))}, sheet.numbers, where
-            )
+            body = Sheet.of(filled[name][start:])
+            yield _numbered_rows(body.columns(columns) | {"category": pa.repeat(name, len(body))}, body.numbers, where)
         else:
             _checked_header(filled[name][:_HEADER_SEARCH_ROWS], where, reading)  # Its error shows numbers as numbers.
             yield from table_keywords([Sheet.of(filled[name])], where, reading)

@@ -68,7 +68,7 @@ class Rows:
         return self.place_of(int(self.origins[row]))
 
     def column(self, name: str) -> pa.Array:
-        return flat(self.table[name])
+        return column_of(self.table, name)
 
     def take(self, rows: Array) -> "Rows":
         return Rows(self.table.take(rows), self.origins[rows], self.place_of)
@@ -83,6 +83,12 @@ class Rows:
             return self
         categories = changed(self.column("category"), lambda category: names.get(category, category))
         return replace(self, table=self.table.set_column(SCHEMA.get_field_index("category"), "category", categories))
+
+
+def column_of(table: pa.Table, name: str) -> pa.Array:
+    """Arrow's combine_chunks would copy even a single chunk."""
+    column = table[name]
+    return column.chunk(0) if column.num_chunks == 1 else flat(column)
 
 
 def keywords_in(table: pa.Table) -> Iterator[Keyword]:
@@ -119,7 +125,7 @@ def checked_rows(cells: Mapping[str, pa.Array], origins: Array, place_of: Callab
     is_bad = ~mask_of(pc.is_in(rules, pa.array(RULES)))
     is_bad |= mask_of(pc.greater(pc.utf8_length(keywords), limits.KEYWORD_CHARACTERS))
     for column in table.columns:
-        is_bad |= mask_of(flat(column).is_null())
+        is_bad |= mask_of(flat(column.is_null()))
     if is_bad.any():
         ((place, keyword),) = rows.take(np.flatnonzero(is_bad)[:1])
         raise PipelineError(f"{place}: {_fault_of(keyword)}")

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import bytes_and_offsets, flat
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import category_text, cell_text, same_as_previous
-from beam_pipeline.transforms.keywords.rows import SCHEMA, Keyword, Rows, checked_rows, keywords_in
+from beam_pipeline.transforms.keywords.rows import SCHEMA, Keyword, Rows, checked_rows, column_of, keywords_in
 
 __all__ = ["Keyword", "KeywordTable"]
 
@@ -48,7 +48,8 @@ class KeywordTable:
             if len(incomplete) and not skipped:
                 first_place = rows.place(incomplete[0])
             skipped += len(incomplete)
-            tables.append(rows.with_category_names(category_names or {}).table.filter(is_complete))
+            named = rows.with_category_names(category_names or {}).table
+            tables.append(named.filter(is_complete) if len(incomplete) else named)
         notes = []
         if skipped:
             notes.append(
@@ -73,7 +74,7 @@ class KeywordTable:
         return self
 
     def column(self, name: str) -> pa.Array:
-        return flat(self.rows[name])
+        return column_of(self.rows, name)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -82,6 +83,17 @@ class KeywordTable:
 
 
 def _sorted_and_distinct(table: pa.Table) -> pa.Table:
-    table = table.sort_by([(name, "ascending") for name in Keyword._fields])
-    is_repeat = same_as_previous(*map(flat, table.columns))
+    keys = table.add_column(0, "prefix", pa.array(_prefixes(column_of(table, "keyword"))))
+    table = table.take(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]))
+    is_repeat = same_as_previous(*(column_of(table, name) for name in Keyword._fields))
     return table.filter(~is_repeat) if is_repeat.any() else table
+
+
+def _prefixes(texts: pa.Array) -> Array:
+    """Gives each text's first eight bytes as a number. Numbers sort as the texts do, in half the time."""
+    data, offsets = bytes_and_offsets(texts)
+    lengths = np.diff(offsets)
+    prefixes = np.zeros((len(texts), 8), np.uint8)
+    for index in range(8):
+        prefixes[:, index] = data.take(offsets[:-1] + index, mode="clip") * (lengths > index)
+    return prefixes.view(">u8").ravel().astype(np.uint64)
