@@ -11,7 +11,7 @@ from beam_pipeline.jobs.settings import Job
 from beam_pipeline.jobs.wording import with_flags
 from beam_pipeline.transforms.core.metrics import Totals, largest_first
 from beam_pipeline.transforms.keywords.table import KeywordTable
-from beam_pipeline.transforms.outputs.folder import GENERATOR
+from beam_pipeline.transforms.outputs.folder import GENERATOR, Content
 from beam_pipeline.transforms.outputs.parts import Part, PartWriter, StagedParts
 from beam_pipeline.transforms.records.metrics import ReadMetrics
 
@@ -48,5 +48,5 @@ def all_parts(job: Job, totals: Totals, schemas: Mapping[str, Any]) -> dict[str,
     return staged.by_final_path()
 
 
-def commit(job: Job, parts: Mapping[str, Part], files: Mapping[str, bytes]) -> None:
+def commit(job: Job, parts: Mapping[str, Part], files: Mapping[str, Content]) -> None:
     job.claim.commit({path: part.staged_path for path, part in parts.items()}, files)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
@@ -44,6 +45,9 @@ _DATASETS = (
 )
 _PART = re.compile(r"([^/]+|wordcount/ngrams)/\.?part-([mr]-)?\d+(\.(jsonl|csv|parquet))?(\.crc)?")
 _COMMIT_ATTEMPTS = 3
+
+# A file is its bytes, or a function that writes them to a stream. Each attempt at the commit calls that anew.
+Content = bytes | Callable[[BinaryIO], None]
 
 
 def check_output(folder: str, overwrite: bool, inputs: Sequence[str]) -> None:
@@ -122,7 +126,7 @@ class Claim:
         ]
         storage.file_system(self.folder).delete([f"{self.folder}/{name}" for name in others])
 
-    def commit(self, parts: Mapping[str, str], files: Mapping[str, bytes]) -> None:
+    def commit(self, parts: Mapping[str, str], files: Mapping[str, Content]) -> None:
         """Replaces the old result. `parts` leads from final to staged paths."""
         attempts = 0
         while not self._is_named_in(SUCCESS):
@@ -143,7 +147,7 @@ class Claim:
         if not self._is_named_in(SUCCESS):
             raise self._parts_missing() if self._is_named_in(_OWNER) else self._taken_over()
 
-    def _replace_result(self, parts: Mapping[str, str], files: Mapping[str, bytes]) -> None:
+    def _replace_result(self, parts: Mapping[str, str], files: Mapping[str, Content]) -> None:
         system = storage.file_system(self.folder)
         folder = self.folder
         if not self._is_named_in(_OWNER):
@@ -179,14 +183,19 @@ class Claim:
     def _is_named_in(self, name: str) -> bool:
         return _read(f"{self.folder}/{name}") == self.run.encode()
 
-    def _put(self, files: Mapping[str, bytes]) -> None:
+    def _put(self, files: Mapping[str, Content]) -> None:
         """Writes the files by way of the staging folder, so that nobody sees one of them half written."""
         self._move_in(self._staged(files))
 
-    def _staged(self, files: Mapping[str, bytes]) -> dict[str, str]:
+    def _staged(self, files: Mapping[str, Content]) -> dict[str, str]:
         paths = {name: f"{self.staging}/file-{uuid.uuid4().hex}" for name in files}
         for name, path in paths.items():
-            storage.write_bytes(path, files[name])
+            content = files[name]
+            with storage.create_file(path) as stream:
+                if callable(content):
+                    content(stream)
+                else:
+                    stream.write(content)
         return paths
 
     def _move_in(self, staged: Mapping[str, str]) -> None:

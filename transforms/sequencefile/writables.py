@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.core.arrays import bytes_and_offsets, lists_of
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, lists_of
 from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.sequencefile.varint import (
@@ -53,6 +53,22 @@ def _text_at(data: bytes, at: int) -> tuple[str | bytes, int]:
 def encode_text(text: str | bytes) -> bytes:
     raw = text.encode(errors="replace") if isinstance(text, str) else text
     return encode_varint(len(raw)) + raw
+
+
+def encode_texts(strings: pa.Array) -> pa.Array:
+    """Returns a binary array of Texts, with no Python for each string."""
+    return _binary(*with_lengths(*bytes_and_offsets(strings)))
+
+
+def encode_numbers(numbers: Array, kind: str) -> pa.Array:
+    """Returns a binary array of the Writables of the kind `Int`, `Long` or `Double`, with no Python for each number."""
+    packed = numbers.astype({"Int": ">i4", "Long": ">i8", "Double": ">f8"}[kind])
+    return _binary(packed.view(np.uint8), np.arange(len(packed) + 1) * packed.itemsize)
+
+
+def _binary(data: Array, offsets: Array) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
 
 
 def _decode_tuple(data: bytes) -> list[str | bytes]:

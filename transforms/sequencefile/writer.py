@@ -2,18 +2,24 @@
 
 import os
 import re
-import struct
 from collections.abc import Mapping
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, offsets_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.sequencefile.codecs import CODEC_CLASSES, compress
 from beam_pipeline.transforms.sequencefile.header import Header
 from beam_pipeline.transforms.sequencefile.varint import encode_varint
+from beam_pipeline.transforms.sequencefile.writables import encode_numbers
 
 # These are Hadoop's defaults.
 SYNC_INTERVAL = 102_400
 BLOCK_SIZE = 1_000_000
+_HEAD_BYTES = 8  # A record starts with its own size and that of its key.
 
 
 class Compression(NamedTuple):
@@ -56,30 +62,62 @@ class SequenceFileWriter:
         stream.write(self._header.to_bytes())
 
     def append(self, key: bytes, value: bytes) -> None:
-        if self._header.codec and not self._header.blocks:
-            value = compress(self._header.codec, value)
         self._keys.append(key)
         self._values.append(value)
-        self._size += len(key) + len(value) + 8
+        self._size += len(key) + len(value) + _HEAD_BYTES
         if self._size >= self._run_bytes:
             self.finish()
 
+    def extend(self, keys: pa.Array, values: pa.Array) -> None:
+        """Writes the records of two binary arrays. Without compression, it runs no Python for each record."""
+        self.finish()
+        offsets = offsets_of(_sizes(keys) + _sizes(values) + _HEAD_BYTES)
+        start = 0
+        while start < len(keys):
+            end = int(np.searchsorted(offsets, offsets[start] + self._run_bytes))
+            self._write_run(keys[start:end], values[start:end])
+            start = end
+
     def finish(self) -> None:
-        """Writes the pending records as one run. A mark only comes before records: Hadoop stops at two in a row."""
-        if not self._keys:
-            return
-        pieces = [self._header.mark] if self._needs_mark else []
-        if self._header.blocks:
-            pieces.append(encode_varint(len(self._keys)))
-            for column in (self._keys, self._values):
-                for plain in (b"".join(map(encode_varint, map(len, column))), b"".join(column)):
-                    packed = compress(self._header.codec or "", plain)
-                    pieces += (encode_varint(len(packed)), packed)
-        else:
-            for key, value in zip(self._keys, self._values, strict=True):
-                pieces += (struct.pack(">ii", len(key) + len(value), len(key)), key, value)
-        self._stream.write(b"".join(pieces))
+        """Writes the pending records as one run."""
+        if self._keys:
+            self._write_run(pa.array(self._keys, pa.binary()), pa.array(self._values, pa.binary()))
         self._keys = []
         self._values = []
         self._size = 0
+
+    def _write_run(self, keys: pa.Array, values: pa.Array) -> None:
+        """A mark only comes before records: Hadoop stops at two in a row."""
+        codec = self._header.codec
+        if self._needs_mark:
+            self._stream.write(self._header.mark)
         self._needs_mark = True
+        if codec and self._header.blocks:
+            self._stream.write(_block(keys, values, codec))
+            return
+        if codec:
+            values = pa.array([compress(codec, value) for value in values.to_pylist()], pa.binary())
+        self._stream.write(_records(keys, values))
+
+
+def _records(keys: pa.Array, values: pa.Array) -> bytes:
+    key_sizes = _sizes(keys)
+    heads = [encode_numbers(sizes, "Int") for sizes in (key_sizes + _sizes(values), key_sizes)]
+    return _end_to_end(pc.binary_join_element_wise(*heads, keys, values, b""))
+
+
+def _block(keys: pa.Array, values: pa.Array, codec: str) -> bytes:
+    pieces = [encode_varint(len(keys))]
+    for column in (keys, values):
+        for plain in (b"".join(map(encode_varint, _sizes(column).tolist())), _end_to_end(column)):
+            packed = compress(codec, plain)
+            pieces += (encode_varint(len(packed)), packed)
+    return b"".join(pieces)
+
+
+def _sizes(column: pa.Array) -> Array:
+    return np.diff(bytes_and_offsets(column)[1])
+
+
+def _end_to_end(column: pa.Array) -> bytes:
+    return bytes_and_offsets(column)[0].tobytes()

@@ -94,12 +94,16 @@ class Documents(NamedTuple):
 def pruned(counts: pa.RecordBatch, settings: DictionarySettings) -> pa.RecordBatch:
     """Gives the rows of a bucket's whole sums that the dictionary may need.
 
+    One row is enough to count a doubtful document, however many of its tokens are kept.
     The commonest token stays whatever its count, so that an error can name that count.
     With n-grams there is one more column, `all_ngrams`, whose sum is the occurrences of all of them, pruned or not.
     """
     occurrences = [counts[name].to_numpy() for name in _sum_names(settings) if name != "documents"]
     is_kept = np.max(occurrences, axis=0) >= settings.least_count
-    is_kept |= _settled_rows(counts, settings.least_count) | mask_of(pc.equal(counts["term"], ""))
+    is_kept |= mask_of(pc.equal(counts["term"], ""))
+    settled = np.flatnonzero(_settled_rows(counts, settings.least_count))
+    _, firsts = np.unique(counts["doubtful"].to_numpy().take(settled), return_index=True)
+    is_kept[settled.take(firsts)] = True
     is_kept[np.where(counts["doubtful"].to_numpy() == 0, counts["as_token"].to_numpy(), -1).argmax()] = True
     kept = counts.filter(is_kept)
     if settings.max_ngram_size == 1:
@@ -174,17 +178,22 @@ class _RunningSum:
     def __init__(self) -> None:
         self.nbytes = 0
         self._held: list[pa.RecordBatch] = []
+        self._is_summed = False
         self._limit = _FEWEST_BYTES_HELD
 
     def add(self, counts: pa.RecordBatch) -> None:
         self._held.append(counts.replace_schema_metadata(None))
+        self._is_summed = False
         self.nbytes += counts.nbytes
         if self.nbytes > self._limit:
             self._held = [self.total()]
+            self._is_summed = True
             self.nbytes = self._held[0].nbytes
             self._limit = max(self._limit, 2 * self.nbytes)
 
     def total(self) -> pa.RecordBatch:
+        if self._is_summed:
+            return self._held[0]
         table = pa.Table.from_batches(self._held)
         sums = [name for name in table.column_names if name not in _KEYS]
         grouped = table.group_by(_KEYS, use_threads=False).aggregate([(name, "sum") for name in sums])

@@ -1,54 +1,66 @@
-"""The files that hold a dictionary."""
+"""The files that hold a dictionary. They are written a slice at a time, so none is ever whole in memory."""
 
-import io
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
+from typing import BinaryIO
 
+import numpy as np
+import pyarrow as pa
+
+from beam_pipeline.transforms.core.arrays import Array
+from beam_pipeline.transforms.outputs.folder import Content
 from beam_pipeline.transforms.outputs.formats import OutputFormat
-from beam_pipeline.transforms.sequencefile.writables import java_class_of, writable
+from beam_pipeline.transforms.sequencefile.writables import encode_numbers, encode_texts, java_class_of
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
 from beam_pipeline.transforms.vectors.dictionary import Dictionary
 
 _KEY_OF_DOCUMENT_COUNT = -1
+_SLICE_ROWS = 65_536
+
+_Column = tuple[str, pa.Array | Array]  # This is the short name of a Writable, and the values to write as that.
 
 
-def dictionary_files(dictionary: Dictionary, output_format: OutputFormat) -> dict[str, bytes]:
+def dictionary_files(dictionary: Dictionary, output_format: OutputFormat) -> dict[str, Content]:
     """Gives the files by their paths in the result: Mahout's four SequenceFiles, or one table in another format."""
     if output_format.name != "sequencefile":
-        table = dictionary.to_arrow()
-        stream = io.BytesIO()
-        writer = output_format.writer(stream, table.schema)
-        writer.write(table)
-        writer.finish()
-        return {f"dictionary.{output_format.name}": stream.getvalue()}
-    terms = dictionary.terms.to_pylist()
-    frequencies = list(enumerate(dictionary.document_frequencies.tolist()))
+        return {f"dictionary.{output_format.name}": partial(_write_table, dictionary.to_arrow(), output_format)}
+    terms = ("Text", dictionary.terms)
+    ids = np.arange(len(dictionary), dtype=np.int32)
+    frequencies = dictionary.document_frequencies
+    values: _Column
     if dictionary.settings.max_ngram_size > 1:
         word_counts = "wordcount/ngrams/part-r-00000"
-        kind = "Double"
-        values = dictionary.scores
+        values = ("Double", dictionary.scores)
     else:
         word_counts = "wordcount/part-r-00000"
-        kind = "Long"
-        values = dictionary.counts
+        values = ("Long", dictionary.counts)
     return {
-        "dictionary.file-0": _sequence_file("Text", "Int", ((term, index) for index, term in enumerate(terms))),
-        "frequency.file-0": _sequence_file("Int", "Long", frequencies),
-        "df-count/part-r-00000": _sequence_file(
-            "Int", "Long", [(_KEY_OF_DOCUMENT_COUNT, dictionary.documents), *frequencies]
+        "dictionary.file-0": partial(_write_pairs, terms, ("Int", ids)),
+        "frequency.file-0": partial(_write_pairs, ("Int", ids), ("Long", frequencies)),
+        "df-count/part-r-00000": partial(
+            _write_pairs,
+            ("Int", np.insert(ids, 0, _KEY_OF_DOCUMENT_COUNT)),
+            ("Long", np.insert(frequencies, 0, dictionary.documents)),
         ),
-        word_counts: _sequence_file("Text", kind, zip(terms, values.tolist(), strict=True)),
+        word_counts: partial(_write_pairs, terms, values),
     }
 
 
-def _sequence_file(key_kind: str, value_kind: str, pairs: Iterable[tuple[Any, Any]]) -> bytes:
-    key_class = java_class_of(key_kind)
-    value_class = java_class_of(value_kind)
-    stream = io.BytesIO()
-    writer = SequenceFileWriter(stream, key_class, value_class, Compression())
-    encode_key = writable(key_class).encode
-    encode_value = writable(value_class).encode
-    for key, value in pairs:
-        writer.append(encode_key(key), encode_value(value))
+def _write_table(table: pa.RecordBatch, output_format: OutputFormat, stream: BinaryIO) -> None:
+    writer = output_format.writer(stream, table.schema)
+    for start in range(0, len(table), _SLICE_ROWS):
+        writer.write(table.slice(start, _SLICE_ROWS))
     writer.finish()
-    return stream.getvalue()
+
+
+def _write_pairs(keys: _Column, values: _Column, stream: BinaryIO) -> None:
+    writer = SequenceFileWriter(stream, java_class_of(keys[0]), java_class_of(values[0]), Compression())
+    for columns in zip(_serialized_slices(*keys), _serialized_slices(*values), strict=True):
+        writer.extend(*columns)
+    writer.finish()
+
+
+def _serialized_slices(kind: str, column: pa.Array | Array) -> Iterator[pa.Array]:
+    for start in range(0, len(column), _SLICE_ROWS):
+        some = column[start : start + _SLICE_ROWS]
+        yield encode_texts(some) if kind == "Text" else encode_numbers(some, kind)

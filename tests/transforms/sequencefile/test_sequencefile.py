@@ -5,6 +5,7 @@ import json
 import shutil
 import zlib
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -21,6 +22,8 @@ from beam_pipeline.transforms.sequencefile.writables import (
     TEXT,
     WRITABLES,
     decode_tuples,
+    encode_numbers,
+    encode_texts,
     encode_tuples,
     java_class_of,
     writable,
@@ -197,3 +200,17 @@ def test_a_damaged_tuple_is_refused_alike_alone_and_in_a_batch(tokens, at, junk)
             decode_tuples(Spans.of([sound, damaged]))
     else:
         assert decode_tuples(Spans.of([sound, damaged])).to_pylist() == [tokens, expected]
+
+
+@pytest.mark.parametrize("compression", ["none", "zlib", "record:zlib"])
+@pytest.mark.parametrize("kind", ["Int", "Long", "Double"])
+def test_columns_are_written_as_their_pairs_are(compression, kind):
+    pairs = [("剧" * size, 7 - size**3) for size in range(100)]
+    texts, numbers = map(list, zip(*pairs, strict=True))
+    sink, classes = io.BytesIO(), (TEXT, java_class_of(kind))
+    writer = SequenceFileWriter(sink, *classes, Compression.parse(compression), run_bytes=500)
+    writer.append(writable(TEXT).encode(texts[0]), writable(classes[1]).encode(numbers[0]))
+    for rows in (slice(1, 1), slice(1, 60), slice(60, None)):
+        writer.extend(encode_texts(pa.array(texts)[rows]), encode_numbers(np.array(numbers)[rows], kind))
+    writer.finish()
+    assert pairs_in(sink.getvalue(), step=300) == pairs_in(written(pairs, compression, classes))

@@ -1,3 +1,4 @@
+import io
 import json
 from collections import Counter
 from pathlib import Path
@@ -14,14 +15,16 @@ from hypothesis import strategies as st
 from beam_pipeline import BuildDictionary, Vector, Vectorize
 from beam_pipeline.transforms.core.batches import labelled
 from beam_pipeline.transforms.exchange.pieces import Exchange, add_up_bucket, send
+from beam_pipeline.transforms.outputs.formats import OutputFormat
 from beam_pipeline.transforms.sequencefile.vectors import decode_vector, encode_vectors
-from beam_pipeline.transforms.vectors import terms
+from beam_pipeline.transforms.vectors import files, terms
 from beam_pipeline.transforms.vectors.counting import TermCounter, TermSumming, pruned
 from beam_pipeline.transforms.vectors.dictionary import choose_terms
 from beam_pipeline.transforms.vectors.settings import DictionarySettings
 from beam_pipeline.transforms.vectors.terms import TOKEN_LISTS, TermIds
 from beam_pipeline.transforms.vectors.vectorizer import VECTOR_COLUMNS
 from tests.support.running import cli, error_of, files_in, rows, summary, write
+from tests.transforms.sequencefile.test_sequencefile import pairs_in, written
 
 DOCUMENT = st.lists(st.sampled_from([*"abcdefgh", "剧", "😀", "\uff5e"]), max_size=4)
 JSONL = ("vectorize", "--output_format=jsonl")
@@ -136,3 +139,32 @@ def test_a_setting_that_cannot_work_is_named(here, flag, status):
     write("a.txt", "苹果 香蕉\n苹果 橘子\n香蕉\n")
     assert flag.split("=")[0] in error_of(*JSONL, "--input=a.txt", "--output=out", flag, status=status)
     assert not Path("out/_SUCCESS").exists()
+
+
+def test_a_bucket_passes_on_one_row_for_each_doubtful_document():
+    settings = DictionarySettings(2)
+    tokens = pa.record_batch({"tokens": pa.array([[f"t{number}" for number in range(50)]], TOKEN_LISTS)})
+    counter = TermCounter(settings)
+    counter.add(tokens)
+    kept = pruned(TermSumming().add_up([counter.partial_sums()] * 2), settings)
+    assert np.count_nonzero(kept["doubtful"]) == 1
+    dictionary = choose_terms([kept], settings, may_be_empty=False)
+    assert (len(dictionary), dictionary.documents) == (50, 2)
+
+
+def test_the_files_of_a_dictionary_are_whole_across_slices(monkeypatch):
+    monkeypatch.setattr(files, "_SLICE_ROWS", 2)
+    dictionary = dictionary_of([[["a", "b", "剧", "a"], ["b"]]], DictionarySettings(1), buckets=1)
+
+    def content(output_format, path):
+        stream = io.BytesIO()
+        files.dictionary_files(dictionary, OutputFormat(output_format))[path](stream)
+        return stream.getvalue()
+
+    for path, classes, pairs in [
+        ("dictionary.file-0", ("Text", "Int"), [("a", 0), ("b", 1), ("剧", 2)]),
+        ("wordcount/part-r-00000", ("Text", "Long"), [("a", 2), ("b", 2), ("剧", 1)]),
+        ("df-count/part-r-00000", ("Int", "Long"), [(-1, 2), (0, 1), (1, 2), (2, 1)]),
+    ]:
+        assert pairs_in(content("sequencefile", path)) == pairs_in(written(pairs, classes=classes))
+    assert list(map(json.loads, content("jsonl", "dictionary.jsonl").splitlines())) == dictionary.to_arrow().to_pylist()
