@@ -25,7 +25,7 @@ _KEYS = ["term", "doubtful"]
 _TOKEN_SUMS = ["as_token", "documents"]
 _NGRAM_SUMS = ["as_ngram", "as_head", "as_tail"]
 _FEWEST_BYTES_HELD = 8 * limits.MIB
-_INPUT_BYTES_PER_BUCKET = 8 * limits.MIB
+_INPUT_BYTES_PER_BUCKET = 2 * limits.MIB
 _MOST_USEFUL_BUCKETS = 1024  # The vocabulary grows far more slowly than the corpus does.
 
 
