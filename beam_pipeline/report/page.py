@@ -1,5 +1,6 @@
 """One self-contained page from a run's summary and statistics. It has no script and loads nothing."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ REPORT = "report.html"
 STATISTICS = "statistics.json"
 
 _COLOURS = 7  # The categories after these share one colour.
+_MOST_DAYS = 366
+_MOST_VALUES = 10  # In categories, for one day or one column of the chart.
 # What the first release's statistics.json lacks.
 _UNKNOWN = {"suggestion_count": 0, "title_count": 0, "records_without_time": 0, "is_merged": False}
 _UNKNOWN_PERIODS: dict[str, list[str]] = {"records_period": [], "profiles_period": [], "window": []}
@@ -27,12 +30,16 @@ def render(summary: dict[str, Any], statistics: dict[str, Any]) -> bytes:
     environment.filters["count"] = "{:,}".format
     environment.filters["share"] = lambda part, whole: f"{part / whole if whole else 0:.1%}"
     environment.filters["period"] = lambda ends: " to ".join(dict.fromkeys(ends))
+    environment.filters["largest"] = lambda counts: Counter(counts).most_common(_MOST_VALUES)
     categories = dict.fromkeys([*summary["categories"], *statistics["users"]])
     page = environment.get_template("page.html").render(
         _UNKNOWN | _UNKNOWN_PERIODS | statistics,
         summary=summary,
         colours={category: min(rank, _COLOURS) for rank, category in enumerate(categories)},
         other_colour=_COLOURS,
+        coloured=list(categories)[:_COLOURS],
+        listed_days=sorted(statistics["days"])[-_MOST_DAYS:],
+        most_values=_MOST_VALUES,
         timeline=timeline_of(statistics["days"]) if statistics["days"] else None,
         has_hits_file="title_count" in statistics,
     )

@@ -29,7 +29,7 @@ def timeline_of(days: dict[str, dict[str, int]]) -> Timeline:
     step = (period[-1] - period[0]) // _MOST_COLUMNS + 1
     stacks = {start: Counter[str]() for start in range(period[0], period[-1] + 1, step)}
     for number in period:
-        stacks[number - (number - period[0]) % step] += by_number[number]
+        stacks[number - (number - period[0]) % step].update(by_number[number])
     suffix = f" ({step} days)" if step > 1 else ""
     columns = [
         Column(f"{date.fromordinal(start)}{suffix}", dict(stack.most_common())) for start, stack in stacks.items()

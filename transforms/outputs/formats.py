@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol
 
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.spreadsheet import guarded
-from beam_pipeline.transforms.outputs.jsontext import iso_times, json_lines, to_json
+from beam_pipeline.transforms.outputs.jsontext import is_long_list, iso_times, json_lines, json_pieces, long_json_line, long_rows_apart, to_json
 from beam_pipeline.transforms.sequencefile.vectors import VECTOR, encode_vectors
 from beam_pipeline.transforms.sequencefile.writables import STRING_TUPLE, TEXT, encode_text, encode_tuples
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
@@ -49,7 +49,9 @@ class _JsonLines:
         self._stream = stream
 
     def write(self, batch: pa.RecordBatch) -> None:
-        self._stream.write(json_lines(batch))
+        for rows, is_long in long_rows_apart(batch):
+            for piece in long_json_line(rows) if is_long else [json_lines(rows)]:
+                self._stream.write(piece)
 
     def finish(self) -> None:
         pass
@@ -65,15 +67,34 @@ class _Csv:
         stream.write(header.getvalue().encode("utf-8-sig"))
 
     def write(self, batch: pa.RecordBatch) -> None:
-        import pyarrow.csv
-
-        cells = pa.record_batch(list(map(_cells, batch.columns)), batch.schema.names)
-        sink = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(cells, sink, pyarrow.csv.WriteOptions(include_header=False))
-        self._stream.write(sink.getvalue())
+        for rows, is_long in long_rows_apart(batch):
+            for piece in _long_csv_line(rows) if is_long else [_csv_lines(rows)]:
+                self._stream.write(piece)
 
     def finish(self) -> None:
         pass
+
+
+def _csv_lines(batch: pa.RecordBatch) -> pa.Buffer:
+    import pyarrow.csv
+
+    cells = pa.record_batch(list(map(_cells, batch.columns)), batch.schema.names)
+    sink = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(cells, sink, pyarrow.csv.WriteOptions(include_header=False))
+    return sink.getvalue()
+
+
+def _long_csv_line(row: pa.RecordBatch) -> Iterator[bytes]:
+    for number, column in enumerate(row.columns):
+        if number:
+            yield b","
+        if is_long_list(column).any() and column.type != pa.list_(pa.string()):
+            yield b'"'
+            yield from (piece.replace(b'"', b'""') for piece in json_pieces(column))
+            yield b'"'
+        else:
+            yield _csv_lines(row.select([number]))[:-1]
+    yield b"\n"
 
 
 def _cells(column: pa.Array) -> pa.Array:
@@ -108,6 +129,9 @@ class _Parquet:
         self._size = 0
 
     def write(self, batch: pa.RecordBatch) -> None:
+        # A dictionary that follows another in its row group would be written out as plain values.
+        if batch.nbytes >= _ROW_GROUP_BYTES:
+            self._write_row_group()
         self._row_group.append(batch)
         self._size += batch.nbytes
         if self._size >= _ROW_GROUP_BYTES:

@@ -1,16 +1,18 @@
 """Arrow columns as JSON text, with no Python for each row."""
 
 import json
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import bytes_and_offsets, lists_of, mask_of
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, lists_of, mask_of
 
 # JSON does not demand these escapes, but some readers end a line at these characters.
 LINE_ENDS = {0x85: r"\u0085", 0x2028: r"\u2028", 0x2029: r"\u2029"}
 _NEEDS_PYTHON = r"[\x00-\x1f\x{85}\x{2028}\x{2029}]"
+LONG_LIST = 1 << 15  # The text of a list with more items is made in slices.
 
 
 def to_json(values: pa.Array) -> pa.Array:
@@ -39,6 +41,48 @@ def json_lines(batch: pa.RecordBatch) -> memoryview:
     return bytes_and_offsets(_objects(batch.schema.names, batch.columns, "}\n"))[0].data
 
 
+def json_pieces(value: pa.Array) -> Iterator[bytes]:
+    """Yields the JSON of an array's only value, a long list in several pieces."""
+    if not is_long_list(value).any():
+        yield bytes_and_offsets(to_json(value))[0].tobytes()
+        return
+    items = value.flatten()
+    for start in range(0, len(items), LONG_LIST):
+        texts = to_json(items.slice(start, LONG_LIST))
+        yield b"," if start else b"["
+        yield bytes_and_offsets(pc.binary_join(lists_of(np.array([len(texts)]), texts), ","))[0].tobytes()
+    yield b"]"
+
+
+def is_long_list(column: pa.Array) -> Array:
+    if not pa.types.is_list(column.type):
+        return np.zeros(len(column), bool)
+    return np.diff(column.offsets.to_numpy()) > LONG_LIST
+
+
+def long_rows_apart(batch: pa.RecordBatch) -> Iterator[tuple[pa.RecordBatch, bool]]:
+    """Cuts a batch so that each row with a long list stands alone, and says which slices are such rows."""
+    start = 0
+    for row in np.flatnonzero(np.any(list(map(is_long_list, batch.columns)), axis=0)).tolist():
+        if row > start:
+            yield batch.slice(start, row - start), False
+        yield batch.slice(row, 1), True
+        start = row + 1
+    if start < len(batch):
+        yield batch.slice(start), False
+
+
+def long_json_line(row: pa.RecordBatch) -> Iterator[bytes]:
+    for number, name in enumerate(row.schema.names):
+        yield _key(name, is_first=not number).encode()
+        yield from json_pieces(row.column(number))
+    yield b"}\n"
+
+
+def _key(name: str, is_first: bool) -> str:
+    return ("{" if is_first else ",") + json.dumps(name, ensure_ascii=False) + ":"
+
+
 def iso_times(times: pa.Array) -> pa.Array:
     """Returns the times as ISO text in UTC, with milliseconds only where there are some."""
     texts = pc.replace_substring(times.cast(pa.timestamp("ms"), safe=False).cast(pa.string()), ".000", "")
@@ -48,9 +92,7 @@ def iso_times(times: pa.Array) -> pa.Array:
 def _objects(names: list[str], columns: list[pa.Array], ending: str) -> pa.Array:
     pieces: list[str | pa.Array] = []
     for name, column in zip(names, columns, strict=True):
-        separator = "," if pieces else "{"
-        key = json.dumps(name, ensure_ascii=False)
-        pieces += (f"{separator}{key}:", to_json(column))
+        pieces += (_key(name, is_first=not pieces), to_json(column))
     return pc.binary_join_element_wise(*pieces, ending, "")
 
 

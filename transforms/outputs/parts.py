@@ -64,14 +64,18 @@ class PartWriter:
         self._dataset = dataset
         self._parts: list[Part] = []
         self._open: tuple[BinaryIO, Writer] | None = None
+        self._schema = pa.schema([])
 
     def add(self, batch: pa.RecordBatch) -> None:
         if len(batch):
             self.write(batch, Origin.of(batch)[:2])
 
     def write(self, batch: pa.RecordBatch, order: tuple[Any, int]) -> None:
-        if not self._open or self._parts[-1].order[0] != order[0]:
+        # A Parquet writer takes one schema, and the matches of a very long text are dictionary encoded.
+        is_other_schema = self._dataset.format.name == "parquet" and not batch.schema.equals(self._schema)
+        if not self._open or self._parts[-1].order[0] != order[0] or is_other_schema:
             self._close()
+            self._schema = batch.schema
             self._parts.append(Part(self._dataset, order, f"{self._staging}/{self._dataset.name}-{uuid.uuid4().hex}"))
             stream = storage.create_file(self._parts[-1].staged_path)
             stream = cast(BinaryIO, _ChecksummingStream(stream)) if self._dataset.name == STATE else stream

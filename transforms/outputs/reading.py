@@ -1,19 +1,25 @@
 """Reading the parts of a result again, and writing them without some rows."""
 
 import csv
-import io
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.spreadsheet import unguarded
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.outputs.formats import OutputFormat
 
 Row = dict[str, Any]
+
+_PIECE_BYTES = 16 * limits.MIB
+_MATCH_NAMES = [f"matches.list.element.{name}" for name in ("keyword", "title", "category")]
+_CSV_CELL = rb'(?:(?:"[^"]*+")++|[^,"\n]*+),'
 
 
 def parts_of(folder: str, dataset: str) -> list[str]:
@@ -22,7 +28,10 @@ def parts_of(folder: str, dataset: str) -> list[str]:
 
 
 def rows_in(path: str, columns: list[str]) -> Iterator[Row]:
-    """Yields a part's rows, with at least those of the columns that it has. Only Parquet gives datetimes."""
+    """Yields a part's rows, with at least those of the columns that it has. Only Parquet gives datetimes.
+
+    A row's `matches` can be far larger than its text, and are not read from JSON or CSV.
+    """
     with storage.open_file(path) as stream:
         try:
             if path.endswith(".parquet"):
@@ -36,11 +45,13 @@ def rows_in(path: str, columns: list[str]) -> Iterator[Row]:
 def copy_without(path: str, target: str, columns: list[str], is_unwanted: Callable[[Row], bool]) -> None:
     with storage.open_file(path) as stream, storage.create_file(target) as copy:
         if not path.endswith(".parquet"):
-            copy.writelines(data for data, row in _lines(stream, path) if not row or not is_unwanted(row))
+            for pieces, row in _lines(stream, path):
+                if not row or not is_unwanted(row):
+                    copy.writelines(pieces)
             return
         import pyarrow.parquet as pq
 
-        schema = pq.read_schema(stream)
+        schema = pq.ParquetFile(stream, read_dictionary=_MATCH_NAMES).schema_arrow
         writer = OutputFormat("parquet").writer(copy, schema)
         for batch in _batches(stream, schema.names):
             rows = batch.select([name for name in columns if name in schema.names]).to_pylist()
@@ -51,32 +62,62 @@ def copy_without(path: str, target: str, columns: list[str], is_unwanted: Callab
 def _batches(stream: BinaryIO, columns: list[str]) -> Iterator[pa.RecordBatch]:
     import pyarrow.parquet as pq
 
-    file = pq.ParquetFile(stream, page_checksum_verification=True)
-    yield from file.iter_batches(10_000, columns=[name for name in columns if name in file.schema_arrow.names])
+    file = pq.ParquetFile(stream, page_checksum_verification=True, read_dictionary=_MATCH_NAMES)
+    present = [name for name in columns if name in file.schema_arrow.names]
+    for group in range(file.num_row_groups):  # Arrow cannot read a nested dictionary across row groups.
+        yield from file.iter_batches(10_000, [group], present, use_threads=False)
 
 
-def _lines(stream: BinaryIO, path: str) -> Iterator[tuple[bytes, Row | None]]:
-    """Yields the bytes of each row, with the row. A header comes with None."""
-    if not path.endswith(".csv"):
-        yield from ((line, json.loads(line)) for line in stream)
-        return
-    row_bytes = io.BytesIO()
-
-    def recorded_lines() -> Iterator[str]:
-        for line in stream:
-            row_bytes.write(line)
-            yield line.decode()
-
-    csv.field_size_limit(1 << 30)
+def _lines(stream: BinaryIO, path: str) -> Iterator[tuple[Iterable[bytes], Row | None]]:
+    """Yields the bytes of each row, with the row. A header comes with None. Take the bytes before the next row."""
+    is_csv = path.endswith(".csv")
     names: list[str] = []
-    for cells in csv.reader(recorded_lines()):
-        if names:
-            yield row_bytes.getvalue(), _from_cells(dict(zip(names, cells, strict=True)))
-        else:
-            yield row_bytes.getvalue(), None
-            names = [cell.removeprefix("\ufeff") for cell in cells]
-        row_bytes.seek(0)
-        row_bytes.truncate()
+    if is_csv:
+        csv.field_size_limit(1 << 30)
+        header = stream.readline()
+        names = next(csv.reader([header.decode("utf-8-sig")]))
+        yield [header], None
+    has_matches = names[-1:] == ["matches"]
+    other_cells = re.compile(b"(?:%b){%d}" % (_CSV_CELL, max(len(names) - 1, 0)))
+
+    def without_matches(data: bytes) -> bytes | None:
+        """Gives a whole row with no matches, once the data reaches them. They are the last column."""
+        if is_csv:
+            cells = other_cells.match(data) if has_matches else None
+            return cells[0] if cells else None
+        end = data.find(b',"matches":[')
+        return data[:end] + b"}" if end >= 0 else None
+
+    while first := stream.readline(_PIECE_BYTES):
+        pieces = _pieces_of_row(first, stream, is_csv)
+        data = b""
+        head = None
+        for piece in pieces:
+            data += piece
+            if head := without_matches(data):
+                break
+        text = (head or data).decode()
+        row = _from_cells(dict(zip(names, next(csv.reader([text])), strict=True))) if is_csv else json.loads(text)
+        yield chain([data], pieces), row
+        for _ in pieces:
+            pass
+
+
+def _pieces_of_row(piece: bytes, stream: BinaryIO, is_csv: bool) -> Iterator[bytes]:
+    """Yields a row in pieces of bounded size. In CSV, a line break between quotes does not end it."""
+    quotes = 0
+    while piece:
+        lines = bytearray()
+        while piece and len(lines) < _PIECE_BYTES:
+            lines += piece
+            quotes += piece.count(b'"') if is_csv else 0
+            if piece.endswith(b"\n") and not quotes % 2:
+                yield bytes(lines)
+                return
+            piece = stream.readline(_PIECE_BYTES)
+        yield bytes(lines)
+    if not lines.endswith(b'"' if is_csv else b"}") or quotes % 2:
+        raise ValueError("The file ends inside a row.")
 
 
 def _from_cells(cells: dict[str, str]) -> Row:

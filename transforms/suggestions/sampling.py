@@ -13,6 +13,7 @@ from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, flat, mask_of, nested
 from beam_pipeline.transforms.core.batches import LEFT_OUT, ROW_HASH, Origin
+from beam_pipeline.transforms.records.model import TAG_COLUMNS
 from beam_pipeline.transforms.suggestions.phrases import phrases_in
 from beam_pipeline.transforms.tagging.folding import keys_of
 
@@ -20,6 +21,7 @@ _WHOLE_INPUT_BYTES = 32 * limits.MIB
 _LEAST_SAMPLE_BYTES = 12 * limits.MIB
 _MOST_SAMPLE_BYTES = 64 * limits.MIB
 _BYTES_HELD = 10 * limits.MIB  # Names that come again within so much are cut into phrases only once.
+_FEWEST_RECORDS_CUT = 2000  # Compiling the patterns costs about as much as cutting this many.
 _SAMPLED_COLUMNS = ("text", "matches", "user", ROW_HASH)
 _MOST_BYTES_SHUFFLED = limits.MIB
 _LONGEST_NAME_BYTES = 2048
@@ -55,6 +57,7 @@ class Sightings:
     # A runner copies what it shuffles several times. Each text stands in many rows, so the tables pack well.
     # Even so, a large one waits in a file, and only its path is here.
     packed: list[bytes | str] = field(default_factory=list)
+    uncut: list[pa.RecordBatch] = field(default_factory=list)  # Sampled records that wait for more to join them.
 
     @classmethod
     def of(cls, table: pa.Table, step: int) -> "Sightings":
@@ -65,6 +68,23 @@ class Sightings:
         return cls(step, len(table), [bytes(sink.getvalue())])
 
     def add(self, other: "Sightings") -> None:
+        self._add_rows(other)
+        self.uncut = self.uncut + other.uncut
+        self.cut_if_enough()
+
+    def cut_if_enough(self) -> None:
+        if sum(map(len, self.uncut)) >= _FEWEST_RECORDS_CUT:
+            self.cut()
+
+    def cut(self) -> None:
+        """Cuts the waiting records into phrases. That may raise the step."""
+        if self.uncut:
+            records = pa.concat_batches(self.uncut)
+            self.uncut = []
+            sample = records.filter(_is_sampled(records[ROW_HASH], self.step))
+            self._add_rows(Sightings.of(_sightings_in(sample), self.step))
+
+    def _add_rows(self, other: "Sightings") -> None:
         step = max(self.step, other.step)
         mine = self._thinned(step)
         other = other._thinned(step)
@@ -87,6 +107,7 @@ class Sightings:
 
     def table(self) -> pa.Table:
         """Its `text` is a dictionary column, so that sorting and filtering the rows copies no text."""
+        self.cut()
         tables = []
         texts = []
         is_new = []
@@ -108,7 +129,6 @@ class Sampler:
     def __init__(self, staging: str) -> None:
         self._staging = staging
         self._sightings = Sightings()
-        self._held: list[pa.RecordBatch] = []
         self._size = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
@@ -118,13 +138,20 @@ class Sampler:
         rows = rows[offsets[rows + 1] - offsets[rows] <= _LONGEST_NAME_BYTES]
         if LEFT_OUT in batch.schema.names:
             rows = rows[mask_of(batch[LEFT_OUT].take(rows).is_null())]
-        self._held.append(batch.select([name for name in _SAMPLED_COLUMNS if name in batch.schema.names]).take(rows))
-        self._size += self._held[-1].get_total_buffer_size()
+        if not len(rows):
+            return
+        sample = batch.select([name for name in _SAMPLED_COLUMNS if name in batch.schema.names]).take(rows)
+        # Beside a very long text, the matches are dictionary encoded.
+        matches = sample["matches"].cast(TAG_COLUMNS["matches"])
+        sample = sample.drop_columns("matches").append_column("matches", matches).replace_schema_metadata()
+        self._sightings.uncut.append(sample)
+        self._size += sample.get_total_buffer_size()
         if self._size >= _BYTES_HELD:
-            self._cut_into_phrases()
+            self._sightings.cut()
+            self._size = 0
 
     def finish(self) -> list[Sightings]:
-        self._cut_into_phrases()
+        self._sightings.cut_if_enough()
         return [replace(self._sightings, packed=list(map(self._staged_if_large, self._sightings.packed)))]
 
     def _staged_if_large(self, packed: bytes | str) -> bytes | str:
@@ -134,12 +161,6 @@ class Sampler:
         with storage.create_file(path) as stream:
             stream.write(packed)
         return path
-
-    def _cut_into_phrases(self) -> None:
-        if self._held:
-            self._sightings.add(Sightings.of(_sightings_in(pa.concat_batches(self._held)), self._sightings.step))
-        self._held = []
-        self._size = 0
 
 
 def _sightings_in(sample: pa.RecordBatch) -> pa.Table:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, first_few, run_heads
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, first_few
 from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.core.spans import joined_pieces
 
@@ -16,6 +16,7 @@ _SCHEMA = pa.schema(
     {"entry": pa.int32(), "row_hash": pa.int64(), "start": pa.int32()} | dict.fromkeys(EXCERPT, pa.string())
 )
 _FEWEST_HELD = 1 << 14
+_MATCHES_AT_ONCE = 1 << 18
 
 
 class Examples:
@@ -31,6 +32,10 @@ class Examples:
         self._waiting_rows += len(examples)
         if self._waiting_rows > max(len(self._best), _FEWEST_HELD):
             self.best()
+
+    @property
+    def has_waiting(self) -> bool:
+        return bool(self._waiting)
 
     def add(self, other: "Examples") -> None:
         self.offer(other.best())
@@ -51,31 +56,42 @@ class ExampleChooser:
 
     def __init__(self, entry_count: int, examples: Examples) -> None:
         self._examples = examples
-        # An entry's row here has the lowest row hashes so far. Most matches cannot beat the last, and cost no more.
-        self._lowest = np.full((entry_count, EXAMPLES_KEPT), np.iinfo(np.int64).max)
+        # A match whose merit is below its entry's bar cannot be among the best, and costs no more.
+        self._bars = np.zeros(entry_count, np.uint16)
 
     def add(self, batch: pa.RecordBatch, rows: Array, entries: Array) -> None:
         """`rows` and `entries` have a value for each match of the batch."""
         matches = batch["matches"].flatten()
-        row_hashes = batch[ROW_HASH].to_numpy().take(rows)
-        chosen = np.flatnonzero(row_hashes <= self._lowest[entries, -1])
+        row_hashes = batch[ROW_HASH].to_numpy()
         starts = matches.field("start").to_numpy()
-        chosen = chosen.take(_best_of(entries.take(chosen), row_hashes.take(chosen), starts.take(chosen)))
-        if not len(chosen):
-            return
-        self._note(entries.take(chosen), row_hashes.take(chosen))
-        ends = matches.field("end").to_numpy()
-        excerpts = _excerpts(batch["text"], rows.take(chosen), starts.take(chosen), ends.take(chosen))
-        columns = [entries.take(chosen), row_hashes.take(chosen), starts.take(chosen), *excerpts]
-        self._examples.offer(pa.record_batch(columns, _SCHEMA))
 
-    def _note(self, entries: Array, row_hashes: Array) -> None:
-        heads = run_heads(entries)
-        counts = np.diff(heads, append=len(entries))
-        new = np.full((len(heads), EXAMPLES_KEPT), np.iinfo(np.int64).max)
-        new[np.arange(EXAMPLES_KEPT) < counts[:, None]] = row_hashes
-        both = np.hstack([self._lowest[entries.take(heads)], new])
-        self._lowest[entries.take(heads)] = np.sort(both)[:, :EXAMPLES_KEPT]
+        def best_among(some: Array) -> Array:
+            return some.take(_best_of(entries.take(some), row_hashes.take(rows.take(some)), starts.take(some)))
+
+        passed = np.flatnonzero(_merits(row_hashes).take(rows) >= self._bars.take(entries))
+        if not len(passed):
+            return
+        shares = np.array_split(passed, len(passed) // _MATCHES_AT_ONCE + 1)
+        chosen = best_among(np.concatenate(list(map(best_among, shares))))
+        chosen_rows = rows.take(chosen)
+        ends = matches.field("end").to_numpy()
+        excerpts = _excerpts(batch["text"], chosen_rows, starts.take(chosen), ends.take(chosen))
+        columns = [entries.take(chosen), row_hashes.take(chosen_rows), starts.take(chosen), *excerpts]
+        offered = pa.record_batch(columns, _SCHEMA)
+        self._examples.offer(offered)
+        self._raise_bars(offered if self._examples.has_waiting else self._examples.best())
+
+    def _raise_bars(self, examples: pa.RecordBatch) -> None:
+        """The examples are by entry, the best first. An entry that has all of its own gets the last one's merit."""
+        entries = examples["entry"].to_numpy()
+        others = EXAMPLES_KEPT - 1
+        last = np.flatnonzero(entries[others:] == entries[:-others]) + others
+        np.maximum.at(self._bars, entries.take(last), _merits(examples["row_hash"].to_numpy().take(last)))
+
+
+def _merits(row_hashes: Array) -> Array:
+    """Gives the top 16 of each hash's 63 bits, inverted, so that the lowest hash has the highest merit."""
+    return ~(row_hashes >> 47).astype(np.uint16)
 
 
 def _best_of(entries: Array, row_hashes: Array, starts: Array) -> Array:

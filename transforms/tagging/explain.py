@@ -1,5 +1,7 @@
 """Why each keyword did or did not match one text: the rule's own verdicts, in words."""
 
+from bisect import bisect_right
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -92,11 +94,13 @@ def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str) -> E
     for _, entry, start, end, verdict in matcher.findings_in(text, explaining=True):
         # Of an entry's spellings, the one that came closest speaks for it.
         verdicts[entry, start, end] = min(verdict, verdicts.get((entry, start, end), verdict), key=int.bit_count)
-    winners = [place for place, verdict in verdicts.items() if verdict == rule.PASSES]
+    winners = {start: entry for (entry, start, _), verdict in verdicts.items() if verdict == rule.PASSES}
+    winning_starts = sorted(winners)
+    names_of = cache(index.names_of)
     matches = []
     losses = []
     for (entry, start, end), verdict in verdicts.items():
-        keyword, title, category = index.names_of(entry)
+        keyword, title, category = names_of(entry)
         if matcher.blocks[entry]:
             continue
         if verdict == rule.PASSES:
@@ -104,15 +108,14 @@ def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str) -> E
             continue
         refusals = [refusal for reason, refusal in _REFUSALS.items() if verdict & reason]
         if verdict & rule.OVERLAPPED:
-            rivals = [rival for rival, rival_start, _ in winners if rival_start <= start]
-            refusals.append(_beaten_by(rivals[-1], matcher))
+            rival = winners[winning_starts[bisect_right(winning_starts, start) - 1]]
+            refusals.append(_beaten_by(names_of(rival)[0], matcher.blocks[rival]))
         losses.append(Loss(keyword, category, start, end, refusals))
     return Explanation(" ".join(words), tokens, matches, losses)
 
 
-def _beaten_by(entry: int, matcher: Matcher) -> Refusal:
-    rival = matcher.index.names_of(entry)[0]
-    if matcher.blocks[entry]:
+def _beaten_by(rival: str, is_blocking: bool) -> Refusal:
+    if is_blocking:
         return Refusal(5, f"the blocking phrase {rival} covers it", "Remove that phrase, or make it longer.")
     return Refusal(
         5, f"{rival} overlaps it, and starts first or is longer", f"Give {rival} this category too, or remove it."

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.analysis.protocol import Analyzer
 from beam_pipeline.transforms.analysis.registry import build_analyzer
-from beam_pipeline.transforms.core.arrays import Array, mask_of
+from beam_pipeline.transforms.core.arrays import Array, distinct, distinct_pairs, lists_of, mask_of
 from beam_pipeline.transforms.core.batches import ENTRIES, LEFT_OUT
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.source import read_table
@@ -18,6 +18,8 @@ from beam_pipeline.transforms.keywords.table import Keyword
 from beam_pipeline.transforms.records.model import TAG_COLUMNS, text_array
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Hits, Matcher
+
+_MOST_SPELT_OUT = 1 << 16  # In matches of one text.
 
 
 class Match(NamedTuple):
@@ -49,7 +51,8 @@ def tag_job_batch(matcher: Matcher, batch: pa.RecordBatch) -> pa.RecordBatch:
         hits = hits._replace(rows=eligible.take(hits.rows))
     else:
         hits = matcher.find(batch["text"])
-    tagged = with_tags(batch, hits, matcher)
+    has_long_row = len(hits.rows) > _MOST_SPELT_OUT and np.bincount(hits.rows).max() > _MOST_SPELT_OUT
+    tagged = (_with_encoded_tags if has_long_row else with_tags)(batch, hits, matcher)
     return tagged.append_column(ENTRIES, pa.ListArray.from_arrays(tagged["matches"].offsets, hits.entries))
 
 
@@ -59,6 +62,20 @@ def with_tags(batch: pa.RecordBatch, hits: Hits, matcher: Matcher) -> pa.RecordB
     for name, column in matcher.columns(hits, len(batch)).items():
         batch = batch.append_column(name, column)
     return batch
+
+
+def _with_encoded_tags(batch: pa.RecordBatch, hits: Hits, matcher: Matcher) -> pa.RecordBatch:
+    """Dictionary encodes the names in `matches`, so that a match takes 20 bytes however long its title is."""
+    rows, entries = distinct_pairs(hits.rows, hits.entries, nearly_sorted=True)
+    no_places = np.zeros(len(rows), np.int32)
+    tagged = with_tags(batch, Hits(rows, entries, no_places, no_places), matcher)
+    entries = distinct(entries)
+    numbers = np.searchsorted(entries, hits.entries)
+    fields = {name: column.dictionary_encode().take(numbers) for name, column in matcher.index.names(entries).items()}
+    fields |= {"start": hits.starts, "end": hits.ends}
+    matches = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+    lists = lists_of(np.bincount(hits.rows, minlength=len(batch)), matches)
+    return tagged.drop_columns("matches").append_column("matches", lists)
 
 
 def tagged_rows(batch: pa.RecordBatch) -> Array:

@@ -15,13 +15,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.report.page import REPORT, STATISTICS, render
 from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core.arrays import mask_of
 from beam_pipeline.transforms.core.metrics import largest_first
 from beam_pipeline.transforms.core.spreadsheet import unguarded
+from beam_pipeline.transforms.core.substrings import found_in
 from beam_pipeline.transforms.outputs.folder import SUMMARY, json_bytes
 from beam_pipeline.transforms.outputs.formats import OutputFormat
 from beam_pipeline.transforms.outputs.reading import Row, copy_without, parts_of, rows_in
@@ -52,13 +55,13 @@ class Forgetter:
                 with contextlib.suppress(UnicodeError):
                     encoded_names.add(re.escape(name.encode(encoding)))
         self._name_bytes = re.compile(b"|".join(encoded_names))
-        self._their_texts = ""
+        self._their_texts = b""
 
     def forget(self) -> Forgotten:
         system = storage.file_system(self._folder)
         system.delete_folder(f"{self._folder}/_staging")  # A run that was cut short may have left rows there.
         theirs = {part: self._rows_of(part, ["user", "text"]) for part in parts_of(self._folder, "tagged")}
-        self._their_texts = "\0".join({row["text"] for rows in theirs.values() for row in rows})
+        self._their_texts = "\0".join({row["text"] for rows in theirs.values() for row in rows}).encode()
         done = Forgotten(tagged=sum(map(len, theirs.values())))
         self._forget_in_state()
         done.profiles = self._drop_rows("profiles", ["user"], self._is_theirs)
@@ -77,8 +80,10 @@ class Forgetter:
     def _holds_name(self, reject: Row) -> bool:
         return bool(self._name_bytes.search(base64.b64decode(reject.get("bytes_base64", ""))))
 
-    def _is_their_example(self, text: str) -> bool:
-        return bool(text) and (text.strip("…") in self._their_texts or bool(self._name.search(text)))
+    def _theirs_among(self, examples: Iterable[str]) -> set[str]:
+        words = {example: example.strip("…").encode() for example in examples if example}
+        found = found_in(self._their_texts, words.values())
+        return {example for example in words if words[example] in found or self._name.search(example)}
 
     def _rows_of(self, part: str, columns: list[str]) -> list[Row]:
         return [{name: row[name] for name in columns} for row in rows_in(part, columns) if self._is_theirs(row)]
@@ -128,19 +133,28 @@ class Forgetter:
         return re.sub(rf"(?<![^\W_])(?:{self._name.pattern})(?![^\W_])", "…", text)
 
     def _forget_in_tables(self) -> None:
-        for name in ("suggestions.tsv", "keyword_hits.tsv"):
-            if not storage.exists(f"{self._folder}/{name}"):
-                continue
-            header, *lines = storage.read_bytes(f"{self._folder}/{name}").decode().split("\n")
-            columns = header.split("\t")
-            rows = [dict(zip(columns, line.split("\t"), strict=False)) for line in lines if line]
-            if name == "suggestions.tsv":
-                rows = self._suggestions_without(rows)
-            for row in rows:
-                if self._is_their_example(unguarded(row["example"])):
-                    row["example"] = ""
-            lines = ["\t".join(row.values()) for row in rows]
-            self._replace(name, "\n".join([header, *lines, ""]).encode())
+        for name, without in (("suggestions.tsv", self._suggestion_lines), ("keyword_hits.tsv", self._hit_lines)):
+            if storage.exists(f"{self._folder}/{name}"):
+                header, *lines = storage.read_bytes(f"{self._folder}/{name}").decode().split("\n")
+                kept = without(header.split("\t"), list(filter(None, lines)))
+                self._replace(name, "\n".join([header, *kept, ""]).encode())
+
+    def _suggestion_lines(self, columns: list[str], lines: list[str]) -> list[str]:
+        rows = [dict(zip(columns, line.split("\t"), strict=False)) for line in lines]
+        return ["\t".join(row.values()) for row in self._suggestions_without(rows)]
+
+    def _hit_lines(self, columns: list[str], lines: list[str]) -> list[str]:
+        column = columns.index("example")
+        cells = pc.list_element(pc.split_pattern(pa.array(lines, pa.large_string()), "\t"), column)
+        rows = np.flatnonzero(mask_of(pc.not_equal(cells, "")))
+        examples = list(map(unguarded, cells.take(rows).to_pylist()))
+        theirs = self._theirs_among(examples)
+        for row, example in zip(rows.tolist(), examples, strict=True):
+            if example in theirs:
+                line = lines[row].split("\t")
+                line[column] = ""
+                lines[row] = "\t".join(line)
+        return lines
 
     def _suggestions_without(self, rows: list[Row]) -> list[Row]:
         """Drops the suggestions that name one of the users, and the examples of all the others.
@@ -181,12 +195,11 @@ class Forgetter:
         if storage.exists(f"{self._folder}/{REPORT}"):
             self._replace(REPORT, render(summary, statistics))
 
-    def _drop_examples(self, holders: list[dict[str, Any]]) -> None:
+    def _drop_examples(self, titles: list[dict[str, Any]]) -> None:
+        holders = [holder for title in titles for holder in (title, *title.get("keywords", []))]
+        theirs = self._theirs_among("".join(example.values()) for holder in holders for example in holder["examples"])
         for holder in holders:
-            holder["examples"] = [
-                example for example in holder["examples"] if not self._is_their_example("".join(example.values()))
-            ]
-            self._drop_examples(holder.get("keywords", []))
+            holder["examples"] = [example for example in holder["examples"] if "".join(example.values()) not in theirs]
 
 
 def _plain_parquet(table: pa.Table) -> bytes:
