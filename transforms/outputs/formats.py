@@ -11,7 +11,15 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.spreadsheet import guarded
-from beam_pipeline.transforms.outputs.jsontext import is_long_list, iso_times, json_lines, json_pieces, long_json_line, long_rows_apart, to_json
+from beam_pipeline.transforms.outputs.jsontext import (
+    is_long_list,
+    iso_times,
+    json_lines,
+    json_pieces,
+    long_json_line,
+    long_rows_apart,
+    to_json,
+)
 from beam_pipeline.transforms.sequencefile.vectors import VECTOR, encode_vectors
 from beam_pipeline.transforms.sequencefile.writables import STRING_TUPLE, TEXT, encode_text, encode_tuples
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter

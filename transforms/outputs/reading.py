@@ -49,9 +49,7 @@ def copy_without(path: str, target: str, columns: list[str], is_unwanted: Callab
                 if not row or not is_unwanted(row):
                     copy.writelines(pieces)
             return
-        import pyarrow.parquet as pq
-
-        schema = pq.ParquetFile(stream, read_dictionary=_MATCH_NAMES).schema_arrow
+        schema = _parquet_file(stream).schema_arrow
         writer = OutputFormat("parquet").writer(copy, schema)
         for batch in _batches(stream, schema.names):
             rows = batch.select([name for name in columns if name in schema.names]).to_pylist()
@@ -59,10 +57,17 @@ def copy_without(path: str, target: str, columns: list[str], is_unwanted: Callab
         writer.finish()
 
 
-def _batches(stream: BinaryIO, columns: list[str]) -> Iterator[pa.RecordBatch]:
+def _parquet_file(stream: BinaryIO) -> Any:
+    """The names in `matches` come dictionary encoded, since one row may have millions."""
     import pyarrow.parquet as pq
 
-    file = pq.ParquetFile(stream, page_checksum_verification=True, read_dictionary=_MATCH_NAMES)
+    metadata = pq.read_metadata(stream)
+    encoded = [column.path for column in metadata.schema if column.path in _MATCH_NAMES]
+    return pq.ParquetFile(stream, metadata=metadata, page_checksum_verification=True, read_dictionary=encoded)
+
+
+def _batches(stream: BinaryIO, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    file = _parquet_file(stream)
     present = [name for name in columns if name in file.schema_arrow.names]
     for group in range(file.num_row_groups):  # Arrow cannot read a nested dictionary across row groups.
         yield from file.iter_batches(10_000, [group], present, use_threads=False)

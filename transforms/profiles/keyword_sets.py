@@ -41,12 +41,13 @@ def encode_sets(keyword_ids: Array, keywords: pa.Array, lengths: Array) -> tuple
     list_ids, lists = encode(pa.Array.from_buffers(pa.binary(), len(lengths), buffers))
     data, offsets = bytes_and_offsets(lists)
     owners = np.repeat(np.arange(len(lists)), np.diff(offsets) // 4)
-    set_ids, sets = encode(joined_sets(owners, keywords.take(data.view(np.int32)), len(lists)))
+    owners, members = distinct_pairs(owners, data.view(np.int32), nearly_sorted=True)
+    set_ids, sets = encode(joined_sets(owners, keywords.take(members), len(lists)))
     return set_ids.take(list_ids), sets
 
 
 def _names_of(matches: pa.Array) -> pa.Array:
-    keywords = nested(matches, ["keyword"]) if "keyword" in matches.type.names else ""
+    keywords = nested(matches, ["keyword"]).cast(pa.string()) if "keyword" in matches.type.names else ""
     fields = (nested(matches, [name]).cast(pa.string()) for name in ("category", "title"))
     return pc.binary_join_element_wise(keywords, *fields, FIELDS, null_handling="replace")
 

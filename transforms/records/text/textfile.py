@@ -107,13 +107,16 @@ class TextFile:
 
     def _complete_first_line(self) -> None:
         """Reads on until the head has a whole line, however long that is, since a sample needs one."""
-        while not _WHOLE_LINE.search(self._head) and self._head.strip():
-            chunk = next(self._chunks, b"")
-            if not chunk:
-                return
-            self._head += chunk
-            if len(self._head) > limits.RECORD_BYTES + 2 * CHUNK_BYTES:
+        if not self._head.strip():
+            return
+        head = bytearray(self._head)
+        searched = 0
+        while not _WHOLE_LINE.search(head, searched) and (chunk := next(self._chunks, b"")):
+            searched = len(head) - 1
+            head += chunk
+            if len(head) > limits.RECORD_BYTES + 2 * CHUNK_BYTES:
                 raise self._too_large(0)
+        self._head = bytes(head)
 
     @property
     def is_blank(self) -> bool:
