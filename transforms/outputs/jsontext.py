@@ -57,7 +57,8 @@ def json_pieces(value: pa.Array) -> Iterator[bytes]:
 def is_long_list(column: pa.Array) -> Array:
     if not pa.types.is_list(column.type):
         return np.zeros(len(column), bool)
-    return np.diff(column.offsets.to_numpy()) > LONG_LIST
+    is_long: Array = np.diff(column.offsets.to_numpy()) > LONG_LIST
+    return is_long
 
 
 def long_rows_apart(batch: pa.RecordBatch) -> Iterator[tuple[pa.RecordBatch, bool]]:
