@@ -13,12 +13,13 @@ def compare(bench: Bench) -> None:
     many = bench.rows // 10
     usual = len(bench.keywords.read_bytes().splitlines()) - 1
     tables = {usual: bench.keywords} | {count: bench.keywords_of(count) for count in (1000, many // 10, many, 5 * many)}
-    results = {}
-    for counts, repeats in (((usual, many), bench.repeats), ((1000, many // 10, 5 * many), 1)):
-        runs = {
-            f"{count} {name}": [command] for count in counts for name, command in _runs(bench, tables[count]).items()
-        }
-        results |= medians(runs, repeats, bench.scratch)
+    runs = {f"{count} {name}": [command] for count in tables for name, command in _runs(bench, tables[count]).items()}
+    for peer in ("Polars", "Aho-Corasick"):  # The largest table only shows that we go on working.
+        del runs[f"{5 * many} {peer}"]
+    # The runs behind the ratios are repeated, and the others are made once.
+    repeated = [f"{count} {name}" for count in (usual, many) for name in ("ours", "few rows", "Polars")]
+    results = medians({name: runs.pop(name) for name in repeated}, bench.repeats, bench.scratch)
+    results |= medians(runs, 1, bench.scratch)
 
     def row_cost(count: int) -> float:
         """Gives the microseconds of CPU for each further row. A run on a few rows has all the other costs."""
@@ -28,7 +29,7 @@ def compare(bench: Bench) -> None:
     rows = []
     for count in sorted(tables):
         start = results[f"{count} few rows"]
-        programs = [_time_and_memory(results[f"{count} {name}"]) for name in ("ours", "Polars", "Aho-Corasick")]
+        programs = [_time_and_memory(results.get(f"{count} {name}")) for name in ("ours", "Polars", "Aho-Corasick")]
         rows.append([f"{count:,}", *programs, f"{start.cpu_seconds:.1f}", f"{row_cost(count):.2f}"])
     costs = [f"Ours on {_FEW_ROWS:,} rows: seconds of CPU", "Ours: µs of CPU for each further row"]
     print_table(f"Keywords, {bench.rows:,} rows", ["Keywords", "Ours", "Polars", "Aho-Corasick", *costs], rows)
@@ -60,5 +61,5 @@ def _runs(bench: Bench, table: Path) -> dict[str, Command]:
     }
 
 
-def _time_and_memory(result: Measurement) -> str:
-    return f"{result.seconds:.1f} s, {result.megabytes:,.0f} MB"
+def _time_and_memory(result: Measurement | None) -> str:
+    return f"{result.seconds:.1f} s, {result.megabytes:,.0f} MB" if result else ""

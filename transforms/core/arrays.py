@@ -105,7 +105,9 @@ def scrambled(numbers: Array) -> Array:
 
 
 def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # Arrow would copy a lone chunk too.
 
 
 def filled(column: pa.Array, value: Any) -> pa.Array:

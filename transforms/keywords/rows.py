@@ -68,7 +68,7 @@ class Rows:
         return self.place_of(int(self.origins[row]))
 
     def column(self, name: str) -> pa.Array:
-        return column_of(self.table, name)
+        return flat(self.table[name])
 
     def take(self, rows: Array) -> "Rows":
         return Rows(self.table.take(rows), self.origins[rows], self.place_of)
@@ -83,12 +83,6 @@ class Rows:
             return self
         categories = changed(self.column("category"), lambda category: names.get(category, category))
         return replace(self, table=self.table.set_column(SCHEMA.get_field_index("category"), "category", categories))
-
-
-def column_of(table: pa.Table, name: str) -> pa.Array:
-    """Arrow's combine_chunks would copy even a single chunk."""
-    column = table[name]
-    return column.chunk(0) if column.num_chunks == 1 else flat(column)
 
 
 def keywords_in(table: pa.Table) -> Iterator[Keyword]:

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, flat
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import category_text, cell_text, same_as_previous
-from beam_pipeline.transforms.keywords.rows import SCHEMA, Keyword, Rows, checked_rows, column_of, keywords_in
+from beam_pipeline.transforms.keywords.rows import SCHEMA, Keyword, Rows, checked_rows, keywords_in
 
 __all__ = ["Keyword", "KeywordTable"]
 
@@ -74,7 +74,7 @@ class KeywordTable:
         return self
 
     def column(self, name: str) -> pa.Array:
-        return column_of(self.rows, name)
+        return flat(self.rows[name])
 
     @cached_property
     def fingerprint(self) -> str:
@@ -83,9 +83,9 @@ class KeywordTable:
 
 
 def _sorted_and_distinct(table: pa.Table) -> pa.Table:
-    keys = table.add_column(0, "prefix", pa.array(_prefixes(column_of(table, "keyword"))))
+    keys = table.add_column(0, "prefix", pa.array(_prefixes(flat(table["keyword"]))))
     table = table.take(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]))
-    is_repeat = same_as_previous(*(column_of(table, name) for name in Keyword._fields))
+    is_repeat = same_as_previous(*(flat(table[name]) for name in Keyword._fields))
     return table.filter(~is_repeat) if is_repeat.any() else table
 
 
