@@ -54,16 +54,24 @@ def distinct_pairs(high: Array, low: Array, nearly_sorted: bool = False) -> tupl
 
 
 def stable_order(keys: Array) -> Array:
-    """Gives a stable argsort of numbers that are not negative. NumPy sorts 16 bits at a time in linear time."""
-    order = np.argsort(keys.astype(np.uint16), stable=True)
-    for shift in range(16, int(keys.max(initial=0)).bit_length(), 16):
-        order = order.take(np.argsort((keys.take(order) >> shift).astype(np.uint16), stable=True))
-    return order
+    """Gives a stable argsort of numbers that are not negative.
+
+    NumPy sorts numbers several times as fast as it finds their order. So each key takes its index along, if both fit.
+    """
+    index_bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + index_bits > 63:
+        return np.argsort(keys, stable=True)
+    packed: Array = keys.astype(np.int64)
+    packed <<= index_bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << index_bits) - 1
+    return packed
 
 
 def order_within_groups(groups: Array, keys: Array) -> Array:
-    """Gives a stable argsort by key inside each group. The groups are in order already, and no key is negative."""
-    return np.argsort(groups.astype(np.int64) * (int(keys.max(initial=0)) + 1) + keys, stable=True)
+    """Gives a stable argsort by group and then by key. None of them is negative."""
+    return stable_order(groups.astype(np.int64) * (int(keys.max(initial=0)) + 1) + keys)
 
 
 def first_few(groups: Array, most: int) -> Array:

@@ -21,7 +21,7 @@ class Prefilter(NamedTuple):
 
     singles: Array  # A bit for each keyword of one letter.
     pairs: Array  # A bit for the first two letters of each other keyword.
-    # Three bits for each head. The whole head chooses their word, or its first four letters if it has more.
+    # Two bits for each head. The whole head chooses their word, or its first four letters if it has more.
     # A shorter choice would not do: thousands of keywords start with one common letter, and would fill its word.
     heads: Array
     pair_shift: int  # What is left of a hash after this shift is the number of a bit.
@@ -66,22 +66,23 @@ def _head_hashes(letters: Array, at: int) -> tuple[Hash, ...]:
 
 @inlined_step
 def _head_word(hashed: Hash, prefilter: Prefilter) -> Any:
-    """The top eighteen bits of a hash choose the bits of a word, so those below them choose the word."""
-    below_top = as_uint64(hashed << as_uint64(18))
+    """The top twelve bits of a hash choose the bits of a word, so those below them choose the word."""
+    below_top = as_uint64(hashed << as_uint64(12))
     return below_top >> as_uint64(prefilter.head_shift & 63)
 
 
 @inlined_step
-def _head_mask(hashed: Hash) -> Any:
+def _head_bits(hashed: Hash) -> tuple[Any, Any]:
     first = hashed >> as_uint64(58)
     second = (hashed >> as_uint64(52)) & as_uint64(63)
-    third = (hashed >> as_uint64(46)) & as_uint64(63)
-    return (as_uint64(1) << first) | (as_uint64(1) << second) | (as_uint64(1) << third)
+    return first, second
 
 
 @inlined_step
-def _has_head(word: Any, hashed: Hash) -> bool:
-    return bool(word & _head_mask(hashed) == _head_mask(hashed))
+def _has_head(word: Any, hashed: Hash) -> Any:
+    """The lowest bit of the answer says whether both of the head's bits are set. Its other bits mean nothing."""
+    first, second = _head_bits(hashed)
+    return (word >> first) & (word >> second)
 
 
 @step
@@ -94,7 +95,9 @@ def add_to_prefilter(letters: Array, at: int, length: int, prefilter: Prefilter)
         return
     hashes = _head_hashes(letters, at)
     head = length - 2 if length <= 4 else min(length // 2, 4)
-    prefilter.heads[_head_word(hashes[min(head, 2)], prefilter)] |= _head_mask(hashes[head])
+    first, second = _head_bits(hashes[head])
+    word = _head_word(hashes[min(head, 2)], prefilter)
+    prefilter.heads[word] |= (as_uint64(1) << first) | (as_uint64(1) << second)
 
 
 @step
@@ -106,8 +109,8 @@ def find_starts(text: Text, start: int, end: int, prefilter: Prefilter, found: A
     has_singles = _has_bit(prefilter.pairs[0], as_uint32(_ALWAYS)) != 0
     for index in range(end - start):  # The compiler makes this loop take eight letters at a time.
         at = start + index
-        may_be_single = (text.gaps[at] & _BEFORE_SINGLE != 0) & has_singles
-        bit = _pair_bit(text.letters, at, prefilter) * (not may_be_single) + _ALWAYS * may_be_single
+        suits_single = (text.gaps[at] & _BEFORE_SINGLE != 0) & has_singles
+        bit = _pair_bit(text.letters, at, prefilter) * (not suits_single) + _ALWAYS * suits_single
         found[index] = bit * (not is_inside_run(text, at))
     paired = 0
     for at in range(start, end):
@@ -118,13 +121,13 @@ def find_starts(text: Text, start: int, end: int, prefilter: Prefilter, found: A
     for index in range(paired):
         at = as_int64(found[index])
         found[count] = at
-        single = _single_bit(text.letters, at)
-        may_be_head = _has_bit(prefilter.singles[single >> as_uint32(5)], single) != 0
-        may_be_head &= text.gaps[at] & _BEFORE_SINGLE != 0
         two, three, four, six, eight = _head_hashes(text.letters, at)
-        may_be_head |= _has_head(prefilter.heads[_head_word(two, prefilter)], two)
+        may_be_head = _has_head(prefilter.heads[_head_word(two, prefilter)], two)
         may_be_head |= _has_head(prefilter.heads[_head_word(three, prefilter)], three)
         long = prefilter.heads[_head_word(four, prefilter)]
         may_be_head |= _has_head(long, four) | _has_head(long, six) | _has_head(long, eight)
-        count += as_int64(may_be_head)
+        single = _single_bit(text.letters, at)
+        may_be_single = _has_bit(prefilter.singles[single >> as_uint32(5)], single)
+        may_be_single &= as_uint32(text.gaps[at] & _BEFORE_SINGLE != 0)
+        count += (as_int64(may_be_head) | as_int64(may_be_single)) & 1
     return count

@@ -31,6 +31,19 @@ def find_byte(data: Array, byte: int, offsets: Array) -> int:
 
 
 @kernel
+def count_marks(marks: Array, starts: Array, ends: Array, firsts: Array, counts: Array) -> None:
+    """Writes the index of each line's first mark, and its number of marks. Lines and marks are both in order."""
+    mark = 0
+    for line in range(len(firsts)):
+        while mark < len(marks) and marks[mark] < starts[line]:
+            mark += 1
+        firsts[line] = mark
+        while mark < len(marks) and marks[mark] < ends[line]:
+            mark += 1
+        counts[line] = mark - firsts[line]
+
+
+@kernel
 def trim_lines(data: Array, breaks: Array, is_utf8: bool, starts: Array, ends: Array) -> None:
     """Writes where each line's text starts and ends, without carriage returns or a byte order mark."""
     for line in range(len(breaks)):

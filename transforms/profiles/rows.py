@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from beam_pipeline.transforms.core.arrays import Array, flat
+from beam_pipeline.transforms.core.arrays import Array, order_within_groups, run_heads, stable_order
 from beam_pipeline.transforms.kernels.counting import NO_FIRST, NO_LAST
 
 NO_DAY = np.iinfo(np.int32).min
@@ -42,13 +41,20 @@ class CountRows(NamedTuple):
         return CountRows.of(self.users, self.sets, self.records, *unknown)
 
     def added_up(self) -> "CountRows":
-        """Gives one row for each user, set and day."""
-        table = pa.table({name: column for name, column in self._asdict().items() if len(column) == len(self.users)})
-        keys = ["users", "sets"]
-        sums = [("records", "sum")]
+        """Gives one row for each user, set and day, in the order of users and then of sets."""
         if self.has_times:
-            keys.append("days")
-            sums += [("first", "min"), ("last", "max")]
-        grouped = table.group_by(keys, use_threads=False).aggregate(sums)
-        names = ("users", "sets", "records_sum", "days", "first_min", "last_max")
-        return CountRows.of(*(flat(grouped[name]).to_numpy() for name in names if name in grouped.column_names))
+            by_day = stable_order(self.days.astype(np.int64) - self.days.min())
+            order = by_day.take(order_within_groups(self.users.take(by_day), self.sets.take(by_day)))
+        else:
+            order = order_within_groups(self.users, self.sets)
+        rows = self.take(order)
+        is_head = np.zeros(len(order), bool)
+        for key in (rows.users, rows.sets, rows.days):
+            is_head[run_heads(key)] = True
+        heads = np.flatnonzero(is_head)
+        sums = CountRows.of(rows.users.take(heads), rows.sets.take(heads), np.add.reduceat(rows.records, heads))
+        if not self.has_times:
+            return sums
+        first = np.minimum.reduceat(rows.first, heads)
+        last = np.maximum.reduceat(rows.last, heads)
+        return sums._replace(days=rows.days.take(heads), first=first, last=last)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, filled, flat, lists_of, mask_of
+from beam_pipeline.transforms.core.arrays import Array, encode, filled, flat, lists_of, mask_of
 from beam_pipeline.transforms.core.batches import ENTRIES, Origin
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.kernels.counting import NO_FIRST, NO_LAST
@@ -84,34 +84,33 @@ class UsageCounter:
             self.nbytes += keyword_ids.nbytes + keywords.nbytes
 
     def counts(self) -> Counts:
-        encoded = pa.chunked_array(self._users).dictionary_encode()
-        users = encoded.chunk(0).dictionary if encoded.num_chunks else pa.array([], pa.string())
-        user_ids = filled(flat(pa.chunked_array([chunk.indices for chunk in encoded.chunks], pa.int32())), len(users))
-        rows, sets = self._rows(user_ids.to_numpy())
-        has_user = (rows.users < len(users)) & (rows.users != users.index("").as_py())
-        return Counts(users, sets, rows if has_user.all() else rows.take(np.flatnonzero(has_user)))
-
-    def partial_sums(self) -> pa.RecordBatch:
-        return self.counts().to_batch()
-
-    def _rows(self, user_ids: Array) -> tuple[CountRows, pa.Array]:
-        """Adds the records up, and also gives their sets of keywords. The first set is the empty one."""
+        users = pa.chunked_array(self._users)
         match_counts = np.concatenate(self._match_counts)
         tagged = np.flatnonzero(match_counts)
         tagged_ids, sets = encode_sets(*in_one_dictionary(self._keywords), match_counts.take(tagged))
-        sets = pa.concat_arrays([pa.array([""]), sets])
         times = self._time_columns()
         if times:
-            set_ids = np.zeros(len(user_ids), np.int32)
+            set_ids = np.zeros(len(users), np.int32)
             set_ids[tagged] = tagged_ids + 1
-            return CountRows.of(user_ids, set_ids, np.ones(len(user_ids), np.int64), *times).added_up(), sets
-        # Most records are untagged. With no day to tell them apart, they need only a count for each user.
-        tagged_rows = CountRows.of(user_ids.take(tagged), tagged_ids + 1, np.ones(len(tagged), np.int64)).added_up()
-        untagged = np.bincount(user_ids)
-        untagged -= np.bincount(user_ids.take(tagged), minlength=len(untagged))
-        with_untagged = np.flatnonzero(untagged)
-        untagged_rows = CountRows.of(with_untagged, np.zeros(len(with_untagged)), untagged.take(with_untagged))
-        return CountRows(*map(np.concatenate, zip(untagged_rows, tagged_rows, strict=True))), sets
+            records = np.ones(len(users), np.int64)
+        else:
+            # Most records are untagged. With no day to tell them apart, they need only a count for each user.
+            untagged = pa.table({"user": users.filter(match_counts == 0)})
+            totals = untagged.group_by("user", use_threads=False).aggregate([([], "count_all")])
+            users = pa.chunked_array([*totals["user"].chunks, flat(users.take(tagged))])
+            set_ids = np.append(np.zeros(len(totals), np.int32), tagged_ids + 1)
+            records = np.append(totals["count_all"].to_numpy(), np.ones(len(tagged), np.int64))
+        user_ids, users = encode(users)
+        rows = CountRows.of(user_ids, set_ids, records, *times)
+        has_user = (user_ids >= 0) & (user_ids != users.index("").as_py())
+        if not has_user.all():
+            rows = rows.take(np.flatnonzero(has_user))
+        return Counts(
+            users, pa.concat_arrays([pa.array([""]), sets]), rows.added_up()
+        )  # The first set is the empty one.
+
+    def partial_sums(self) -> pa.RecordBatch:
+        return self.counts().to_batch()
 
     def _time_columns(self) -> list[Array]:
         if all(times.null_count == len(times) for times in self._times):

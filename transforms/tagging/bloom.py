@@ -12,7 +12,7 @@ from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.kernels.prefilter import SINGLE_BITS, Prefilter
 
 _BITS_PER_PREFIX = 12
-_BITS_PER_PAIR = 16
+_BITS_PER_PAIR = 32
 _BITS_PER_HEAD = 32
 _MOST_PREFILTER_BITS = 1 << 27
 

@@ -15,12 +15,12 @@ _LONGEST_MATCH = 300  # In characters.
 _SCHEMA = pa.schema(
     {"entry": pa.int32(), "row_hash": pa.int64(), "start": pa.int32()} | dict.fromkeys(EXCERPT, pa.string())
 )
-_FEWEST_HELD = 1 << 14
+_FEWEST_HELD = 1 << 10
 _MATCHES_AT_ONCE = 1 << 18
 
 
 class Examples:
-    """The best examples of each entry. As in `KeyCounts`, new ones wait until their number has doubled."""
+    """The best examples of each entry. As in `KeyCounts`, new ones wait until there are enough to be worth a sort."""
 
     def __init__(self) -> None:
         self._best = pa.RecordBatch.from_pylist([], _SCHEMA)
@@ -30,7 +30,7 @@ class Examples:
     def offer(self, examples: pa.RecordBatch) -> None:
         self._waiting.append(examples)
         self._waiting_rows += len(examples)
-        if self._waiting_rows > max(len(self._best), _FEWEST_HELD):
+        if self._waiting_rows > max(len(self._best) // 2, _FEWEST_HELD):
             self.best()
 
     @property

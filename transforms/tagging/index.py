@@ -13,11 +13,10 @@ from beam_pipeline.transforms.core.arrays import (
     first_appearances,
     mask_of,
     offsets_of,
-    paired,
+    order_within_groups,
     ranges,
     stable_order,
     string_hashes,
-    unpaired,
 )
 from beam_pipeline.transforms.kernels.layout import (
     DIGIT,
@@ -144,10 +143,8 @@ class KeywordIndex:
         hashes = self.filters.add(folded)
         slot_count = 2 << len(hashes).bit_length()
         slots = (hashes & np.uint64(slot_count - 1)).astype(np.int64)
-        by_entry = np.argsort(entries, stable=True)
-        by_category = by_entry.take(stable_order(self.category_ids.take(entries.take(by_entry))))
-        _, places = unpaired(np.sort(paired(slots.take(by_category), np.arange(len(slots)))))
-        order = by_category.take(places)
+        by_category = order_within_groups(self.category_ids.take(entries), entries)
+        order = by_category.take(stable_order(slots.take(by_category)))
         folded = _taken(folded, order)
         entries = entries[order].astype(np.int32)
         slot_starts = offsets_of(np.bincount(slots, minlength=slot_count)).astype(np.int32)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import Array, lists_of, offsets_of
 from beam_pipeline.transforms.core.spans import Spans
-from beam_pipeline.transforms.records.text.marks import offsets_of_byte
+from beam_pipeline.transforms.records.text.marks import marks_by_line, offsets_of_byte
 from beam_pipeline.transforms.records.text.quoting import find_quoted
 from beam_pipeline.transforms.records.text.textfile import line_breaks
 
@@ -41,9 +41,8 @@ class Grid:
         self._quoted = find_quoted(lines.data, dialect.delimiter, True) if dialect.quoting and b'"' in data else None
         marks = offsets_of_byte(data, mark)
         self._marks = np.append(self._quoted.outside(marks) if self._quoted else marks, len(data))
-        self._firsts = np.searchsorted(self._marks, lines.starts)
-        lasts = np.searchsorted(self._marks, lines.ends)
-        self.counts: Array = lasts - self._firsts + 1
+        self._firsts, marks_per_line = marks_by_line(self._marks, lines)
+        self.counts: Array = marks_per_line + 1
 
     def keep(self, mask: Array) -> None:
         self._lines = self._lines.take(mask)

@@ -5,7 +5,7 @@ import numpy as np
 from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.kernels.numbers import read_only
-from beam_pipeline.transforms.kernels.text_blocks import find_byte, trim_lines
+from beam_pipeline.transforms.kernels.text_blocks import count_marks, find_byte, trim_lines
 
 _USUAL_SPACING = 12
 
@@ -25,3 +25,10 @@ def bare_lines(data: bytes, breaks: Array, is_utf8: bool) -> Spans:
     starts, ends = np.empty(len(breaks), np.int64), np.empty(len(breaks), np.int64)
     trim_lines(read_only(np.frombuffer(data, np.uint8)), read_only(breaks, np.int64), is_utf8, starts, ends)
     return Spans(data, starts, ends)
+
+
+def marks_by_line(marks: Array, lines: Spans) -> tuple[Array, Array]:
+    """Gives the index of each line's first mark, and its number of marks. One pass is quicker than binary searches."""
+    firsts, counts = np.empty((2, len(lines.starts)), np.int64)
+    count_marks(*(read_only(offsets, np.int64) for offsets in (marks, lines.starts, lines.ends)), firsts, counts)
+    return firsts, counts
