@@ -2,20 +2,18 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import distributed
 
-from beam_pipeline.transforms.profiles import counts
-from beam_pipeline.transforms.records import work
 from benchmarks.bench import Bench
 from benchmarks.measuring import Command, measure, medians, print_table
-from tests.support.dask_cluster import Cluster
+from tests.support.dask_cluster import Cluster, set_item_bytes
 from tests.support.tools import ROOT
 
 
-def _set_item_bytes(size: int) -> None:
-    """Runs on a worker. A small log then has as many work items and buckets of users as a large one would."""
-    work.ITEM_BYTES = work._SMALLEST_ITEM_BYTES = counts._INPUT_BYTES_PER_BUCKET = size
+def _tasks_done(dask_worker: Any) -> int:
+    return dask_worker.state.executed_count
 
 
 @contextlib.contextmanager
@@ -45,7 +43,10 @@ def compare(bench: Bench) -> None:
         rows = []
         with distributed.Client(two.address) as client:
             for items in (1_000, 10_000):
-                client.run(_set_item_bytes, small.stat().st_size // items)
+                client.run(set_item_bytes, small.stat().st_size // items)
+                before = sum(client.run(_tasks_done).values())
                 result = measure(bench.tag(small, *two.flags, "--overwrite"))
-                rows.append([f"{items:,}", f"{result.megabytes:,.0f}", f"{result.seconds:.0f}"])
-        print_table("Dask's launcher", ["Work items", "MB (PSS)", "Seconds"], rows)
+                tasks = sum(client.run(_tasks_done).values()) - before
+                each = [f"{result.seconds / items:.3f}", f"{tasks / items:.1f}"]
+                rows.append([f"{items:,}", f"{result.megabytes:,.0f}", f"{result.seconds:.0f}", *each])
+        print_table("Dask's launcher", ["Work items", "MB (PSS)", "Seconds", "Seconds an item", "Tasks an item"], rows)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -40,6 +40,8 @@ class Launch:
     output: str
     # While it lasts, the function that it gives says whether its caller sees the launcher's output folder.
     marking_output: Callable[[], AbstractContextManager[Callable[[], bool]]]
+    # While it lasts, its thread reaches storage with this job's settings. It can be sent to a worker.
+    using_storage_settings: Callable[[], AbstractContextManager[object]] = nullcontext
     useful_workers: int = 0  # As many as the input can keep busy, if the launcher has seen it.
 
     def gives(self, flag: str) -> bool:
@@ -50,7 +52,7 @@ class Engine:
     """It checks its flags when it is made. Use it in a `with` block."""
 
     workers: int  # How many work items to plan for at once.
-    spills_counts = True  # This is for an engine that keeps a whole shuffle in memory.
+    spills_counts = True  # This is for an engine that keeps a whole shuffle in memory, or has none of its own.
     # Whether the workers are this process's children, which have its files, its environment and what it has loaded.
     is_local = False
 

@@ -71,7 +71,6 @@ OTHERS = {
     "apache_beam:Pipeline.transforms_stack": "Dask's stages are made from the root of the graph.",
     "apache_beam:PipelineResult._job_id": "A job that was submitted to a job server is named.",
     "argparse:ArgumentParser._option_string_actions": "It holds the names of Beam's flags.",
-    "distributed:Client.loop": "Futures are awaited on the loop of their own client.",
     "distributed:KilledWorker.last_worker": "The message names the worker that died.",
     "jieba:Tokenizer.FREQ": "The dictionary is loaded without the cache file in the shared temp folder.",
     "jieba:Tokenizer.initialized": "The dictionary is loaded without that cache file.",

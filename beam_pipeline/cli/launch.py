@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -63,14 +64,17 @@ class Launcher:
 
     def run(self, job: Job, build: Callable[..., None], other_places: Sequence[object], useful_workers: float) -> None:
         """Runs the graph that `build(pipeline, job, execution)` makes, and prints the result."""
+        from beam_pipeline.transforms.storage.connecting import using_settings  # It imports Beam.
+
         started = time.monotonic()
+        settings = partial(using_settings, self._options.get_all_options(drop_default=True))
         job = replace(job, claim=replace(job.claim, is_template=self._is_template))
         places = [*job.input.inputs, job.output, *job.read_paths, *other_places]
         local_paths = [place for place in places if isinstance(place, str) and not storage.is_remote(place)]
         mark_output = partial(marked, job.claim)
         workers = max(math.ceil(useful_workers), 1)
         engine = self._engine_class(
-            Launch(self._options, self._call.beam_flags, local_paths, job.output, mark_output, workers)
+            Launch(self._options, self._call.beam_flags, local_paths, job.output, mark_output, settings, workers)
         )
         if not self.is_local and not self._is_template:
             check_what_the_launcher_sees(job)
@@ -91,8 +95,11 @@ class Launcher:
 
 
 def _may_need_cloud(call: Call) -> bool:
-    """This must be known before Beam is imported, so any of Beam's flags but DirectRunner's own counts as a yes."""
-    if not all(flag.startswith("--direct_") for flag in call.beam_flags):
+    """This must be known before Beam is imported. So any flag of Beam's but DirectRunner's and Dask's is a yes."""
+    flags = [word for word in call.beam_flags if word.startswith("-")]
+    names_dask = any(re.fullmatch(r"(?i)(--runner=)?dask(runner)?", word) for word in call.beam_flags)
+    harmless = ("--direct_", "--dask_", "--runner") if names_dask else ("--direct_",)
+    if not all(flag.startswith(harmless) for flag in flags):
         return True
     places: list[str] = []
     for flag in call.command.flags:

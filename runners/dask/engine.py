@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import uuid
+from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
 
@@ -18,16 +19,16 @@ from beam_pipeline.runners.submitting import refuse_not_waiting
 from beam_pipeline.runners.wheel import code_identity
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 10, 60
-# Sent as text, so that a worker which lacks the product, or has another Python, can still answer.
+_SIGNS_OF_LOST_SCHEDULER = (CancelledError, distributed.comm.CommClosedError)
+# It is sent as text, so that a worker which lacks the product, or has another Python, can still answer.
 _ASK_IDENTITY = "__import__('importlib').import_module('beam_pipeline.runners.wheel').code_identity()"
 
 
 class DaskEngine(Engine):
-    spills_counts = False
-
     def __init__(self, launch: Launch) -> None:
         refuse_not_waiting(launch.options, "the steering of Dask's tasks ends")
-        self._launch, self._flags = launch, launch.options.view_as(DaskOptions)
+        self._launch = launch
+        self._flags = launch.options.view_as(DaskOptions)
         self._timeout = self._flags.timeout if isinstance(self._flags.timeout, int) else None
 
     def __enter__(self) -> Engine:
@@ -41,7 +42,10 @@ class DaskEngine(Engine):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._close()
+        with contextlib.suppress(
+            Exception
+        ):  # A client that has lost its scheduler fails to close, and hides the cause.
+            self._close()
 
     def _connect(self, stack: contextlib.ExitStack) -> Any:
         flags = self._flags
@@ -77,7 +81,7 @@ class DaskEngine(Engine):
     def _check_code(self) -> None:
         answers = self._ask_workers(eval, _ASK_IDENTITY)
         try:
-            answers["The scheduler"] = self._client.run_on_scheduler(eval, _ASK_IDENTITY)  # it unpickles the tasks
+            answers["The scheduler"] = self._client.run_on_scheduler(eval, _ASK_IDENTITY)  # It unpickles the tasks.
         except (ImportError, AttributeError) as error:
             answers["The scheduler"] = error
         for who, answer in answers.items():
@@ -92,9 +96,8 @@ class DaskEngine(Engine):
                 )
 
     def _check_output_folder(self) -> None:
-        self._ask_workers(dask_tasks.apply_settings, self._launch.options.get_all_options(drop_default=True))
         with self._launch.marking_output() as sees_mark:
-            answers = self._ask_workers(sees_mark)
+            answers = self._ask_workers(dask_tasks.call_with, self._launch.using_storage_settings, sees_mark)
         for who, answer in answers.items():
             if answer is not True:
                 raise LaunchError(
@@ -104,7 +107,9 @@ class DaskEngine(Engine):
 
     def run(self, build: Build, show: Report | None) -> None:
         job = f"beam-pipeline-{uuid.uuid4().hex}"
-        pipeline = beam.Pipeline(DaskRunner(self._client, job, self._timeout or _WORKER_SECONDS), self._launch.options)
+        runner = DaskRunner(self._client, job, self._timeout or _WORKER_SECONDS, self._launch.using_storage_settings)
+        pipeline = beam.Pipeline(runner, self._launch.options)
+        scheduler = self._client.scheduler.address
         build(pipeline, show and partial(dask_tasks.report_progress, job))
         if show:
             self._client.subscribe_topic(job, lambda event: show(Progress(*event[1])))
@@ -118,11 +123,17 @@ class DaskEngine(Engine):
         except LaunchError:
             raise
         except Exception as error:
+            # Dask cancels every future when the connection breaks, even if it then connects again.
+            if self._client.status != "running" or isinstance(error, _SIGNS_OF_LOST_SCHEDULER):
+                raise LaunchError(
+                    f"The connection to Dask's scheduler at {scheduler} was lost, and the job with it. "
+                    "See the scheduler's log, and run again."
+                ) from error
             raise job_failure(error) from error
 
 
 def _local_cluster() -> Any:
-    """A process for each core. All listen on loopback only: whoever can reach them can run code."""
+    """It has a process for each core. All listen on loopback only: whoever can reach them can run code."""
     return distributed.LocalCluster(
         n_workers=usable_cores(),
         threads_per_worker=1,

@@ -1,3 +1,4 @@
+import itertools
 import os
 import pty
 import random
@@ -5,7 +6,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import apache_beam as beam
@@ -19,7 +23,9 @@ from apache_beam.transforms.userstate import BagStateSpec
 from beam_pipeline.runners.dask import runner as dask_runner
 from beam_pipeline.runners.dask.stages import stages_of
 from beam_pipeline.runners.engine import LaunchError
-from tests.support.dask_cluster import Cluster
+from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.storage.connecting import using_settings
+from tests.support.dask_cluster import Cluster, restore_item_bytes, set_item_bytes
 from tests.support.dying_worker import MOMENTS
 from tests.support.hosts import HUB_ADDRESS, Network
 from tests.support.running import (
@@ -46,7 +52,8 @@ pytestmark = pytest.mark.xdist_group("dask")
 def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dask")
     (folder / "kills").mkdir()
-    env = {"KILLS": str(folder / "kills"), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "10"}
+    env = {"PYTHONPATH": str(ROOT)}
+    env |= {"KILLS": str(folder / "kills"), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "10"}
     with Cluster(folder, env=env) as cluster:
         cluster.kills = folder / "kills"
         for _ in range(2):
@@ -96,6 +103,7 @@ def test_vectorize_gives_direct_runners_result(here, cluster):
 
 def test_each_item_is_tagged_once_and_each_side_input_fetched_once_with_progress_shown(here, cluster):
     write("log.tsv", LOG)
+    write("k.tsv", Path("k.tsv").read_text() + "".join(f"Title {n}\t综艺\n" for n in range(20_000)))
     cli(*TAG, "--output=direct")
     before = set(cluster.client.get_events())
     terminal, its_end = pty.openpty()
@@ -107,19 +115,20 @@ def test_each_item_is_tagged_once_and_each_side_input_fetched_once_with_progress
     job = min((topic for topic in events if topic.startswith("beam-pipeline")), key=len)
     assert len(events[job]) > 1
     assert sum(records for _, records, _ in events[job]) == 30_000
-    assert max(Counter(events[f"{job}-fetched"]).values()) == 2
+    assert max(Counter(what for what, _ in events[f"{job}-fetched"]).values()) == 2
+    assert sum(size for _, size in events[f"{job}-fetched"]) < 400_000  # The index goes by the staging folder.
     assert result("out") == result("direct")
 
 
-def run_with_kills(cluster, kills):
+def run_with_kills(cluster, kills, job=TAG, expected="direct"):
     """Gives the kills that happened."""
     for kill in kills:
         (cluster.kills / kill).touch()
-    cli(*TAG, "--overwrite", *cluster.flags)
+    cli(*job, "--output=out", "--overwrite", *cluster.flags)
     left = set(os.listdir(cluster.kills))
     for kill in left:
         (cluster.kills / kill).unlink()
-    assert result("out") == result("direct")
+    assert result("out") == result(expected)
     assert not Path("out/_staging").exists()
     return set(kills) - left
 
@@ -136,11 +145,17 @@ def test_killed_workers_change_nothing(here, cluster):
 def test_two_hundred_seeded_kills(here, cluster):
     for number in range(6):
         write(f"log.tsv/{number}.tsv", log_text(5000 + number, users=900) + "short\n")
-    cli(*TAG, "--output=direct")
+    write("earlier.tsv", log_text(4000, users=900))
+    jobs = {"tag": TAG, "history": (*TAG, "--merge_with=first"), "vectorize": VECTORIZE}
+    cli(*TAG[1:], "--input=earlier.tsv", "--output=first")
+    for name, job in jobs.items():
+        cli(*job, f"--output={name}")
     chance, done = random.Random(1), Counter()
-    while done.total() < 200:
-        kills = {f"{moment}-{chance.choice([1, 1, 2, 3, 5])}" for moment in chance.sample(sorted(MOMENTS), 5)}
-        done.update(kill.partition("-")[0] for kill in run_with_kills(cluster, kills))
+    for name in itertools.cycle(jobs):
+        kills = {f"{moment}-{chance.choice([1, 1, 2, 3, 5])}" for moment in chance.sample(sorted(MOMENTS), 8)}
+        done.update(kill.partition("-")[0] for kill in run_with_kills(cluster, kills, jobs[name], name))
+        if done.total() >= 200:
+            break
     print(done)
     assert done.keys() == MOMENTS.keys()
 
@@ -157,7 +172,7 @@ def test_ctrl_c_stops_the_workers_and_a_mistake_gets_one_line(here, cluster):
     assert "matches no file" in error_of(*TAG, "--input=nothing", *cluster.flags)
 
 
-def test_workers_that_are_unfit_or_absent_are_named(here):
+def test_workers_that_are_unfit_or_absent_and_a_lost_scheduler_are_named(here):
     write("log.tsv", LOG)
     write("none/beam_pipeline.py", "raise ModuleNotFoundError('no module', name='beam_pipeline')")
     shutil.copytree(ROOT / "beam_pipeline", "other/beam_pipeline", ignore=shutil.ignore_patterns("__pycache__"))
@@ -169,6 +184,11 @@ def test_workers_that_are_unfit_or_absent_are_named(here):
                 message = error_of(*TAG, *cluster.flags)
                 assert "The worker tcp://127.0.0.1:" in message
                 assert said in message
+        command = [*COMMAND, *TAG, *cluster.flags, "--output=lost"]
+        with cluster.worker("--no-nanny"), subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
+            wait_for(lambda: list(here.glob("lost/_staging/owner")))
+            cluster.scheduler.kill()
+            assert f"scheduler at {cluster.address} was lost" in job.communicate()[1]
     assert "No Dask scheduler answers" in error_of(*TAG, *cluster.flags, "--dask_connection_timeout=1")
     assert "Leave it out" in error_of(*TAG, *cluster.flags, "--no_wait_until_finish", status=2)
     assert not (here / "out").exists()
@@ -187,16 +207,44 @@ def test_with_no_address_it_starts_a_cluster_on_loopback(here):
     assert files_in("out")["report.html"] == files_in("direct")["report.html"]
 
 
-def test_a_shuffle_of_many_levels_with_other_graph_features(cluster, monkeypatch):
-    monkeypatch.setattr(dask_runner, "_CUTS", 3)
-    monkeypatch.setattr(dask_runner, "_JOINED_BYTES", 900)
-    with beam.Pipeline(dask_runner.DaskRunner(cluster.client, "graph", 60), PipelineOptions([])) as p:
+def test_joined_outputs_with_other_graph_features(cluster, monkeypatch):
+    monkeypatch.setattr(dask_runner, "_BUNDLES_JOINED", 3)
+    with beam.Pipeline(dask_runner.DaskRunner(cluster.client, "graph", 60, nullcontext), PipelineOptions([])) as p:
         items = p | beam.Create([(n, n) for n in range(20)], reshuffle=False) | "spread" >> beam.GroupByKey()
         pairs = items | beam.FlatMap(lambda item: [(key, item[0]) for key in [*range(11), "名"]])
         sums = (pairs, pairs) | beam.Flatten() | beam.GroupByKey() | beam.MapTuple(lambda k, some: (k, sum(some)))
         total = beam.pvalue.AsSingleton(sums | beam.Values() | beam.CombineGlobally(sum))
         shares = sums | "share" >> beam.MapTuple(lambda key, value, total=None: (key, value, total), total)
         assert_that(shares, equal_to([(key, 380, 4560) for key in [*range(11), "名"]]))
+
+
+def test_an_item_costs_at_most_five_tasks_however_large_its_counts_are(here, cluster):
+    """Counts go by the staging folder, so their size has no part in the number of tasks."""
+    write("log.tsv", LOG)
+    cli(*TAG, "--output=direct")
+    items = 150
+    before = cluster.client.run(set_item_bytes, len(LOG.encode()) // items)
+    try:
+        with distributed.get_task_stream(cluster.client) as tasks:
+            cli(*TAG, *cluster.flags)
+    finally:
+        cluster.client.run(restore_item_bytes, next(iter(before.values())))
+    assert len(list(here.glob("out/tagged/*"))) >= items
+    assert 2 * items < len(tasks.data) <= 5 * items
+    assert result("out") == result("direct")
+
+
+def test_two_jobs_on_one_worker_keep_their_own_storage_settings():
+    both_have_begun = threading.Barrier(2)
+
+    def endpoint_in_job(endpoint):
+        with using_settings({"s3_endpoint_url": endpoint}):
+            both_have_begun.wait()
+            return storage.file_system("s3://bucket")._client.client_kwargs["endpoint_url"]
+
+    endpoints = ["http://127.0.0.1:1", "http://127.0.0.1:2"]
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(endpoint_in_job, endpoints)) == endpoints
 
 
 class Stateful(beam.DoFn):

@@ -4,9 +4,22 @@ import contextlib
 import sys
 from pathlib import Path
 
+from beam_pipeline.transforms.profiles import counts
+from beam_pipeline.transforms.records import work
 from tests.support.servers import free_port, serving, wait_for
 
 DASK = Path(sys.executable).with_name("dask")
+
+
+def set_item_bytes(size):
+    """Runs on a worker. A small log then has as many work items and buckets of users as a large one would."""
+    before = work.ITEM_BYTES, work._SMALLEST_ITEM_BYTES, counts._INPUT_BYTES_PER_BUCKET
+    restore_item_bytes([size] * 3)
+    return before
+
+
+def restore_item_bytes(sizes):
+    work.ITEM_BYTES, work._SMALLEST_ITEM_BYTES, counts._INPUT_BYTES_PER_BUCKET = sizes
 
 
 class Cluster(contextlib.ExitStack):
@@ -21,7 +34,7 @@ class Cluster(contextlib.ExitStack):
         super().__enter__()
         on_host, address = self._host
         places = [f"--host={address}", f"--port={self._port}", f"--dashboard-address={address}:0", "--no-dashboard"]
-        self.enter_context(
+        self.scheduler = self.enter_context(
             serving([*on_host, DASK, "scheduler", *places], self._port, self._folder / "scheduler", self._env)
         )
         return self

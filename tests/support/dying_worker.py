@@ -7,15 +7,21 @@ from collections import Counter
 
 from beam_pipeline.jobs.tag import plan
 from beam_pipeline.runners.dask import tasks as dask_tasks
+from beam_pipeline.transforms.exchange import pieces
 from beam_pipeline.transforms.outputs.folder import Claim
 from beam_pipeline.transforms.profiles import ptransforms as profile_steps
+from beam_pipeline.transforms.profiles.state import StatePart
 from beam_pipeline.transforms.storage.local import LocalFileSystem
 from beam_pipeline.transforms.tagging import ptransforms as tag_steps
+from beam_pipeline.transforms.vectors.vectorizer import Vectorizer
 
 MOMENTS = {
     "planning": (plan, "start_run"),
     "tagging": (tag_steps, "tag_job_batch"),
-    "shuffling": (dask_tasks, "share_of"),
+    "sending": (pieces, "pack"),
+    "receiving": (pieces, "receive"),
+    "merging": (StatePart, "table"),
+    "vectorizing": (Vectorizer, "vectors"),
     "profiling": (profile_steps, "profile_batch"),
     "creating": (LocalFileSystem, "create"),
     "moving": (LocalFileSystem, "move"),

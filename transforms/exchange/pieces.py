@@ -1,4 +1,10 @@
-"""Cutting partial sums into a piece for each bucket of keys, and getting each piece to its bucket's worker."""
+"""Cutting partial sums into a piece for each bucket of keys, and getting each piece to its bucket's worker.
+
+A piece that goes by the staging folder costs its reader a request. If every work item sent one to every bucket, the
+requests would grow with the square of the input. So with many buckets the pieces go in two hops. An item first cuts its
+sums by *group* of buckets. A *relay* adds up one group's pieces from a few items, and cuts that sum by bucket. Each hop
+reads at most FAN_OUT pieces for each item.
+"""
 
 import math
 import uuid
@@ -12,7 +18,8 @@ from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.arrays import Array, run_heads, stable_order, string_hashes
 from beam_pipeline.transforms.core.batches import Origin, batch_from_bytes, batch_to_bytes, label_of, labelled
 
-_MOST_BUCKETS = 4096
+FAN_OUT = 64
+_MOST_BUCKETS = FAN_OUT * FAN_OUT
 
 
 class Summing(Protocol):
@@ -48,6 +55,13 @@ class Exchange(NamedTuple):
     def of(cls, batch: pa.RecordBatch) -> "Exchange":
         return label_of(batch, cls) or cls()
 
+    @property
+    def is_relayed(self) -> bool:
+        return self.spill_folder is not None and self.buckets > FAN_OUT
+
+    def groups_of(self, keys: pa.Array) -> Array:
+        return self.buckets_of(keys) // FAN_OUT
+
     def buckets_of(self, keys: pa.Array) -> Array:
         """Gives each key's bucket, which is the same in every process."""
         high_halves = (string_hashes(keys) >> np.uint64(32)).astype(np.int64)
@@ -66,10 +80,25 @@ def rows_by_bucket(bucket_of_row: Array) -> Iterator[tuple[int, Array]]:
 
 
 def send(partial: pa.RecordBatch, summing: Summing) -> list[tuple[int, Piece]]:
+    """Gives a piece for each bucket."""
+    exchange = Exchange.of(partial)
+    return _cut(partial, summing, exchange.buckets_of)
+
+
+def send_to_relays(partial: pa.RecordBatch, summing: Summing) -> list[tuple[int, Piece]]:
+    """Gives a piece for each group of buckets, under the number of its relay."""
+    exchange = Exchange.of(partial)
+    groups = math.ceil(exchange.buckets / FAN_OUT)
+    # A relay takes as many items as there are groups, and so gets about as much as one item has sent.
+    first_relay = Origin.of(partial).part // groups * groups
+    return [(first_relay + group, piece) for group, piece in _cut(partial, summing, exchange.groups_of)]
+
+
+def _cut(partial: pa.RecordBatch, summing: Summing, places_of: Callable[[pa.Array], Array]) -> list[tuple[int, Piece]]:
     exchange = Exchange.of(partial)
     labels = (Origin.of(partial), exchange)
-    pieces = summing.split(partial, exchange.buckets_of)
-    return pack(((bucket, labelled(piece, labels)) for bucket, piece in pieces), exchange.spill_folder)
+    pieces = summing.split(partial, places_of)
+    return pack(((place, labelled(piece, labels)) for place, piece in pieces), exchange.spill_folder)
 
 
 def pack(pieces: Iterable[tuple[int, pa.RecordBatch]], spill_folder: str | None) -> list[tuple[int, Piece]]:

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple, Protocol
 
 import apache_beam as beam
 import pyarrow as pa
+from apache_beam.pvalue import TaggedOutput
 
 from beam_pipeline.transforms.core.batches import labelled
 from beam_pipeline.transforms.core.ptransforms import Composite, each_batch, labels_from
-from beam_pipeline.transforms.exchange.pieces import Summing, add_up_bucket, send
+from beam_pipeline.transforms.exchange.pieces import Exchange, Summing, add_up_bucket, send, send_to_relays
 
 # Holding more would find more repeats, and so send less, but it takes more memory.
 _BYTES_HELD = 24 << 20
+_NUMBERED_PIECE = beam.typehints.Tuple[int, Any]
 
 
 class Counter(Protocol):
@@ -85,16 +87,29 @@ class SumByBucket(Composite):
 
     def expand(self, partials: dict[str, beam.PCollection]) -> beam.PCollection:
         # The sending comes before the Flatten, so that runners fuse it with each branch.
-        sent = [
-            some | f"Send {name}" >> beam.FlatMap(_send, self._summing).with_output_types(tuple[int, Any])
-            for name, some in partials.items()
-        ]
-        pieces = sent[0] if len(sent) == 1 else sent | beam.Flatten()
+        direct = []
+        relayed = []
+        for name, some in partials.items():
+            sent = some | f"Send {name}" >> beam.FlatMap(_send, self._summing).with_outputs("relayed", main="direct")
+            sent.direct.element_type = sent.relayed.element_type = _NUMBERED_PIECE
+            direct.append(sent.direct)
+            relayed.append(sent.relayed)
+        if all(some.windowing.is_default() for some in partials.values()):  # A trigger would fire twice in two hops.
+            relays = relayed | "To relays" >> beam.Flatten() | "Meet at relays" >> beam.GroupByKey()
+            direct.append(relays | "Relay" >> beam.FlatMap(_relay, self._summing).with_output_types(_NUMBERED_PIECE))
+        pieces = direct[0] if len(direct) == 1 else direct | beam.Flatten()
         return pieces | beam.GroupByKey() | "Add up" >> each_batch(_add_up, self._summing, labels_from(self._labels))
 
 
 def _send(partial: Any, summing: Any) -> Any:
+    if Exchange.of(partial).is_relayed:
+        return [TaggedOutput("relayed", piece) for piece in send_to_relays(partial, summing)]
     return send(partial, summing)
+
+
+def _relay(group: Any, summing: Any) -> Any:
+    relay, pieces = group
+    return send(add_up_bucket(relay, pieces, summing), summing)
 
 
 def _add_up(group: Any, summing: Any, labels: Any) -> Any:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
-import pyarrow.compute as pc
 from apache_beam.pvalue import AsSingleton
 
 from beam_pipeline.transforms.core.batches import Label, Origin, label_of, labelled
@@ -16,16 +15,18 @@ from beam_pipeline.transforms.core.ptransforms import (
     Composite,
     GatherFn,
     SumMetrics,
+    each_batch,
     type_in_kind,
     with_labels,
 )
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.exchange.pieces import rows_by_bucket
+from beam_pipeline.transforms.exchange.pieces import Exchange
 from beam_pipeline.transforms.exchange.ptransforms import SumByBucket, SumWithinBundles
 from beam_pipeline.transforms.profiles.counts import Counts, CountSumming
 from beam_pipeline.transforms.profiles.database import ProfileStore
 from beam_pipeline.transforms.profiles.privacy import UserHasher
 from beam_pipeline.transforms.profiles.profile import Profile, Thresholds, profile_batch, profiles_in
+from beam_pipeline.transforms.profiles.pruning import UserSumming, gone_users, users_batch
 from beam_pipeline.transforms.profiles.remapping import Remapper
 from beam_pipeline.transforms.profiles.state import StatePart
 from beam_pipeline.transforms.profiles.usage import UsageCounter, usage_batch, usage_of
@@ -106,7 +107,7 @@ def _profiles(batch: Any, thresholds: Thresholds) -> Iterator[Any]:
         if origin.gathered:
             yield from profiles_in(part)
         else:
-            yield labelled(part, [origin._replace(sequence=start), label_of(batch, AsOf)])
+            yield labelled(part, [origin._replace(sequence=start), label_of(batch, AsOf), label_of(batch, Exchange)])
 
 
 class ProfilesByDay(NamedTuple):
@@ -219,7 +220,7 @@ class ReadStateFn(beam.DoFn):
         for counts in item.part.counts():
             if self._remapper:
                 counts = replace(counts, sets=self._remapper.remapped(counts.sets))
-            yield labelled(counts.to_batch(), item.labels)
+            yield labelled(counts.to_batch(), [*item.labels, Origin(item.number)])
 
 
 class StoreProfiles(beam.PTransform):
@@ -240,18 +241,14 @@ class StoreProfiles(beam.PTransform):
         if not self._store.prune:
             return upserted
         # The users of both sides meet by bucket, so that no worker needs them all.
-        kept = profiles | "Kept" >> beam.Map(_kept_users).with_output_types(tuple[int, Any])
-        stored = self._exchange | "Stored" >> beam.FlatMap(_stored_users, self._store).with_output_types(
-            tuple[int, Any]
-        )
-        buckets = (kept, stored) | beam.Flatten() | beam.GroupByKey()
-        pruned = buckets | "Prune" >> beam.Map(_prune, self._store, AsSingleton(self._period))
+        sides = {
+            "kept": profiles | "Kept" >> each_batch(_kept_users),
+            "stored": self._exchange
+            | "Stored" >> beam.FlatMap(_stored_users, self._store).with_output_types(pa.RecordBatch),
+        }
+        buckets = sides | SumByBucket(UserSumming(), self._period | "As of" >> beam.Map(_as_of_label))
+        pruned = buckets | "Prune" >> beam.Map(_prune, self._store)
         return (upserted, pruned) | "All" >> beam.Flatten()
-
-
-class _Users(NamedTuple):
-    names: pa.Array
-    are_kept: bool  # Whether this run gave them a profile. Otherwise they were found in MongoDB.
 
 
 def _upsert(profiles: Any, store: ProfileStore) -> Any:
@@ -259,19 +256,17 @@ def _upsert(profiles: Any, store: ProfileStore) -> Any:
 
 
 def _kept_users(profiles: Any) -> Any:
-    # This copies the slice. A pickle of it would hold the whole array.
-    return Origin.of(profiles).part, _Users(pa.concat_arrays([profiles["user"]]), are_kept=True)
+    return labelled(users_batch(profiles["user"], are_kept=True), [Origin.of(profiles), Exchange.of(profiles)])
 
 
 def _stored_users(exchange: Any, store: ProfileStore) -> Iterator[Any]:
-    for users in store.users():
-        for bucket, rows in rows_by_bucket(exchange.buckets_of(users)):
-            yield bucket, _Users(users.take(rows), are_kept=False)
+    for number, users in enumerate(store.users()):
+        yield labelled(users_batch(users, are_kept=False), [Origin(number), exchange])
 
 
-def _prune(bucket: Any, store: ProfileStore, totals: Any) -> Any:
-    sides = list(bucket[1])
-    kept = pa.chunked_array([users.names for users in sides if users.are_kept], pa.string())
-    stored = pa.chunked_array([users.names for users in sides if not users.are_kept], pa.string())
-    gone = stored.filter(pc.invert(pc.is_in(stored, kept.combine_chunks())))
-    return store.remove(gone.to_pylist(), totals[Period].newest)
+def _as_of_label(totals: Any) -> Any:
+    return (AsOf(totals[Period].last),)
+
+
+def _prune(users: Any, store: ProfileStore) -> Any:
+    return store.remove(gone_users(users), (label_of(users, AsOf) or AsOf()).time)

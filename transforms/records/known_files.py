@@ -5,6 +5,8 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context, copy_context
+from itertools import repeat
 from typing import NamedTuple
 
 from beam_pipeline.transforms import storage
@@ -115,7 +117,8 @@ class Content:
 
 def contents_of(files: Sequence[File]) -> list[Content]:
     with ThreadPoolExecutor(THREADS if any(storage.is_remote(file.path) for file in files) else 1) as pool:
-        return list(pool.map(Content, files))
+        # A thread does not inherit the job's storage settings by itself.
+        return list(pool.map(Context.run, [copy_context() for _ in files], repeat(Content), files))
 
 
 class KnownFiles:

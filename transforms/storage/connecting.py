@@ -1,9 +1,11 @@
 """From a URL's scheme and Beam's pipeline options to a store."""
 
+import contextlib
 import functools
 import json
 import os
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any, BinaryIO
 
 from apache_beam.io.filesystem import CompressionTypes
@@ -18,6 +20,17 @@ from beam_pipeline.transforms.storage.remote import Hdfs, ObjectStore
 # A listing must show what another worker has just written, and a client must follow the options.
 _NO_CACHES = {"use_listings_cache": False, "skip_instance_cache": True}
 _EXTRAS = {"s3": "aws", "gs": "gcp", "hdfs": "hadoop"}
+_own_settings: ContextVar[dict[str, Any] | None] = ContextVar("settings", default=None)
+
+
+@contextlib.contextmanager
+def using_settings(settings: dict[str, Any]) -> Iterator[None]:
+    """Gives this thread pipeline options of its own. Beam has one set for a process, and jobs may share a worker."""
+    token = _own_settings.set(settings)
+    try:
+        yield
+    finally:
+        _own_settings.reset(token)
 
 
 def remote_file_system(path: str) -> ObjectStore:
@@ -32,8 +45,8 @@ def remote_file_system(path: str) -> ObjectStore:
 
 
 def _options() -> Any:
-    """Returns the options that Beam has given to its own file systems, in the launcher or in a worker."""
-    options = FileSystems._pipeline_options or {}
+    """Returns this thread's own options, or else those that Beam has given to its file systems."""
+    options = _own_settings.get() or FileSystems._pipeline_options or {}
     return options if isinstance(options, PipelineOptions) else _from_settings(json.dumps(options, default=str))
 
 
@@ -46,7 +59,7 @@ def _from_settings(settings: str) -> Any:
 def _connected(scheme: str, process: int, options: Any) -> ObjectStore:
     """Connects once in each process, as a forked worker must not share its parent's connections."""
     connect = {"s3": _s3, "gs": _gcs, "hdfs": _hdfs}.get(scheme)
-    return connect(options) if connect else _BeamStore(scheme)
+    return connect(options) if connect else _BeamStore(scheme, options)
 
 
 def _s3(options: Any) -> ObjectStore:
@@ -97,9 +110,9 @@ def _check_hdfs_settings(url: str) -> None:
 class _BeamStore(ObjectStore):
     """Any other file system that Beam has, such as Azure's."""
 
-    def __init__(self, scheme: str) -> None:
+    def __init__(self, scheme: str, options: Any) -> None:
         try:
-            super().__init__(FileSystems.get_filesystem(scheme + "://"))
+            super().__init__(type(FileSystems.get_filesystem(scheme + "://"))(options))
         except ValueError:
             raise PipelineError(f"{scheme}:// is not a file system of Beam's. Use s3, gs or hdfs.") from None
 

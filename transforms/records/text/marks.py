@@ -30,5 +30,6 @@ def bare_lines(data: bytes, breaks: Array, is_utf8: bool) -> Spans:
 def marks_by_line(marks: Array, lines: Spans) -> tuple[Array, Array]:
     """Gives the index of each line's first mark, and its number of marks. One pass is quicker than binary searches."""
     firsts, counts = np.empty((2, len(lines.starts)), np.int64)
-    count_marks(*(read_only(offsets, np.int64) for offsets in (marks, lines.starts, lines.ends)), firsts, counts)
+    starts, ends = read_only(lines.starts, np.int64), read_only(lines.ends, np.int64)
+    count_marks(read_only(marks, np.int64), starts, ends, firsts, counts)
     return firsts, counts
