@@ -113,7 +113,7 @@ def test_a_second_run_is_kept_out_and_every_port_is_on_loopback(old_result, star
 def test_mongodb_going_away(here, old_result, start_job):
     port = free_port()
     with mongo_server(here / "mongo", port):
-        driver, _, _ = start_job(f"--profiles_to=mongodb://127.0.0.1:{port}/db")
+        driver, _, _ = start_job(f"--profiles_to=mongodb://127.0.0.1:{port}/db?serverSelectionTimeoutMS=3000")
     write("go", "")
     assert "cannot be reached" in driver.communicate(timeout=60)[1]
     assert driver.returncode == 1

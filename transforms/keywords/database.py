@@ -35,11 +35,6 @@ def read_keyword_documents(collection: MongoCollection, password: str | None = N
 
 def _batches(documents: Any) -> Iterator[tuple[list[Document], Rows]]:
     """Gives some documents at a time, with their rows."""
-    from bson.codec_options import DatetimeConversion
-
-    # A date that Python cannot hold must not stop the reading.
-    options = documents.codec_options.with_options(datetime_conversion=DatetimeConversion.DATETIME_AUTO)
-    documents = documents.with_options(codec_options=options)
     # One plain find(): splitting, as Beam's reader does, needs more than the read role and one type of _id.
     cursor = documents.find(projection=_without_foreign_fields(documents), batch_size=DOCUMENTS_AT_ONCE)
     while batch := list(islice(cursor, DOCUMENTS_AT_ONCE)):

@@ -1,22 +1,26 @@
 """Profiles in MongoDB. The user is the `_id`. Other systems may have fields there, so only ours are touched."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
 from beam_pipeline.transforms.records.model import PROFILE_COLUMNS
-from beam_pipeline.transforms.storage.mongo import MongoCollection
+from beam_pipeline.transforms.storage.mongo import UNAUTHORIZED, MongoCollection
 
 AS_OF = "as_of"  # The time of the newest record of the result that wrote the document.
 _OUR_FIELDS = [*PROFILE_COLUMNS, AS_OF]
 _DOCUMENTS_PER_WRITE = 5_000
 _USERS_PER_BATCH = 200_000
 _DUPLICATE_KEY = 11000
+_IMMUTABLE_FIELD = 66
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 @dataclass
@@ -36,12 +40,13 @@ class ProfileStore:
     prune: bool = False
 
     def prepare(self) -> None:
-        """Fail now, not after hours of tagging. The update asks for the rights of an upsert and matches nothing."""
-        from pymongo.errors import OperationFailure
+        """Fail now, not after hours of tagging."""
+        from pymongo.errors import NetworkTimeout, OperationFailure
 
         with self.collection.connect() as documents:
-            documents.update_one({"_id": {"$in": []}}, {"$set": {"user": ""}})
-            with contextlib.suppress(OperationFailure):  # A role may write documents and not indexes.
+            _try_an_upsert(documents)
+            # A role may write documents and not indexes. A build that outlasts our wait goes on in the server.
+            with contextlib.suppress(OperationFailure, NetworkTimeout):
                 documents.create_index("labels")
 
     def _replaceable(self, newest: datetime | None) -> dict[str, Any]:
@@ -56,31 +61,39 @@ class ProfileStore:
 
         metrics = DatabaseMetrics()
         condition = self._replaceable(newest)
-        with self.collection.connect() as documents:
+        with self.collection.connect(is_checked=True) as documents:
             for start in range(0, len(profiles), _DOCUMENTS_PER_WRITE):
+                rows = profiles.slice(start, _DOCUMENTS_PER_WRITE).to_pylist()
+                numbered = _stored_under_numbers(documents, [row["user"] for row in rows])
                 updates = []
-                for row in profiles.slice(start, _DOCUMENTS_PER_WRITE).to_pylist():
+                for row in rows:
+                    user = row["user"]
                     change = {"$set": row | {AS_OF: newest}} if newest else {"$set": row, "$unset": {AS_OF: ""}}
-                    updates.append(UpdateOne({"_id": row["user"]} | condition, change, upsert=True))
+                    # A user may have a document under each form of the id, and then neither may go stale.
+                    updates.append(UpdateOne({"_id": user} | condition, change, upsert=user not in numbered))
+                    if user in numbered:
+                        updates.append(UpdateOne({"_id": int(user)} | condition, change, upsert=True))
                 try:
                     documents.bulk_write(updates, ordered=False)
                 except BulkWriteError as error:
                     # A newer document fails the condition, and the insert that follows then meets its `_id`.
                     failures = error.details["writeErrors"]
-                    if error.details["writeConcernErrors"] or not all(map(_is_duplicate_id, failures)):
-                        raise
+                    others = [failure for failure in failures if not _is_duplicate_id(failure)]
+                    if others or error.details["writeConcernErrors"]:
+                        raise BulkWriteError({**error.details, "writeErrors": others}) from None
                     metrics.left_alone += len(failures)
         return metrics
 
     def users(self) -> Iterator[pa.Array]:
         """Gives the users who have a profile there, a batch at a time."""
-        with self.collection.connect() as documents:
+        is_user = [{"_id": {"$type": "string"}}, {"_id": {"$type": "number"}, "user": {"$type": "string"}}]
+        with self.collection.connect(is_checked=True) as documents:
             cursor = documents.find(
-                {"_id": {"$type": "string"}, "labels": {"$exists": True}, "categories": {"$exists": True}},
+                {"$or": is_user, "labels": {"$exists": True}, "categories": {"$exists": True}},
                 {"_id": True},
                 batch_size=50_000,
             )
-            while users := [document["_id"] for document in islice(cursor, _USERS_PER_BATCH)]:
+            while users := [_user_of(document["_id"]) for document in islice(cursor, _USERS_PER_BATCH)]:
                 yield pa.array(users, pa.string())
 
     def remove(self, users: Sequence[str], newest: datetime | None) -> DatabaseMetrics:
@@ -90,13 +103,60 @@ class ProfileStore:
         all_ours = {"$expr": {"$setIsSubset": [names, ["_id", *_OUR_FIELDS]]}}
         with self.collection.connect() as documents:
             for start in range(0, len(users), _DOCUMENTS_PER_WRITE):
-                theirs = {"_id": {"$in": users[start : start + _DOCUMENTS_PER_WRITE]}, "labels": {"$exists": True}}
+                some = users[start : start + _DOCUMENTS_PER_WRITE]
+                is_user = [{"_id": {"$in": some}}, {"_id": {"$in": _numbers_among(some)}, "user": {"$in": some}}]
+                theirs = {"$or": is_user, "labels": {"$exists": True}}
                 wanted = theirs | self._replaceable(newest)
                 metrics.removed += documents.delete_many(wanted | all_ours).deleted_count
                 unset = documents.update_many(wanted, {"$unset": dict.fromkeys(_OUR_FIELDS, "")})
                 metrics.removed += unset.modified_count
                 metrics.left_alone += documents.count_documents(theirs)
         return metrics
+
+
+def _try_an_upsert(documents: Any) -> None:
+    """The server checks the rights, and then refuses to change an `_id`. So nothing is written.
+
+    The `_id` is exact, as in the real upserts, because older sharded clusters take no other single update.
+    """
+    from bson import ObjectId
+    from pymongo.errors import WriteError
+
+    try:
+        documents.update_one({"_id": str(ObjectId())}, {"$set": {"_id": ""}}, upsert=True)
+    except WriteError as error:
+        if error.code != _IMMUTABLE_FIELD:
+            raise
+
+
+def _numbers_among(users: Sequence[str]) -> list[int]:
+    """Only a number's usual spelling counts: "007" is another user than 7."""
+    numbers = (int(user) for user in users if _INTEGER.fullmatch(user))
+    return [number for number in numbers if abs(number) < 1 << 63]
+
+
+def _stored_under_numbers(documents: Any, users: Sequence[str]) -> set[str]:
+    """Gives the users for whom another system has made a document whose `_id` is a number."""
+    from pymongo.errors import OperationFailure
+
+    numbers = _numbers_among(users)
+    if not numbers:
+        return set()
+    try:
+        found = documents.find({"_id": {"$in": numbers}}, {"_id": True}, batch_size=len(numbers))
+        return {_user_of(document["_id"]) for document in found}
+    except OperationFailure as error:
+        if error.code != UNAUTHORIZED:  # A role may write documents and not read them.
+            raise
+        return set()
+
+
+def _user_of(stored_id: object) -> str:
+    """MongoDB takes 7, 7.0 and the decimal 7.00 for one `_id`."""
+    if isinstance(stored_id, str):
+        return stored_id
+    number = Decimal(stored_id if isinstance(stored_id, float) else str(stored_id))
+    return f"{number.normalize():f}"
 
 
 def _is_duplicate_id(failure: dict[str, Any]) -> bool:

@@ -15,8 +15,10 @@ if TYPE_CHECKING:
 
 _URI = re.compile(r"(mongodb(?:\+srv)?://)(?:([^:@/]*)(?::(.*))?@)?([^/?]*)/?([^?]*)(\?.*)?", re.DOTALL)
 _SECRET_OPTION = re.compile(r"(?i)(password|authMechanismProperties)=")
-_TIMEOUTS_MS = {"serverSelectionTimeoutMS": 4_000, "connectTimeoutMS": 4_000, "socketTimeoutMS": 30_000}
-_UNAUTHORIZED = 13
+_TIMEOUTS_MS = {"connectTimeoutMS": 4_000, "socketTimeoutMS": 30_000}
+_OWN_WAIT = re.compile(r"(?i)[?&;](serverSelection)?TimeoutMS=")
+_FIRST_ANSWER_SECONDS = 4
+UNAUTHORIZED = 13
 _AUTHENTICATION_FAILED = 18
 
 
@@ -51,13 +53,20 @@ class MongoCollection:
         return f"{self.uri.partition('?')[0]} (collection {self.name})"
 
     @contextmanager
-    def connect(self, password: str | None = None) -> Iterator["Collection[dict[str, Any]]"]:
+    def connect(self, password: str | None = None, is_checked: bool = False) -> Iterator["Collection[dict[str, Any]]"]:
+        """Requests wait as long as the driver does, which outlasts an election.
+
+        A wrong address must fail sooner. So some member has to answer at once, unless the address `is_checked` already.
+        """
         import pymongo
+        from bson.errors import BSONError
         from pymongo import errors
 
         settings: dict[str, Any] = {
             name: ms for name, ms in _TIMEOUTS_MS.items() if name.lower() not in self.uri.lower()
         }
+        # A date that Python cannot hold must not stop the reading.
+        settings["datetime_conversion"] = "DATETIME_AUTO"
         if password or self.password:
             settings["password"] = password or resolve_secret(self.password or "")
         try:
@@ -66,11 +75,17 @@ class MongoCollection:
             raise PipelineError(f"The MongoDB address {self} cannot be used: {error}") from None
         try:
             with client:
+                if not is_checked and not _OWN_WAIT.search(self.uri):
+                    with pymongo.timeout(_FIRST_ANSWER_SECONDS):
+                        client.admin.command("ping", read_preference=pymongo.ReadPreference.NEAREST)
                 yield client.get_default_database()[self.name]
         except errors.ConnectionFailure as error:
             cause = re.split(r" \(configured timeouts|, Timeout:", str(error))[0]
             raise PipelineError(f"MongoDB at {self} cannot be reached ({cause}). Check the host and port.") from None
-        except errors.PyMongoError as error:
+        except errors.BulkWriteError as error:
+            first, *_ = error.details["writeErrors"] + error.details["writeConcernErrors"]
+            raise PipelineError(f"MongoDB at {self} refused a write: {first['errmsg']}") from None
+        except (errors.PyMongoError, BSONError) as error:
             raise PipelineError(f"MongoDB at {self} {_refusal(error)}") from None
 
 
@@ -78,6 +93,6 @@ def _refusal(error: Exception) -> str:
     code = getattr(error, "code", None)
     if code == _AUTHENTICATION_FAILED:
         return "refused the login: authentication failed. Check the user, the password and authSource."
-    if code == _UNAUTHORIZED:
+    if code == UNAUTHORIZED:
         return "refused the request: not authorized. Log in as a user whose role allows it."
     return f"failed: {str(error).partition(', full error')[0]}"

@@ -10,6 +10,8 @@ from beam_pipeline import Keyword, PipelineError
 from beam_pipeline.transforms.keywords.files import table_bytes
 from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.keywords.table import KeywordTable
+from beam_pipeline.transforms.profiles.database import ProfileStore
+from beam_pipeline.transforms.storage.mongo import MongoCollection
 from tests.support.running import TAG, cli, error_of, files_in, result, summary, write
 from tests.support.servers import PASSWORD, free_port, mongo_server, wait_for
 
@@ -154,3 +156,6 @@ def test_through_mongos(tmp_path):
         client.admin.command("shardCollection", "db.file_keyword", key={"_id": "hashed"})
         cli("keywords", "import", write(tmp_path / "k.tsv", PLAIN), f"mongodb://127.0.0.1:{router}/db")
         assert table(f"mongodb://127.0.0.1:{router}/db") == EXPECTED
+        client.admin.command("shardCollection", "db.user_profile", key={"_id": "hashed"})
+        ProfileStore(MongoCollection(f"mongodb://127.0.0.1:{router}/db", "user_profile")).prepare()
+        assert client.db.user_profile.count_documents({}) == 0
