@@ -29,7 +29,7 @@ from beam_pipeline.transforms.storage.changes import blaming_changes, hadoop_che
 _SMALL_BYTES = CHUNK_BYTES // 8
 # No W3C log or JSON array starts so, and no magic other than `magic.TEXT_LIKE_PREFIXES`.
 _PLAIN_START = re.compile(rb"(?:\xef\xbb\xbf)?[\w\"/.{\xe0-\xee][^\0\r\n]*\r*\n")
-_PLAIN_NAME = re.compile(r"(?i)(?!.*\.(?:snappy|deflate|lz4)$)")
+_PLAIN_NAME = re.compile(r"(?i)(?!.*\.(?:snappy|deflate|lz4|gz|bz2|xz|zst|zip|parquet|orc|avro|xlsx)$)")
 
 
 class _Kind(NamedTuple):
@@ -66,10 +66,12 @@ def _loaded(piece: Piece, spec: InputSpec) -> _Loaded:
     file = piece.file
     if piece != Piece(file) or not 0 < file.size <= _SMALL_BYTES or spec.input_format == "files":
         return _Loaded(piece)
+    if not _PLAIN_NAME.match(file.path) or hadoop_checksums_of(file.path):
+        return _Loaded(piece)
     with blaming_changes(file):
         data = storage.file_system(file.path).read_range(file.path, 0, file.size)
     first_line = None if data.startswith(magic.TEXT_LIKE_PREFIXES) else _PLAIN_START.match(data)
-    if has_grown(file) or not first_line or not _PLAIN_NAME.match(file.path) or hadoop_checksums_of(file.path):
+    if not first_line or has_grown(file):
         return _Loaded(piece)
     return _Loaded(piece, data, _kind_of(file.path, first_line[0], spec))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple, Protocol
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+WILDCARD = re.compile(r"[*?\[]")
 
 
 class File(NamedTuple):
@@ -15,11 +16,18 @@ class File(NamedTuple):
     ends: int | None = None  # A checksum of the first and last bytes of a local file that a run plans to read.
 
 
+class Match(NamedTuple):
+    """A file or folder that a glob has found."""
+
+    path: str
+    files: list[File] | None = None  # The file, or all below the folder, if the glob has listed them.
+
+
 class FileSystem(Protocol):
     def open(self, path: str) -> BinaryIO: ...
 
     def read_range(self, path: str, offset: int, size: int) -> bytes:
-        """Returns that many bytes from the offset on. Unlike `open`, it reads nothing ahead."""
+        """Returns that many bytes from the offset on, which the file must have. It reads nothing ahead."""
 
     def create(self, path: str) -> BinaryIO:
         """Replaces a file that is there, and makes the folders that are not."""
@@ -35,7 +43,7 @@ class FileSystem(Protocol):
     def walk(self, folder: str, hidden: bool = True) -> Iterator[File]:
         """Yields every file below the folder. Without `hidden`, it skips hidden files and folders."""
 
-    def glob(self, folder: str, pattern: str) -> Iterator[str]:
+    def glob(self, folder: str, pattern: str) -> Iterator[Match]:
         """Yields the files and folders whose path below the folder matches."""
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any, BinaryIO
+from urllib.parse import urlsplit
 
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
@@ -19,6 +20,7 @@ from beam_pipeline.transforms.storage.remote import Hdfs, ObjectStore
 
 # A listing must show what another worker has just written, and a client must follow the options.
 _NO_CACHES = {"use_listings_cache": False, "skip_instance_cache": True}
+_HDFS_TIMEOUT_SECONDS = 60
 _EXTRAS = {"s3": "aws", "gs": "gcp", "hdfs": "hadoop"}
 _own_settings: ContextVar[dict[str, Any] | None] = ContextVar("settings", default=None)
 
@@ -89,7 +91,23 @@ def _hdfs(options: Any) -> ObjectStore:
 
     hadoop = options.view_as(pipeline_options.HadoopFileSystemOptions)
     client = WebHDFS(hadoop.hdfs_host, int(hadoop.hdfs_port), user=hadoop.hdfs_user, **_NO_CACHES)
+    # fsspec sets no timeout, and sends every request through this method.
+    client.session.request = functools.partial(_hdfs_request, client.session.request)
     return Hdfs(client, hadoop.hdfs_full_urls)
+
+
+def _hdfs_request(send: Any, method: str, url: str, **settings: Any) -> Any:
+    import requests
+
+    try:
+        return send(method, url, timeout=_HDFS_TIMEOUT_SECONDS, **settings)
+    except (requests.Timeout, requests.ConnectionError) as error:
+        # After a redirect, the node that failed is not the one that was asked.
+        node = urlsplit(error.request.url if error.request else url).netloc
+        raise PipelineError(
+            f"HDFS at {node} cannot be reached, or was silent for {_HDFS_TIMEOUT_SECONDS} s. "
+            "Check `hdfs_host` and `hdfs_port`, and that the NameNode and the DataNodes are up."
+        ) from error
 
 
 def _check_hdfs_settings(url: str) -> None:
@@ -121,13 +139,18 @@ class _BeamStore(ObjectStore):
             raise FileNotFoundError(path)
         return self._client.open(path, compression_type=CompressionTypes.UNCOMPRESSED)  # type: ignore[no-any-return]
 
+    def _fetch(self, path: str, offset: int, size: int) -> bytes:
+        with self.open(path) as stream:
+            stream.seek(offset)
+            return stream.read(size)
+
     def create(self, path: str) -> BinaryIO:
         return self._client.create(path, compression_type=CompressionTypes.UNCOMPRESSED)  # type: ignore[no-any-return]
 
     def status(self, path: str) -> File | None:
         return File(path, int(self._client.size(path))) if path.count("/") > 2 and self._client.exists(path) else None
 
-    def _files(self, folder: str) -> Iterator[File]:
+    def _files(self, folder: str, start: str = "") -> Iterator[File]:
         # Beam's match() would take the brackets in a folder's name for a pattern.
         listing = self._client._list(folder + "/")
         return (File(entry.path, entry.size_in_bytes) for entry in listing if not entry.path.endswith("/"))

@@ -2,13 +2,10 @@
 
 import functools
 import os
-import re
 from collections.abc import Iterable, Iterator
 
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.storage import File, FileSystem, file_system, is_hidden, is_remote
-
-_WILDCARD = re.compile(r"[*?\[]")
+from beam_pipeline.transforms.storage import WILDCARD, File, FileSystem, Match, file_system, is_hidden, is_remote
 
 
 def list_files(inputs: Iterable[str]) -> list[File]:
@@ -43,8 +40,9 @@ def list_folders(patterns: Iterable[str], but: str) -> list[str]:
         system = file_system(name)
         root = root_of(name)
         if root != name:
-            paths = (path.rstrip("/") for path in system.glob(root, name[len(root) :].lstrip("/")))
-            matches = sorted(path for path in paths if not is_hidden(os.path.basename(path)) and system.is_folder(path))
+            found = system.glob(root, name[len(root) :].lstrip("/"))
+            paths = (match.path.rstrip("/") for match in found if _is_folder(system, match))
+            matches = sorted(path for path in paths if not is_hidden(os.path.basename(path)))
             matches = [path for path in matches if path != but]
             if not matches:
                 raise PipelineError(f"{name} matches no folder.")
@@ -53,28 +51,46 @@ def list_folders(patterns: Iterable[str], but: str) -> list[str]:
     return list(folders.values())
 
 
+def _is_folder(system: FileSystem, match: Match) -> bool:
+    if match.files is None:
+        return system.is_folder(match.path)
+    return any(file.path != match.path for file in match.files)
+
+
 def root_of(name: str) -> str:
     """Returns the longest leading part of an input that is a plain path. Brackets that exist are not a pattern."""
     names = name.split("/")
     for count, part in enumerate(names):
         path = "/".join(names[: count + 1])
-        if _WILDCARD.search(part) and not file_system(path).is_folder(path):
+        if WILDCARD.search(part) and not file_system(path).is_folder(path):
             return "/".join(names[:count]) or "/"
     return name
 
 
 def _expand(name: str) -> Iterator[File]:
     system = file_system(name)
-    may_be_glob = _WILDCARD.search(name) and system.size(name) is None
+    may_be_glob = WILDCARD.search(name) and system.size(name) is None
     root = root_of(name) if may_be_glob else name
     if root != name:
         pattern = name[len(root) :].lstrip("/")
         hidden_asked_for = any(map(is_hidden, pattern.split("/")))
-        for path in system.glob(root, pattern):
-            if hidden_asked_for or not any(map(is_hidden, path[len(root) :].split("/"))):
-                yield from _files_at(system, path.rstrip("/"))
+        for match in system.glob(root, pattern):
+            if hidden_asked_for or not _is_hidden_below(root, match.path):
+                yield from _files_of(system, match)
     else:
         yield from _files_at(system, name)
+
+
+def _is_hidden_below(folder: str, path: str) -> bool:
+    return any(map(is_hidden, path[len(folder) :].split("/")))
+
+
+def _files_of(system: FileSystem, match: Match) -> Iterable[File]:
+    if match.files is None:
+        return _files_at(system, match.path.rstrip("/"))
+    # In an object store, a file and a folder may have one name. It then means the file.
+    itself = [file for file in match.files if file.path == match.path]
+    return itself or [file for file in match.files if not _is_hidden_below(match.path, file.path)]
 
 
 def _files_at(system: FileSystem, path: str) -> Iterable[File]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.storage import File, is_hidden
+from beam_pipeline.transforms.storage import File, Match, is_hidden
 
 
 class LocalFileSystem:
@@ -54,8 +54,8 @@ class LocalFileSystem:
             elif not entry.is_symlink() or not _leads_back(entry.path, folder):
                 yield from self.walk(entry.path, hidden)
 
-    def glob(self, folder: str, pattern: str) -> Iterator[str]:
-        return (os.path.join(folder, path) for path in glob.iglob(pattern, root_dir=folder, recursive=True))
+    def glob(self, folder: str, pattern: str) -> Iterator[Match]:
+        return (Match(os.path.join(folder, path)) for path in glob.iglob(pattern, root_dir=folder, recursive=True))
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         for source, target in zip(sources, targets, strict=True):

@@ -5,12 +5,13 @@ Every path is literal. fsspec's `rm`, `cp` and `mv` take brackets for a pattern,
 
 import contextlib
 import io
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO
 
-from beam_pipeline.transforms.storage import File, is_hidden
+from beam_pipeline.transforms.storage import WILDCARD, File, Match, is_hidden
 
 _BUFFER_BYTES = 8 << 20
 # A run over terabytes has a hundred thousand parts, and each move is a copy.
@@ -31,9 +32,12 @@ class ObjectStore:
         return io.BufferedReader(_CheckedReader(file, path), buffer_bytes)
 
     def read_range(self, path: str, offset: int, size: int) -> bytes:
-        with self.open(path, max(size, 1)) as stream:
-            stream.seek(offset)
-            return stream.read(size)
+        return _checked(self._fetch(path, offset, size), size, path) if size else b""
+
+    def _fetch(self, path: str, offset: int, size: int) -> bytes:
+        """This is one request. Opening the file would first ask for its size."""
+        data: bytes = self._client.cat_file(self._key(path), start=offset, end=offset + size)
+        return data
 
     def create(self, path: str) -> BinaryIO:
         stream: BinaryIO = self._client.open(self._key(path), "wb", block_size=2 * _BUFFER_BYTES)
@@ -53,10 +57,11 @@ class ObjectStore:
     def is_folder(self, path: str) -> bool:
         return any(self._files(path))
 
-    def _files(self, folder: str) -> Iterator[File]:
+    def _files(self, folder: str, start: str = "") -> Iterator[File]:
+        """It need not list the files whose path below the folder has another start."""
         prefix = self._key(folder).rstrip("/") + "/"
         with contextlib.suppress(FileNotFoundError):
-            for key, status in self._client.find(prefix, detail=True).items():
+            for key, status in self._client.find(prefix, prefix=start, detail=True).items():
                 if key.startswith(prefix) and not key.endswith("/") and status["type"] == "file":
                     yield _file(f"{folder}/{key.removeprefix(prefix)}", status)
 
@@ -65,11 +70,13 @@ class ObjectStore:
             if hidden or not any(map(is_hidden, file.path[len(folder) + 1 :].split("/"))):
                 yield file
 
-    def glob(self, folder: str, pattern: str) -> Iterator[str]:
+    def glob(self, folder: str, pattern: str) -> Iterator[Match]:
         patterns = pattern.split("/")
-        paths_below = (file.path[len(folder) + 1 :] for file in self.walk(folder))
-        prefixes = dict.fromkeys(_matching_prefix(path.split("/"), patterns) for path in paths_below)
-        return ("/".join([folder, *names]) for names in prefixes if names)
+        matches = defaultdict(list)
+        for file in self._files(folder, start=WILDCARD.split(patterns[0])[0]):
+            if names := _matching_prefix(file.path[len(folder) + 1 :].split("/"), patterns):
+                matches["/".join([folder, *names])].append(file)
+        return (Match(path, files) for path, files in matches.items())
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         _for_each_file(self._move_file, sources, targets)
@@ -102,13 +109,19 @@ class Hdfs(ObjectStore):
     def is_folder(self, path: str) -> bool:
         return self.size(path) is None and bool(self._client.exists(self._key(path)))
 
-    def _files(self, folder: str) -> Iterator[File]:
+    def _fetch(self, path: str, offset: int, size: int) -> bytes:
+        data: bytes = self._client._call("OPEN", path=self._key(path), offset=offset, length=size).content
+        return data
+
+    def _files(self, folder: str, start: str = "") -> Iterator[File]:
         """Lists folder by folder, since fsspec's `find` would pass over a folder that it may not read."""
         try:
             listing = self._client.ls(self._key(folder), detail=True)
         except FileNotFoundError:
             return
         for status in listing:
+            if not status["pathSuffix"].startswith(start):
+                continue
             path = f"{folder}/{status['pathSuffix']}"
             if status["type"] == "directory":
                 yield from self._files(path)
@@ -158,10 +171,13 @@ class _CheckedReader(io.RawIOBase):
 
     def _read(self, most: int) -> bytes:
         expected = max(min(most, self._file.size - self._file.tell()), 0)
-        data: bytes = self._file.read(expected)
-        if len(data) != expected:
-            raise OSError(f"{self._path} gave {len(data):,} bytes where {expected:,} were due. It may have changed.")
-        return data
+        return _checked(self._file.read(expected), expected, self._path)
+
+
+def _checked(data: bytes, expected: int, path: str) -> bytes:
+    if len(data) != expected:
+        raise OSError(f"{path} gave {len(data):,} bytes where {expected:,} were due. It may have changed.")
+    return data
 
 
 def _file(path: str, status: dict[str, Any]) -> File:

@@ -2,15 +2,24 @@
 
 import gzip
 import random
+import socket
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from beam_pipeline.runners.options import parse_options
 from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.records.reader import read_item
+from beam_pipeline.transforms.records.spec import InputSpec
+from beam_pipeline.transforms.records.work import Piece, WorkItem
+from beam_pipeline.transforms.storage import connecting
+from beam_pipeline.transforms.storage.listing import list_files, list_folders
 from tests.support.running import TAG, cli, copy_folder, error_of, log_text, result, write
 
 # One worker runs them all, so each server starts once.
@@ -94,3 +103,80 @@ def test_a_missing_extra_is_named(scheme, module, extra):
     done = subprocess.run([sys.executable, "-c", code, "dump", f"{scheme}://bucket/a"], capture_output=True, text=True)
     assert done.returncode == 1
     assert f"beam-pipeline[{extra}]" in done.stderr
+
+
+@pytest.mark.parametrize("request_to", [storage.exists, storage.read_bytes, storage.create_file])
+def test_a_silent_hdfs_node_is_named(monkeypatch, request_to):
+    monkeypatch.setattr(connecting, "_HDFS_TIMEOUT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        port = silent.getsockname()[1]
+        parse_options(["--hdfs_host=127.0.0.1", f"--hdfs_port={port}", "--hdfs_user=test"], [])
+        try:
+            with pytest.raises(PipelineError, match=f"HDFS at 127.0.0.1:{port} .* silent"):
+                request_to("hdfs://data/a").close()
+        finally:
+            parse_options([], [])
+
+
+@pytest.mark.parametrize("remote", ["s3", "gcs", "hdfs"], indirect=True)
+def test_a_glob_finds_files_and_folders(remote):
+    root = storage.absolute(f"{remote}/globbed")
+    for name in ("day1/a", "day1/_SUCCESS", "day2/deep/a", "day3", "other/a"):
+        storage.write_bytes(f"{root}/{name}", b"x")
+
+    def found(pattern):
+        return [file.path[len(root) + 1 :] for file in list_files([f"{root}/{pattern}"])]
+
+    assert found("day*") == ["day1/a", "day2/deep/a", "day3"]
+    assert found("**/a") == ["day1/a", "day2/deep/a", "other/a"]
+    assert found("d?y1/_*") == ["day1/_SUCCESS"]
+    assert list_files([f"{root}/day[3]"]) == [storage.file_system(root).status(f"{root}/day3")]
+    assert list_folders([f"{root}/day*"], but="") == [f"{root}/day1", f"{root}/day2"]
+
+
+@pytest.mark.parametrize("remote", ["s3"], indirect=True)
+def test_a_glob_lists_by_its_prefix_and_a_small_file_is_fetched_once(remote):
+    names = [f"{month}-{day}.txt" for month in ("may", "june") for day in range(20)]
+    for name in names:
+        storage.write_bytes(f"{remote}/counted/{name}", b"one line\n")
+    requests = Counter()
+    listed = []
+
+    def count(model, parsed, **_):
+        requests[model.name] += 1
+        listed.extend(parsed.get("Contents", []))
+
+    storage.file_system(remote)._client.s3.meta.events.register("after-call.s3", count)
+    spec = InputSpec.of([f"{remote}/counted/may-*"])
+    files = list_files(spec.inputs)
+    assert len(files) == len(listed) == 20
+    assert requests.total() <= 6
+    requests.clear()
+    batch, _ = read_item(WorkItem(0, [Piece(file) for file in files], 1, ("text",)), spec)
+    assert len(batch) == 20
+    # The status is asked for after the bytes, to show that the file is still the one that was listed.
+    assert requests == {"GetObject": 20, "HeadObject": 20}
+
+
+def test_a_data_node_that_stalls_is_named(monkeypatch):
+    class NameNode(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(307)
+            self.send_header("Location", f"http://{data_node}/a")
+            self.end_headers()
+
+    monkeypatch.setattr(connecting, "_HDFS_TIMEOUT_SECONDS", 1)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        HTTPServer(("127.0.0.1", 0), NameNode) as name_node,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        data_node = f"127.0.0.1:{silent.getsockname()[1]}"
+        name_node.timeout = 30
+        pool.submit(name_node.handle_request)
+        parse_options(["--hdfs_host=127.0.0.1", f"--hdfs_port={name_node.server_port}", "--hdfs_user=test"], [])
+        try:
+            with pytest.raises(PipelineError, match=f"HDFS at {data_node} .* silent"):
+                storage.file_system("hdfs://data/a").read_range("hdfs://data/a", 0, 1)
+        finally:
+            parse_options([], [])
