@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 _PACKAGE = Path(str(importlib.resources.files("beam_pipeline")))
@@ -48,9 +48,19 @@ def code_identity() -> str:
     return f"beam-pipeline {version}+{digest.hexdigest()[:10]} (Python {python}, Beam {beam})"
 
 
-def build_wheel(folder: Path) -> Path:
-    """An installed package has no setup.py to build from, so its files are laid out again and given to `wheel pack`."""
+def _required_by(extras: Collection[str], requirements: list[str]) -> list[str]:
+    markers = {f'extra == "{extra}"' for extra in extras}
+    parts = (requirement.partition(";") for requirement in requirements)
+    return [package.strip() for package, _, marker in parts if marker.strip() in markers]
+
+
+def build_wheel(folder: Path, extras: Collection[str] = ()) -> Path:
+    """An installed package has no setup.py to build from, so its files are laid out again and given to `wheel pack`.
+
+    The packages of `extras` become plain requirements, because Beam's workers install a staged wheel with no extras.
+    """
     version, requirements = _version_and_requirements()
+    requirements = requirements + _required_by(extras, requirements)
     metadata = ["Metadata-Version: 2.1", "Name: beam-pipeline", f"Version: {version}"]
     metadata += [f"Provides-Extra: {extra}" for extra in ("gcp", "aws", "hadoop", "dask", "dev")]
     metadata += [f"Requires-Dist: {requirement}" for requirement in requirements]

@@ -78,3 +78,4 @@ def test_it_installs_and_tags_the_sample(here, source):
                 "--dry_run",
             ]
         )
+        assert "\nnumba==" in (here / "c/constraints.txt").read_text()

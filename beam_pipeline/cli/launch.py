@@ -74,7 +74,16 @@ class Launcher:
         mark_output = partial(marked, job.claim)
         workers = max(math.ceil(useful_workers), 1)
         engine = self._engine_class(
-            Launch(self._options, self._call.beam_flags, local_paths, job.output, mark_output, settings, workers)
+            Launch(
+                self._options,
+                self._call.beam_flags,
+                local_paths,
+                job.output,
+                mark_output,
+                settings,
+                workers,
+                _cloud_places(self._call),
+            )
         )
         if not self.is_local and not self._is_template:
             check_what_the_launcher_sees(job)
@@ -101,12 +110,16 @@ def _may_need_cloud(call: Call) -> bool:
     harmless = ("--direct_", "--dask_", "--runner") if names_dask else ("--direct_",)
     if not all(flag.startswith(harmless) for flag in flags):
         return True
+    return bool(_cloud_places(call))
+
+
+def _cloud_places(call: Call) -> list[str]:
     places: list[str] = []
     for flag in call.command.flags:
         value = getattr(call.flags, flag.name)
         if flag.is_place and value:
             places += value if flag.repeats else [value]
-    return any(is_in_cloud(place) for place in places if not is_mongo_uri(place))
+    return [place for place in places if not is_mongo_uri(place) and is_in_cloud(place)]
 
 
 @contextlib.contextmanager

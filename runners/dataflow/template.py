@@ -20,6 +20,9 @@ def prepare_context(folder: Path, image: str, metadata: str) -> None:
         earlier.unlink()
     build_wheel(folder)
     shutil.copy(DEPLOY / "launch.py", folder)
+    # The Dockerfile pins Beam itself, to the version of the image that it takes the workers' entry point from.
+    pins = (DEPLOY / "constraints.txt").read_text().splitlines(keepends=True)
+    (folder / "constraints.txt").write_text("".join(pin for pin in pins if not pin.startswith("apache-beam==")))
     (folder / "metadata.json").write_text(metadata, encoding="utf-8")
     arguments = {"PYTHON": "{}.{}".format(*sys.version_info), "BEAM": version("apache-beam"), "IMAGE": image}
     lines = (DEPLOY / "Dockerfile").read_text().splitlines()

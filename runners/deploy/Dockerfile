@@ -3,14 +3,19 @@
 ARG PYTHON=3.11
 ARG BEAM=2.78.0
 FROM apache/beam_python${PYTHON}_sdk:${BEAM} AS beam
-FROM gcr.io/dataflow-templates-base/python311-template-launcher-base:latest AS launcher
+FROM gcr.io/dataflow-templates-base/python311-template-launcher-base:20260122-rc00 AS launcher
 FROM python:${PYTHON}-slim
 
 ARG BEAM
 COPY --from=beam /opt/apache/beam /opt/apache/beam
 COPY --from=launcher /opt/google/dataflow/python_template_launcher /opt/google/dataflow/python_template_launcher
-COPY launch.py beam_pipeline-*.whl /template/
-RUN pip install --no-cache-dir "apache-beam==${BEAM}" "$(echo /template/*.whl)[gcp,aws,hadoop]" && pip check
+COPY launch.py constraints.txt beam_pipeline-*.whl /template/
+RUN pip install --no-cache-dir --constraint /template/constraints.txt \
+    "apache-beam==${BEAM}" "$(echo /template/*.whl)[gcp,aws,hadoop]" && pip check
+
+# The kernels are compiled once, for any processor of this architecture. The workers find them by the same settings.
+ENV NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES=""
+RUN python -m beam_pipeline.transforms.precompile
 
 # This image's own name, so that a launch asks for it as the workers' image.
 ARG IMAGE=

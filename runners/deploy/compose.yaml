@@ -19,7 +19,9 @@ x-pool: &pool
       COPY beam_pipeline /src/beam_pipeline
       COPY transforms /src/transforms
       COPY runners /src/runners
-      RUN pip install --no-cache-dir "/src[gcp,aws,hadoop]"
+      RUN pip install --no-cache-dir --constraint /src/runners/deploy/constraints.txt "/src[gcp,aws,hadoop]"
+      ENV NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES=""
+      RUN python -m beam_pipeline.transforms.precompile
   command: beam-pipeline cluster pool
   environment: [MONGO_PASSWORD, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY]
   volumes: ["${DATA:?Set DATA to the folder of your input and output}:${DATA}"]

@@ -61,7 +61,9 @@ class FlinkEngine(Engine):
         slots, machines = self._meet(self._cluster) if self._cluster else (usable_cores(), 1)
         flink.parallelism = flink.parallelism if flink.parallelism > 0 else slots
         self.workers = flink.parallelism * _ITEMS_PER_SLOT
-        if not launch.gives("sdk_worker_parallelism"):  # By default, a TaskManager's slots share one Python process.
+        # By default, a TaskManager's slots share one Python process. This asks for as many processes as slots.
+        # Beam deals them out to stages in turn, so two busy stages may still share one.
+        if not launch.gives("sdk_worker_parallelism"):
             portable.sdk_worker_parallelism = math.ceil(slots / machines) if self._cluster else flink.parallelism
         self._ships_code = self._can_ship_code()
         flink.flink_job_server_jar = self._jar()
@@ -154,12 +156,15 @@ class FlinkEngine(Engine):
             if not portable.environment_config and not portable.environment_options:
                 portable.environment_config = pool
         if self._ships_code:
-            stack.enter_context(shipping_our_code(self._options))
+            stack.enter_context(shipping_our_code(self._options, self._launch.cloud_places))
         cloud = self._options.view_as(GoogleCloudOptions)
         cloud.job_name = cloud.job_name or f"beam-pipeline-{uuid.uuid4().hex[:12]}"
 
         # Only the job server knows these flags, so they must be among the words that it is sent.
         defaults = {"number_of_execution_retries": "1"}  # Flink also repeats a job that is sure to fail again.
+        if self._launch.gives("checkpointing_interval"):
+            # With checkpoints, Beam keeps finished sources open for ever, and the job would never end.
+            defaults["shutdown_sources_after_idle_ms"] = "0"
         if not self._cluster:
             defaults["flink_conf_dir"] = folder = stack.enter_context(tempfile.TemporaryDirectory())
             _write_embedded_settings(Path(folder), self._flink.parallelism)

@@ -142,6 +142,14 @@ def test_the_settings_for_an_embedded_flink(here, monkeypatch):
     run([java, *settings["job_server_jvm_properties"], "-version"])
 
 
+@pytest.mark.parametrize(("flags", "idle"), [([], "0"), (["--shutdown_sources_after_idle_ms=500"], "500")])
+def test_a_job_with_checkpoints_lets_its_sources_end(here, flags, idle):
+    on_path("java")
+    with contextlib.ExitStack() as stack:
+        settings = settings_of("--checkpointing_interval=1000", *flags, stack=stack)
+    assert (settings["checkpointing_interval"], settings["shutdown_sources_after_idle_ms"]) == ("1000", idle)
+
+
 def test_the_graph_has_no_more_edges_than_the_network_memory_allows_for():
     pipeline = beam.Pipeline("FnApiRunner")
     build_tag(pipeline, tag_job(parse([*TAG, "--profiles_to=mongodb://127.0.0.1/db"]).flags), Execution(2))
