@@ -11,7 +11,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.pipeline import PipelineVisitor
 
-from beam_pipeline import BuildDictionary, BuildProfiles, ReadKeywords, ReadRecords, TagRecords, Tokenize
+from beam_pipeline import BuildDictionary, BuildProfiles, ReadKeywords, ReadRecords, TagRecords, Tokenize, Vectorize
 from beam_pipeline.cli.parser import parse
 from beam_pipeline.cli.settings import tag_job, tokenize_job, vectorize_job
 from beam_pipeline.jobs.settings import Execution
@@ -98,6 +98,9 @@ def test_no_step_on_batches_has_a_side_input_and_none_leaves_its_stage(command):
     assert graph.side_inputs(reader), "The keywords must reach the workers as a side input."
     written = "tagged" if command == "tag" else "tokenized-documents"
     assert any(f"Write {written}/" in name for name in graph.stage_from(reader))
+    if command == "tag":
+        assert graph.named("StoreProfiles/Upsert") in on_batches
+        assert graph.named("StoreProfiles/Kept") in on_batches
     if command == "vectorize":
         second_reader = graph.named("ReadAgain/Read")
         assert graph.side_inputs(second_reader)
@@ -109,6 +112,43 @@ def test_the_rule_of_fusion_parts_a_tagger_that_has_its_own_side_input():
     library_tag(pipeline)
     graph = Graph(pipeline)
     assert graph.named("ParDo(TagRecordsFn)") not in graph.stage_from(graph.named("ReadBatches/Read"))
+
+
+def save(value, path):
+    Path(path).write_bytes(pickle.dumps(value))
+
+
+def saved(path):
+    return pickle.loads(Path(path).read_bytes())
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_the_manuals_recipes_for_flink_keep_records_in_the_readers_stage(here, batched):
+    with beam.Pipeline("FnApiRunner", PipelineOptions([])) as earlier:
+        documents = earlier | beam.Create([("1", ["a"]), ("2", ["b"])])
+        _ = documents | BuildDictionary(1) | beam.Map(save, str(here / "dictionary"))
+    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([]))
+    records = pipeline | ReadRecords("log.tsv", batched=batched)
+    _ = records | TagRecords("k.tsv", refresh=86400) | BuildProfiles()
+    tokens = records | Tokenize(user_dict=["跑男"])
+    _ = tokens | BuildDictionary()
+    _ = tokens | Vectorize(saved("dictionary"))
+    graph = Graph(pipeline)
+    stage = graph.stage_from(graph.named("ReadBatches/Read"))
+    for part in ("TagRecordsFn", "CountUsage/", "TokenizeFn", "CountTerms/SumWithinBundles", "VectorizeFn"):
+        steps = {name for name in graph.steps if part in name}
+        assert steps, part
+        assert steps <= stage
+
+
+def test_words_given_as_a_user_dict_cut_as_keywords_do(here):
+    words = ["太阳的后裔", "来自星星的你", "Running Man"]
+    with beam.Pipeline("FnApiRunner", PipelineOptions([])) as pipeline:
+        texts = pipeline | beam.Create([("1", "我看太阳的后裔和Running Man还有来自星星的你")])
+        for name, settings in {"keywords": {"keywords": "k.tsv"}, "user_dict": {"user_dict": words}}.items():
+            _ = texts | name >> Tokenize(**settings) | f"Save {name}" >> beam.Map(save, str(here / name))
+    assert saved("keywords") == saved("user_dict")
+    assert set(words) < set(saved("user_dict")[1])
 
 
 def note_size(element, path):
