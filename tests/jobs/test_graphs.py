@@ -25,6 +25,7 @@ from beam_pipeline.transforms.profiles.ptransforms import CountUsage, MakeProfil
 from beam_pipeline.transforms.records.ptransforms import ReadBatches
 from beam_pipeline.transforms.suggestions import sampling
 from beam_pipeline.transforms.tagging.ptransforms import BuildIndex, TagRecordsFn
+from beam_pipeline.transforms.vectors import counting
 from beam_pipeline.transforms.vectors.ptransforms import CountTerms
 from tests.support.running import TAG, cli, files_in, write
 from tests.support.stages import GROUP_BY_KEY, Graph
@@ -157,8 +158,11 @@ def note_size(element, path):
 
 
 @pytest.mark.parametrize("command", JOBS)
-def test_what_is_shuffled_does_not_grow_with_the_records(here, command):
+def test_what_is_shuffled_does_not_grow_with_the_records(here, command, monkeypatch):
     """It measures every element that enters a GroupByKey or a combiner, on a log in which only the rows grow."""
+    monkeypatch.setattr(
+        counting, "_INPUT_BYTES_PER_BUCKET", 1 << 30
+    )  # Each bucket of terms has a few bytes of its own.
 
     def shuffled_bytes(rows):
         # Names this long are left out of the sample for the suggestions, which does grow up to its bound.

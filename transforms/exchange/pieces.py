@@ -59,8 +59,13 @@ class Exchange(NamedTuple):
     def is_relayed(self) -> bool:
         return self.spill_folder is not None and self.buckets > FAN_OUT
 
+    @property
+    def groups(self) -> int:
+        """There are about as many groups as buckets in each, which makes the fewest pieces in the two hops."""
+        return math.ceil(math.sqrt(self.buckets))
+
     def groups_of(self, keys: pa.Array) -> Array:
-        return self.buckets_of(keys) // FAN_OUT
+        return self.buckets_of(keys) % self.groups
 
     def buckets_of(self, keys: pa.Array) -> Array:
         """Gives each key's bucket, which is the same in every process."""
@@ -88,17 +93,16 @@ def send(partial: pa.RecordBatch, summing: Summing) -> list[tuple[int, Piece]]:
 def send_to_relays(partial: pa.RecordBatch, summing: Summing) -> list[tuple[int, Piece]]:
     """Gives a piece for each group of buckets, under the number of its relay."""
     exchange = Exchange.of(partial)
-    groups = math.ceil(exchange.buckets / FAN_OUT)
     # A relay takes as many items as there are groups, and so gets about as much as one item has sent.
-    first_relay = Origin.of(partial).part // groups * groups
+    first_relay = Origin.of(partial).part // exchange.groups * exchange.groups
     return [(first_relay + group, piece) for group, piece in _cut(partial, summing, exchange.groups_of)]
 
 
 def _cut(partial: pa.RecordBatch, summing: Summing, places_of: Callable[[pa.Array], Array]) -> list[tuple[int, Piece]]:
     exchange = Exchange.of(partial)
-    labels = (Origin.of(partial), exchange)
+    labels = labelled(partial.replace_schema_metadata(None), [Origin.of(partial), exchange]).schema.metadata
     pieces = summing.split(partial, places_of)
-    return pack(((place, labelled(piece, labels)) for place, piece in pieces), exchange.spill_folder)
+    return pack(((place, piece.replace_schema_metadata(labels)) for place, piece in pieces), exchange.spill_folder)
 
 
 def pack(pieces: Iterable[tuple[int, pa.RecordBatch]], spill_folder: str | None) -> list[tuple[int, Piece]]:
