@@ -107,7 +107,7 @@ class TextFile:
 
     def _complete_first_line(self) -> None:
         """Reads on until the head has a whole line, however long that is, since a sample needs one."""
-        if not self._head.strip():
+        if _WHOLE_LINE.search(self._head) or not self._head.strip():
             return
         head = bytearray(self._head)
         searched = 0
