@@ -20,6 +20,8 @@ from beam_pipeline.transforms.core.batches import Origin, batch_from_bytes, batc
 
 FAN_OUT = 64
 _MOST_BUCKETS = FAN_OUT * FAN_OUT
+_RELAY_BYTES = 16 << 20
+_MOST_TIMES_AS_MANY = 16
 
 
 class Summing(Protocol):
@@ -93,8 +95,10 @@ def send(partial: pa.RecordBatch, summing: Summing) -> list[tuple[int, Piece]]:
 def send_to_relays(partial: pa.RecordBatch, summing: Summing) -> list[tuple[int, Piece]]:
     """Gives a piece for each group of buckets, under the number of its relay."""
     exchange = Exchange.of(partial)
-    # A relay takes as many items as there are groups, and so gets about as much as one item has sent.
-    first_relay = Origin.of(partial).part // exchange.groups * exchange.groups
+    # A relay takes a piece from as many items as there are groups, or from some times as many if their sums are small.
+    times = min(max(_RELAY_BYTES // max(partial.nbytes, 1), 1), _MOST_TIMES_AS_MANY)
+    items = exchange.groups << (times.bit_length() - 1)
+    first_relay = Origin.of(partial).part // items * items
     return [(first_relay + group, piece) for group, piece in _cut(partial, summing, exchange.groups_of)]
 
 
