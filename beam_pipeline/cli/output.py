@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
+from beam_pipeline.report.page import STATISTICS
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.outputs.folder import SUCCESS, SUMMARY
 
@@ -34,7 +35,13 @@ def print_result(folder: str, seconds: float) -> None:
         print(f"The job finished, and its workers wrote to {folder}, which this machine does not see.")
         return
     summary = load_json(folder, SUMMARY)
-    _print_table(_lines_of(summary), summary["records_read"])
+    counted = None
+    if summary["job"] == "tag" and not summary["records_read"]:
+        counted = load_json(folder, STATISTICS).get("counted")
+    if counted:
+        _print_table(_lines_of_merge(counted, summary["profiles"]), counted["records"])
+    else:
+        _print_table(_lines_of(summary), summary["records_read"])
     _print_losses(summary)
     print(f"Done in {seconds:.1f} s. The result is in {folder}", flush=True)
     for note in summary["notes"]:
@@ -44,12 +51,8 @@ def print_result(folder: str, seconds: float) -> None:
 def _lines_of(summary: dict[str, Any]) -> list[_Line]:
     lines = [_Line("Records read", summary["records_read"])]
     if summary["job"] == "tag":
-        categories = list(summary["categories"].items())
         lines.append(_Line("  tagged", summary["records_tagged"], has_share=True))
-        for name, count in categories[:_CATEGORIES_SHOWN]:
-            lines.append(_Line(f"    {printable(name)}", count, has_share=True))
-        if len(categories) > _CATEGORIES_SHOWN:
-            lines.append(_Line("    more categories", len(categories) - _CATEGORIES_SHOWN))
+        lines += _category_lines(summary["categories"])
         lines.append(_Line("  untagged", summary["records_untagged"], has_share=True))
     else:
         lines.append(_Line("  tokenized", summary["documents"], has_share=True))
@@ -57,6 +60,22 @@ def _lines_of(summary: dict[str, Any]) -> list[_Line]:
     for name in ("profiles", "tokens", "terms", "vectors"):
         if summary.get(name) is not None:
             lines.append(_Line(name.capitalize(), summary[name]))
+    return lines
+
+
+def _lines_of_merge(counted: dict[str, Any], profiles: int) -> list[_Line]:
+    """A run that only merges reads no record, so its table shows those that the profiles count."""
+    lines = [_Line("Records counted", counted["records"])]
+    if counted["records_tagged"] is not None:
+        lines.append(_Line("  tagged", counted["records_tagged"], has_share=True))
+    return [*lines, *_category_lines(counted["categories"]), _Line("Profiles", profiles)]
+
+
+def _category_lines(counts: dict[str, int]) -> list[_Line]:
+    shown = list(counts.items())[:_CATEGORIES_SHOWN]
+    lines = [_Line(f"    {printable(name)}", count, has_share=True) for name, count in shown]
+    if len(counts) > len(shown):
+        lines.append(_Line("    more categories", len(counts) - len(shown)))
     return lines
 
 

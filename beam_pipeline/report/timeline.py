@@ -21,6 +21,10 @@ class Timeline(NamedTuple):
     top: int  # The top of the axis.
     outliers: dict[str, int]  # The days that are left out, with their tags.
 
+    @property
+    def categories(self) -> set[str]:
+        return {category for column in self.columns for category in column.counts}
+
 
 def timeline_of(days: dict[str, dict[str, int]]) -> Timeline:
     by_number = {date.fromisoformat(day).toordinal(): Counter(counts) for day, counts in days.items()}

@@ -26,6 +26,7 @@ _FILES = (
     "keywords.tsv",
     "suggestions.tsv",
     "keyword_hits.tsv",
+    "title_hits.tsv",
     "report.html",
     "dictionary.file-0",
     "dictionary.jsonl",

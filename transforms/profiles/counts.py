@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -52,7 +51,6 @@ class Counts:
         set_ids, sets = _without_unused(rows.sets, self.sets)
         return Counts(users, sets, rows._replace(users=user_ids, sets=set_ids))
 
-    @cached_property
     def by_show(self) -> "Counts":
         """Adds all days up, and puts shows in place of sets. Users and shows are sorted, and the rows follow them."""
         user_order = pc.sort_indices(self.users).to_numpy()

@@ -61,7 +61,7 @@ class Thresholds:
 
 def profile_batch(counts: Counts, thresholds: Thresholds) -> pa.RecordBatch:
     """Gives the profile of each user who has a tagged record."""
-    shows = _Shows(counts.by_show)
+    shows = _Shows(counts.by_show())
     details = shows.category_profiles()
     # One file can name several shows, so the records must reach the threshold too.
     evidence = np.minimum(details.field("titles").to_numpy(), details.field("records").to_numpy())

@@ -24,6 +24,7 @@ from beam_pipeline.transforms.exchange.pieces import Exchange
 from beam_pipeline.transforms.exchange.ptransforms import SumByBucket, SumWithinBundles
 from beam_pipeline.transforms.profiles.counts import Counts, CountSumming
 from beam_pipeline.transforms.profiles.database import ProfileStore
+from beam_pipeline.transforms.profiles.metrics import CountedMetrics, Trend
 from beam_pipeline.transforms.profiles.privacy import UserHasher
 from beam_pipeline.transforms.profiles.profile import Profile, Thresholds, profile_batch, profiles_in
 from beam_pipeline.transforms.profiles.pruning import UserSumming, gone_users, users_batch
@@ -97,10 +98,14 @@ class MakeProfiles(beam.PTransform):
         return counts | beam.FlatMap(_profiles, self._thresholds).with_output_types(self._output_type)
 
 
-def _profiles(batch: Any, thresholds: Thresholds) -> Iterator[Any]:
+def _counts_in_window(batch: pa.RecordBatch) -> Counts:
     counts = Counts.from_batch(batch)
     window = label_of(batch, Window)
-    profiles = profile_batch(window.applied_to(counts) if window else counts, thresholds)
+    return window.applied_to(counts) if window else counts
+
+
+def _profiles(batch: Any, thresholds: Thresholds) -> Iterator[Any]:
+    profiles = profile_batch(_counts_in_window(batch), thresholds)
     origin = Origin.of(batch)
     for start in range(0, len(profiles), _PROFILES_PER_BATCH):
         part = profiles.slice(start, _PROFILES_PER_BATCH)
@@ -108,6 +113,21 @@ def _profiles(batch: Any, thresholds: Thresholds) -> Iterator[Any]:
             yield from profiles_in(part)
         else:
             yield labelled(part, [origin._replace(sequence=start), label_of(batch, AsOf), label_of(batch, Exchange)])
+
+
+class DescribeCounts(beam.PTransform):
+    """Turns the counts of `BuildProfilesByDay` into `CountedMetrics`. Unless `in_full`, it counts only by title."""
+
+    def __init__(self, in_full: bool) -> None:
+        super().__init__()
+        self._in_full = in_full
+
+    def expand(self, counts: beam.PCollection) -> beam.PCollection:
+        return counts | beam.Map(_described, self._in_full)
+
+
+def _described(batch: Any, in_full: bool) -> Any:
+    return CountedMetrics.of(_counts_in_window(batch), label_of(batch, Trend) if in_full else None)
 
 
 class ProfilesByDay(NamedTuple):
@@ -153,7 +173,7 @@ def _period_of(counts: Any) -> Any:
 
 
 def _with_as_of(totals: Any, labels: Any, *awaited: Any) -> Any:
-    return *labels, AsOf(totals[Period].last)
+    return *labels, AsOf(totals[Period].last), Trend.of(totals[Period])
 
 
 def _keyed_by_user(element: Any) -> Iterator[Any]:

@@ -12,6 +12,7 @@ from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.kernels.counting import NO_FIRST, NO_LAST
 from beam_pipeline.transforms.profiles.counts import Counts
+from beam_pipeline.transforms.profiles.rows import NO_DAY
 from beam_pipeline.transforms.records.model import TIME_TYPE
 from beam_pipeline.transforms.records.times import TimeParser
 
@@ -60,6 +61,7 @@ class Period:
 
     first: int = NO_FIRST
     last: int = NO_LAST
+    days: tuple[int, ...] = ()  # The first day and the last, if any record has one.
 
     @classmethod
     def of(cls, counts: Counts, window: Window | None) -> "Period":
@@ -67,11 +69,14 @@ class Period:
         inside = window.holds(rows.days) if window else np.True_
         first = rows.first.min(initial=NO_FIRST, where=inside)
         last = rows.last.max(initial=NO_LAST, where=inside)
-        return cls(int(first), int(last))
+        days = rows.days[inside & (rows.days != NO_DAY)]
+        return cls(int(first), int(last), (int(days.min()), int(days.max())) if len(days) else ())
 
     def add(self, other: "Period") -> None:
         self.first = min(self.first, other.first)
         self.last = max(self.last, other.last)
+        days = self.days + other.days
+        self.days = (min(days), max(days)) if days else ()
 
     @property
     def newest(self) -> datetime | None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from beam_pipeline.jobs.finishing import all_parts, commit, summary_of
+from beam_pipeline.jobs.tag.counted import TITLE_HITS, counted_titles, title_hits
 from beam_pipeline.jobs.tag.hits import Hits
 from beam_pipeline.jobs.tag.plan import TagPlan
 from beam_pipeline.jobs.tag.settings import TagJob
@@ -17,6 +18,7 @@ from beam_pipeline.transforms.outputs.folder import SUMMARY, json_bytes
 from beam_pipeline.transforms.outputs.parts import STATE, Part
 from beam_pipeline.transforms.profiles.counts import Counts
 from beam_pipeline.transforms.profiles.database import DatabaseMetrics
+from beam_pipeline.transforms.profiles.metrics import CountedMetrics
 from beam_pipeline.transforms.profiles.profile import ProfileMetrics
 from beam_pipeline.transforms.profiles.state import MANIFEST, Manifest
 from beam_pipeline.transforms.profiles.window import Period
@@ -42,6 +44,9 @@ def commit_tag(job: TagJob, totals: Totals, plan: TagPlan) -> None:
         "keywords.tsv": table_bytes(index.table),
         "keyword_hits.tsv": tsv_bytes(hits.by_keyword),
     }
+    counted = totals[CountedMetrics]
+    titles = counted_titles(counted) if job.counts_other_records else hits.by_title()
+    files[TITLE_HITS] = tsv_bytes(title_hits(titles, counted if job.has_users else None))
     schemas = {}
     if suggestions is not None:
         files["suggestions.tsv"] = tsv_bytes(suggestions)

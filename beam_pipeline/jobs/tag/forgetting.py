@@ -12,6 +12,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 from urllib.parse import quote
 
@@ -19,16 +20,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_pipeline.jobs.tag.counted import TITLE_HITS, counted_statistics, counted_titles, recounted, title_hits
 from beam_pipeline.report.page import REPORT, STATISTICS, render
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.arrays import mask_of
 from beam_pipeline.transforms.core.metrics import largest_first
-from beam_pipeline.transforms.core.spreadsheet import unguarded
+from beam_pipeline.transforms.core.spreadsheet import tsv_bytes, unguarded
 from beam_pipeline.transforms.core.substrings import found_in
+from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.outputs.folder import SUMMARY, json_bytes
 from beam_pipeline.transforms.outputs.formats import OutputFormat
 from beam_pipeline.transforms.outputs.reading import Row, copy_without, parts_of, rows_in
 from beam_pipeline.transforms.profiles.state import MANIFEST, EarlierRun
+from beam_pipeline.transforms.profiles.window import Window
 
 _NOTE = "Some users have been forgotten. The totals of records still include theirs."
 _LOG_ENCODINGS = ("utf-8", "gb18030", "cp950")
@@ -183,6 +187,8 @@ class Forgetter:
             labels.update(profile["labels"])
             profiles += 1
         statistics |= {"users": largest_first(users), "labels": largest_first(labels)}
+        if storage.exists(f"{self._folder}/{TITLE_HITS}"):
+            self._count_again(statistics)
         if statistics["suggestions"]:
             statistics["suggestions"] = self._suggestions_without(statistics["suggestions"])
         self._drop_examples(statistics["top_titles"])
@@ -194,6 +200,22 @@ class Forgetter:
         self._replace(SUMMARY, json_bytes(summary))
         if storage.exists(f"{self._folder}/{REPORT}"):
             self._replace(REPORT, render(summary, statistics))
+
+    def _count_again(self, statistics: dict[str, Any]) -> None:
+        """The figures that come from the state follow it. Those of a run's own records stay."""
+        run = EarlierRun.open(self._folder)
+        days = [(date.fromisoformat(day) - date(1970, 1, 1)).days for day in statistics["window"]]
+        counted, trend = recounted(run, Window(days[0], days[1] + 1) if days else None, bool(statistics["counted"]))
+        if statistics["counted"]:
+            table = KeywordSource.of(f"{self._folder}/keywords.tsv").snapshot()
+            statistics["counted"] = counted_statistics(counted, trend, run.manifest, table)
+            titles = counted_titles(counted)
+        else:
+            lines = storage.read_bytes(f"{self._folder}/{TITLE_HITS}").decode().split("\n")[1:-1]
+            cells = [list(map(unguarded, line.split("\t"))) for line in lines]
+            schema = pa.schema({"title": pa.string(), "category": pa.string(), "records": pa.int64()})
+            titles = pa.table([[row[index] for row in cells] for index in range(3)], schema.names).cast(schema)
+        self._replace(TITLE_HITS, tsv_bytes(title_hits(titles, counted)))
 
     def _drop_examples(self, titles: list[dict[str, Any]]) -> None:
         holders = [holder for title in titles for holder in (title, *title.get("keywords", []))]

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_pipeline.jobs.tag.counted import most_hit_first
 from beam_pipeline.transforms.core.arrays import Array, run_heads, unpaired
 from beam_pipeline.transforms.core.metrics import largest_first
 from beam_pipeline.transforms.keywords.cells import equal_to, same_as_previous
@@ -65,8 +66,24 @@ class Hits:
             "title": self._index.names(entries)["title"],
             "records": records.take(order),
             "example": self._first_examples(entries),
+            "repeats": self._repeated_keywords(rows, entries),
         }
         return pa.table(columns)
+
+    def _repeated_keywords(self, rows: Array, entries: Array) -> pa.Array:
+        """Gives for each row the keyword of the first row that has the same entry. That first row has none."""
+        places = np.arange(len(rows))
+        first_places = np.full(len(self._index), len(rows))
+        np.minimum.at(first_places, entries, places)
+        firsts = first_places.take(entries)
+        return (
+            self._index.table.column("keyword").take(pa.array(rows.take(firsts), mask=firsts == places)).fill_null("")
+        )
+
+    def by_title(self) -> pa.Table:
+        """It has `title`, `category`, `records` and the number of the `show`, among other columns."""
+        shows, records = self._metrics.shows.totals()
+        return pa.table(self._index.names(shows) | {"show": shows, "records": records})
 
     def _first_examples(self, entries: Array) -> pa.Array:
         firsts = self._examples.take(run_heads(self._examples["entry"].to_numpy()))
@@ -75,9 +92,7 @@ class Hits:
         return texts.take(pc.index_in(entries, firsts["entry"])).fill_null("")
 
     def top_titles(self, most: int) -> list[dict[str, Any]]:
-        shows, records = self._metrics.shows.totals()
-        table = pa.table(self._index.names(shows) | {"show": shows, "records": records})
-        top = table.sort_by([("records", "descending"), ("category", "ascending"), ("title", "ascending")])[:most]
+        top = most_hit_first(self.by_title())[:most]
         return [
             {"title": row["title"], "category": row["category"], "records": row["records"]} | self._details(row["show"])
             for row in top.to_pylist()

@@ -52,6 +52,11 @@ class TagJob(Job):
         return self.input.user_field is not None or bool(self.merge_with)
 
     @property
+    def counts_other_records(self) -> bool:
+        """Says whether the profiles count other records than just those of this run's input."""
+        return bool(self.merge_with or self.window_days)
+
+    @property
     def counting_settings(self) -> dict[str, object]:
         """These should be the same in runs that are merged."""
         user_field = self.input.user_field

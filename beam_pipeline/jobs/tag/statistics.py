@@ -6,11 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_pipeline.jobs.tag.counted import counted_statistics
 from beam_pipeline.jobs.tag.hits import Hits
 from beam_pipeline.jobs.tag.plan import TagPlan
 from beam_pipeline.jobs.tag.settings import TagJob
 from beam_pipeline.transforms.core.arrays import encode, stable_order
 from beam_pipeline.transforms.core.metrics import Totals, largest_first
+from beam_pipeline.transforms.profiles.metrics import CountedMetrics, Trend
 from beam_pipeline.transforms.profiles.profile import ProfileMetrics
 from beam_pipeline.transforms.profiles.window import Period
 from beam_pipeline.transforms.records.model import TIME_TYPE
@@ -55,7 +57,16 @@ def statistics_of(
         "profiles_period": dates(counted.first, counted.last) if counted.newest else [],
         "window": [date_of(plan.window.start), date_of(plan.window.end - 1)] if plan.window else [],
         "is_merged": bool(job.merge_with),
+        "has_input": bool(plan.listing.files) or not job.merge_with,
+        "counted": _counted(job, plan, totals),
     }
+
+
+def _counted(job: TagJob, plan: TagPlan, totals: Totals) -> dict[str, Any] | None:
+    if not (plan.manifest and job.counts_other_records):
+        return None
+    table = plan.keywords.open().table
+    return counted_statistics(totals[CountedMetrics], Trend.of(totals[Period]), plan.manifest, table)
 
 
 def _never_hit(by_keyword: pa.Table) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from beam_pipeline.transforms.outputs.parts import STATE
 from beam_pipeline.transforms.profiles.profile import ProfileMetrics
 from beam_pipeline.transforms.profiles.ptransforms import (
     BuildProfilesByDay,
+    DescribeCounts,
     HashUsersFn,
     ReadStateFn,
     StateItem,
@@ -90,6 +91,7 @@ class KeepProfiles(Composite):
             built.profiles | WriteParts(job, "profiles"),
             built.profiles | "Count labels" >> beam.Map(ProfileMetrics.of),
             built.counts | WriteParts(job, STATE),
+            built.counts | DescribeCounts(in_full=job.counts_other_records),
         ]
         if job.profiles_to:
             exchange = run.plan | "Exchange" >> beam.Map(lambda plan: plan.exchange)
