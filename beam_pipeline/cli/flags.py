@@ -128,7 +128,7 @@ COMMANDS = {
             "keywords": [*_KEYWORDS, _MATCH, _ANALYZER],
             "records to tag": [
                 Flag("since", "Tag only records from this time on"),
-                Flag("until", "Tag only records before this time"),
+                Flag("until", "Tag only records before this time. With window, it only ends the window"),
                 Flag(
                     "extensions",
                     "Tag only names with these extensions: video, audio, image, document, subtitle, archive, "

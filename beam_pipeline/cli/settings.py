@@ -122,18 +122,22 @@ def tag_job(flags: argparse.Namespace) -> TagJob:
         if flags.profiles_to:
             store = ProfileStore(profiles_collection(flags, keywords), flags.profiles_force, flags.profiles_prune)
         is_private = flags.no_tagged or flags.hash_users is not None
+        selection = Selection.of(flags.since, flags.until, flags.extensions, flags.timezone or "UTC")
+        has_window = flags.window is not None
         return TagJob(
             **_shared(flags, private=is_private, identifies_files=bool(flags.user_field)),
             keywords=keywords or EarlierKeywords(merge_with, output),
             match=flags.match,
             analyzer=flags.analyzer,
-            selection=Selection.of(flags.since, flags.until, flags.extensions, flags.timezone or "UTC"),
+            # Rows past the window's end are tagged too, because a later window counts them from the state.
+            selection=replace(selection, until=None) if has_window else selection,
             keep_untagged=flags.keep_untagged,
             no_tagged=flags.no_tagged,
             thresholds=Thresholds(flags.min_titles, flags.min_share),
             hash_users=None if flags.hash_users is None else check_reference(flags.hash_users, "--hash_users"),
             merge_with=merge_with,
-            window_days=None if flags.window is None else window_length(flags.window),
+            window_days=window_length(flags.window) if has_window else None,
+            window_until=flags.until if has_window else None,
             states_timezone=bool(flags.timezone),
             remap=flags.remap,
             profiles_to=store,

@@ -55,12 +55,15 @@ class ProfileStore:
             return {}
         return {"$nor": [{AS_OF: {"$gt": newest}}, {"categories.last_seen": {"$gt": newest}}]}
 
-    def upsert(self, profiles: pa.RecordBatch, newest: datetime | None) -> DatabaseMetrics:
+    def upsert(
+        self, profiles: pa.RecordBatch, newest: datetime | None, current_until: datetime | None = None
+    ) -> DatabaseMetrics:
+        """`current_until` is later than `newest` if the newest records were forgotten or corrected away."""
         from pymongo import UpdateOne
         from pymongo.errors import BulkWriteError
 
         metrics = DatabaseMetrics()
-        condition = self._replaceable(newest)
+        condition = self._replaceable(current_until or newest)
         with self.collection.connect(is_checked=True) as documents:
             for start in range(0, len(profiles), _DOCUMENTS_PER_WRITE):
                 rows = profiles.slice(start, _DOCUMENTS_PER_WRITE).to_pylist()

@@ -31,7 +31,7 @@ from beam_pipeline.transforms.profiles.pruning import UserSumming, gone_users, u
 from beam_pipeline.transforms.profiles.remapping import Remapper
 from beam_pipeline.transforms.profiles.state import StatePart
 from beam_pipeline.transforms.profiles.usage import UsageCounter, usage_batch, usage_of
-from beam_pipeline.transforms.profiles.window import AsOf, Period, Window
+from beam_pipeline.transforms.profiles.window import AsOf, Period, Reach, Window
 from beam_pipeline.transforms.records.times import TimeParser
 from beam_pipeline.transforms.storage.staging import Staged
 
@@ -169,11 +169,11 @@ class BuildProfilesByDay(Composite):
 
 
 def _period_of(counts: Any) -> Any:
-    return Period.of(Counts.from_batch(counts), label_of(counts, Window))
+    return Period.of(Counts.from_batch(counts), label_of(counts, Window), label_of(counts, Reach))
 
 
 def _with_as_of(totals: Any, labels: Any, *awaited: Any) -> Any:
-    return *labels, AsOf(totals[Period].last), Trend.of(totals[Period])
+    return *labels, totals[Period].as_of, Trend.of(totals[Period])
 
 
 def _keyed_by_user(element: Any) -> Iterator[Any]:
@@ -272,7 +272,8 @@ class StoreProfiles(beam.PTransform):
 
 
 def _upsert(profiles: Any, store: ProfileStore) -> Any:
-    return store.upsert(profiles, (label_of(profiles, AsOf) or AsOf()).time)
+    as_of = label_of(profiles, AsOf) or AsOf()
+    return store.upsert(profiles, as_of.time, as_of.current_until)
 
 
 def _kept_users(profiles: Any) -> Any:
@@ -285,8 +286,8 @@ def _stored_users(exchange: Any, store: ProfileStore) -> Iterator[Any]:
 
 
 def _as_of_label(totals: Any) -> Any:
-    return (AsOf(totals[Period].last),)
+    return (totals[Period].as_of,)
 
 
 def _prune(users: Any, store: ProfileStore) -> Any:
-    return store.remove(gone_users(users), (label_of(users, AsOf) or AsOf()).time)
+    return store.remove(gone_users(users), (label_of(users, AsOf) or AsOf()).current_until)

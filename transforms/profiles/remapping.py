@@ -1,13 +1,17 @@
 """Giving earlier counts the titles and categories of a later keyword table."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import encode, offsets_of, ranges
+from beam_pipeline.transforms.core.arrays import encode, mask_of, offsets_of, ranges
+from beam_pipeline.transforms.keywords.source import KeywordSource
+from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.profiles.keyword_sets import FIELDS, joined_sets, members_of
+from beam_pipeline.transforms.profiles.state import EarlierRun
 from beam_pipeline.transforms.tagging.folding import keys_of
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 
@@ -37,6 +41,37 @@ class Remapper:
         names = pa.array([name for new_names in successors for name in new_names], pa.string())
         new_members = names.take(ranges(offsets_of(counts)[spelling_ids], counts[spelling_ids]))
         return joined_sets(np.repeat(owners, counts[spelling_ids]), new_members, len(sets))
+
+
+def notes_on_gained_keywords(table: KeywordTable, runs: Sequence[EarlierRun]) -> Iterator[str]:
+    """The state holds only the keywords that matched, so one that is new to the table finds nothing there."""
+    folders_by_table = defaultdict(list)
+    for run in runs:
+        if run.manifest.keywords_fingerprint != table.fingerprint:
+            folders_by_table[run.manifest.keywords_fingerprint].append(run.folder)
+    if not folders_by_table:
+        return
+    keywords = _tagging_keywords(table)
+    keys = keys_of(keywords)
+    is_gained = np.zeros(len(keys), bool)
+    lacking = []
+    for folders in folders_by_table.values():
+        earlier = KeywordSource.of(f"{folders[0]}/keywords.tsv").snapshot()
+        is_missing = ~mask_of(pc.is_in(keys, keys_of(_tagging_keywords(earlier))))
+        if is_missing.any():
+            is_gained |= is_missing
+            lacking += folders
+    if lacking:
+        more = f" (and {len(lacking) - 1} more)" if len(lacking) > 1 else ""
+        yield (
+            f"The table has gained {len(pc.unique(keys.filter(is_gained))):,} keyword(s) since {lacking[0]}{more} "
+            f"was made, such as {keywords.filter(is_gained)[0]}. `remap` cannot find their records in logs that were "
+            "tagged without them. Tag those logs again with this table and `overwrite`, and then merge again."
+        )
+
+
+def _tagging_keywords(table: KeywordTable) -> pa.Array:
+    return table.column("keyword").filter(pc.not_equal(table.column("rule"), "block"))
 
 
 def _successors(spelling: str, candidates: list[tuple[str, str, str]]) -> list[str]:

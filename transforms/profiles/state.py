@@ -39,6 +39,14 @@ class Manifest:
     has_days: bool = False  # Whether all of it was counted with times, by version 2.
     has_keywords: bool = False  # Whether all of it was counted by version 2.
     format_version: int = VERSION
+    # The time of the newest record, in milliseconds, even if it has since been forgotten or corrected away.
+    reach: int | None = None
+    timezones: list[str] = field(default_factory=list)  # Those of the days of the results that went into it.
+
+    @property
+    def zones_of_days(self) -> list[str]:
+        own = [self.settings["timezone"]] if "timezone" in self.settings else []
+        return [*self.timezones, *own]
 
     def to_bytes(self) -> bytes:
         fields = vars(self)

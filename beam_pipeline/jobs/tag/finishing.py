@@ -20,6 +20,7 @@ from beam_pipeline.transforms.profiles.counts import Counts
 from beam_pipeline.transforms.profiles.database import DatabaseMetrics
 from beam_pipeline.transforms.profiles.metrics import CountedMetrics
 from beam_pipeline.transforms.profiles.profile import ProfileMetrics
+from beam_pipeline.transforms.profiles.reach import reach_with
 from beam_pipeline.transforms.profiles.state import MANIFEST, Manifest
 from beam_pipeline.transforms.profiles.window import Period
 from beam_pipeline.transforms.records.metrics import ReadMetrics
@@ -81,6 +82,7 @@ def _manifest(planned: Manifest, totals: Totals, parts: dict[str, Part], period:
         planned,
         inputs=[*planned.inputs, *new_inputs],
         parts=len(state),
+        reach=reach_with(planned.reach, totals[Period].last),
         checksums={path: [part.checksum] for path, part in state.items()},
         rows=sum(part.rows for part in state.values()),
     )

@@ -31,6 +31,7 @@ from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.outputs.folder import SUMMARY, json_bytes
 from beam_pipeline.transforms.outputs.formats import OutputFormat
 from beam_pipeline.transforms.outputs.reading import Row, copy_without, parts_of, rows_in
+from beam_pipeline.transforms.profiles.reach import reach_with
 from beam_pipeline.transforms.profiles.state import MANIFEST, EarlierRun
 from beam_pipeline.transforms.profiles.window import Window
 
@@ -124,6 +125,9 @@ class Forgetter:
             is_theirs = pc.is_in(table["user"], users)
             if not pc.any(is_theirs).as_py():
                 continue
+            if "last_seen" in table.column_names:
+                newest = pc.max(table["last_seen"].cast(pa.int64())).as_py()
+                manifest = replace(manifest, reach=reach_with(manifest.reach, newest))
             name = part.path[len(self._folder) + 1 :]
             data = _plain_parquet(table.filter(pc.invert(is_theirs)))
             if part.checksums:

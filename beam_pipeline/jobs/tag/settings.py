@@ -39,6 +39,7 @@ class TagJob(Job):
     hash_users: str | None
     merge_with: tuple[str, ...]  # Folders and globs.
     window_days: int | None
+    window_until: str | None  # As it was typed, because its zone may be that of an earlier result.
     states_timezone: bool
     remap: bool
     profiles_to: ProfileStore | None
