@@ -73,7 +73,15 @@ def test_the_daily_recipe(here, mongo, monkeypatch):
     shell(blocks("docs/history.md", "crontab")[0].split(maxsplit=5)[5].replace("\\%", "%"))
     assert mongo.db.user_profile.find_one("fan")["labels"] == ["韩剧"]
     assert shell(audience.replace("2026-10-01", str(today - timedelta(1)))) == "fan\n"
-    assert shell(forget).count("removed 1 profile") == 3
+
+    past = today - timedelta(2)
+    write(f"logs/{past}/a.tsv", f"user\ttime\ttext\nfan\t{past}\t跑男\n")
+    shell(f"sh -e daily.sh {past}")
+    for corrected in (*rows("profiles", "current"), mongo.db.user_profile.find_one("fan")):
+        assert corrected["labels"] == []
+        assert {one["category"] for one in corrected["categories"]} == {"综艺", "韩剧"}
+    assert rows("profiles", "previous")[0]["labels"] == ["韩剧"]
+    assert shell(forget).count("removed 1 profile") == 4
 
 
 def test_the_example_analyzer(here):
