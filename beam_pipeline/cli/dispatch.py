@@ -28,6 +28,18 @@ def handler_of(name: str) -> Callable[[Call], None]:
             from beam_pipeline.cli.commands.explain import explain_text
 
             return explain_text
+        case ["diff"]:
+            from beam_pipeline.cli.commands.diff import print_diff
+
+            return print_diff
+        case ["profile"]:
+            from beam_pipeline.cli.commands.profile import print_profile
+
+            return print_profile
+        case ["evaluate"]:
+            from beam_pipeline.cli.commands.evaluate import evaluate
+
+            return evaluate
         case ["dump"]:
             from beam_pipeline.cli.commands.dump import dump
 

@@ -53,6 +53,7 @@ _INPUT = [
         "max_rejected", "Fail past this many rejects, such as 500 or 5%. Default: past both 1% and 100, or a whole file"
     ),
 ]
+_ONLY_FOR_JOBS = ("id_field", "user_field", "time_field", "timezone", "time_format", "max_rejected")
 _KEYWORDS_FLAG = Flag(
     "keywords", "A keyword file (TSV, CSV, JSON Lines, xlsx), or mongodb://host/database", is_place=True
 )
@@ -209,6 +210,32 @@ COMMANDS = {
             ]
         },
         ("folder", "+", "the result"),
+    ),
+    "diff": Command(
+        "Print the labels that users gained and lost between two results, and the titles that rose and fell.",
+        {
+            "output": [
+                Flag("output", "Also write a TSV file of user, label and change"),
+                _switch("overwrite", "Replace the file"),
+            ]
+        },
+        ("results", "+", "the old result and the new one"),
+    ),
+    "profile": Command(
+        "Say why one user has each label, or lacks it.",
+        {"users": [Flag("hash_users", f"For a result that was made with it. {_KEY_PLACE}")]},
+        ("result_and_user", "+", "the result, and the user"),
+    ),
+    "evaluate": Command(
+        "Measure precision and recall on a sample whose right categories you know.",
+        {
+            "input": [
+                replace(_INPUT[0], required=True),
+                Flag("label_field", "The field with the right categories, joined by |, or nothing", required=True),
+                *(flag for flag in _INPUT[1:] if flag.name not in _ONLY_FOR_JOBS),
+            ],
+            "keywords": [replace(_KEYWORDS_FLAG, required=True), *_KEYWORD_DETAILS, _MATCH, _ANALYZER],
+        },
     ),
     "forget": Command(
         "Take users out of results, in place.",

@@ -35,7 +35,7 @@ def rows_in(path: str, columns: list[str]) -> Iterator[Row]:
     with storage.open_file(path) as stream:
         try:
             if path.endswith(".parquet"):
-                yield from (row for batch in _batches(stream, columns) for row in batch.to_pylist())
+                yield from (row for batch in parquet_batches(stream, columns) for row in batch.to_pylist())
             else:
                 yield from (row for _, row in _lines(stream, path) if row)
         except (pa.ArrowException, OSError, ValueError, csv.Error) as error:
@@ -51,7 +51,7 @@ def copy_without(path: str, target: str, columns: list[str], is_unwanted: Callab
             return
         schema = _parquet_file(stream).schema_arrow
         writer = OutputFormat("parquet").writer(copy, schema)
-        for batch in _batches(stream, schema.names):
+        for batch in parquet_batches(stream, schema.names):
             rows = batch.select([name for name in columns if name in schema.names]).to_pylist()
             writer.write(batch.filter(pa.array([not is_unwanted(row) for row in rows], pa.bool_())))
         writer.finish()
@@ -66,7 +66,7 @@ def _parquet_file(stream: BinaryIO) -> Any:
     return pq.ParquetFile(stream, metadata=metadata, page_checksum_verification=True, read_dictionary=encoded)
 
 
-def _batches(stream: BinaryIO, columns: list[str]) -> Iterator[pa.RecordBatch]:
+def parquet_batches(stream: BinaryIO, columns: list[str]) -> Iterator[pa.RecordBatch]:
     file = _parquet_file(stream)
     present = [name for name in columns if name in file.schema_arrow.names]
     for group in range(file.num_row_groups):  # Arrow cannot read a nested dictionary across row groups.

@@ -79,12 +79,8 @@ def forget_users(call: Call) -> None:
     hasher = UserHasher(key) if key else None
     stored_as = [*names, *map(hasher.hash, names)] if hasher else names
     runs = [EarlierRun.open(folder) for folder in list_folders(absolute_paths(flags.folder), but="")]
-    are_hashes = all(re.fullmatch("[0-9a-f]{64}", name) for name in names)
     for run in runs:
-        if run.manifest.user_key not in (None, hasher and hasher.key_check) and not are_hashes:
-            raise PipelineError(
-                f"The users of {run.folder} are hashed. Give --hash_users with the key that it was made with."
-            )
+        check_key(run, hasher, names)
     for run in runs:
         with contextlib.nullcontext() if storage.is_remote(run.folder) else locked(run.folder):
             done = Forgetter(run.folder, names, stored_as).forget()
@@ -95,3 +91,11 @@ def forget_users(call: Call) -> None:
         )
     if store:
         print(f"Removed {store.remove(stored_as, None).removed:,} profile(s) from {store.collection}.")
+
+
+def check_key(run: EarlierRun, hasher: UserHasher | None, names: list[str]) -> None:
+    are_hashes = all(re.fullmatch("[0-9a-f]{64}", name) for name in names)
+    if run.manifest.user_key not in (None, hasher and hasher.key_check) and not are_hashes:
+        raise PipelineError(
+            f"The users of {run.folder} are hashed. Give --hash_users with the key that it was made with."
+        )
