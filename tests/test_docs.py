@@ -76,7 +76,7 @@ def test_the_daily_recipe(here, mongo, monkeypatch):
 
     past = today - timedelta(2)
     write(f"logs/{past}/a.tsv", f"user\ttime\ttext\nfan\t{past}\t跑男\n")
-    shell(f"sh -e daily.sh {past}")
+    assert "lost" in shell(f"sh -e daily.sh {past}").lower()
     for corrected in (*rows("profiles", "current"), mongo.db.user_profile.find_one("fan")):
         assert corrected["labels"] == []
         assert {one["category"] for one in corrected["categories"]} == {"综艺", "韩剧"}
