@@ -24,7 +24,9 @@ ROW_HASH = "_row_hash"
 LEFT_OUT = "_left_out"
 # Tagging adds this one: the index's number for each match, which is quicker to count than its names.
 ENTRIES = "_entries"
-JOB_COLUMNS = (ROW_HASH, LEFT_OUT, ENTRIES)
+# A batch has this one if a log's last line is in it and lacks a line break. There it holds the log's hash.
+HALF_LINE = "_half_line"
+JOB_COLUMNS = (ROW_HASH, LEFT_OUT, ENTRIES, HALF_LINE)
 
 
 def _key_of(kind: type) -> bytes:

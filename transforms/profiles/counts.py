@@ -125,13 +125,18 @@ def buckets_wanted(input_bytes: int, earlier_rows: int) -> float:
 
 
 def _added(partials: Sequence[Counts]) -> Counts:
+    joined = end_to_end(partials)
+    return Counts(joined.users, joined.sets, joined.rows.added_up())
+
+
+def end_to_end(partials: Sequence[Counts]) -> Counts:
     user_ids, users = in_one_dictionary([(partial.rows.users, partial.users) for partial in partials])
     set_ids, sets = in_one_dictionary([(partial.rows.sets, partial.sets) for partial in partials])
     all_rows = [partial.rows for partial in partials]
     if any(rows.has_times for rows in all_rows):
         all_rows = [rows.with_times() for rows in all_rows]
     _, _, *other_columns = zip(*all_rows, strict=True)
-    return Counts(users, sets, CountRows.of(user_ids, set_ids, *map(np.concatenate, other_columns)).added_up())
+    return Counts(users, sets, CountRows.of(user_ids, set_ids, *map(np.concatenate, other_columns)))
 
 
 def in_one_dictionary(parts: Sequence[tuple[Array, pa.Array]]) -> tuple[Array, pa.Array]:

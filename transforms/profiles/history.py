@@ -7,7 +7,16 @@ from typing import Any
 
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.profiles.state import EarlierRun
-from beam_pipeline.transforms.records.known_files import Counted, KnownFiles, contents_of, packed_copies
+from beam_pipeline.transforms.records.known_files import (
+    FORGOTTEN,
+    NO_HALF_LINE,
+    Content,
+    Counted,
+    KnownFiles,
+    contents_of,
+    may_be_one_path,
+    repeated,
+)
 from beam_pipeline.transforms.records.text.streams import ARCHIVE_EXTENSIONS
 from beam_pipeline.transforms.storage import File
 from beam_pipeline.transforms.storage.listing import list_folders
@@ -24,6 +33,7 @@ class NewInput:
     files: list[File] = field(default_factory=list)
     starts: dict[str, int] = field(default_factory=dict)  # Where to read on, in files that have grown.
     notes: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)  # The `ends` of the logs whose half lines are read again.
 
 
 class History:
@@ -70,10 +80,28 @@ class History:
                         if other_folder != run.folder:
                             _refuse_overlap(counted, run.folder, other, other_folder)
                     alike[key].append((counted, run.folder))
+        self._check_forgotten_paths()
+
+    def _check_forgotten_paths(self) -> None:
+        """A path that has lost a name is no key, so such inputs are compared with all that start as they do."""
+        inputs = [(counted, run.folder) for run in self.runs for counted in run.manifest.inputs]
+        by_prefixes: defaultdict[str, list[tuple[Counted, str]]] = defaultdict(list)
+        for counted, folder in inputs:
+            by_prefixes[counted.prefixes].append((counted, folder))
+        if not any(FORGOTTEN in counted.path for counted, _ in inputs):
+            return
+        for counted, folder in inputs:
+            for length in range(8, len(counted.prefixes) + 1, 8):
+                for other, other_folder in by_prefixes.get(counted.prefixes[:length], ()):
+                    if other_folder != folder and FORGOTTEN in counted.path + other.path:
+                        _refuse_overlap(counted, folder, other, other_folder)
 
     def _rewritten(self, paths: set[str]) -> list[str]:
         """Nothing tells a corrected log from the next one that rotation put at its path, so the user is told."""
         counted_before = paths & self._counted_in.keys()
+        if not counted_before:
+            masked = [path for path in self._counted_in if FORGOTTEN in path]
+            counted_before = {old for old in masked if any(may_be_one_path(old, path) for path in paths)}
         if not counted_before:
             return []
         path = min(counted_before)
@@ -82,22 +110,38 @@ class History:
             "for a rotated log. If you corrected it, merge the days' own results, and leave out the old one."
         ]
 
-    def new_input(self, files: Sequence[File], period: str, can_grow: Callable[[File], bool]) -> NewInput:
+    def new_input(
+        self, files: Sequence[File], period: str, can_grow: Callable[[File], bool], has_times: bool = False
+    ) -> NewInput:
         """Gives the files that have rows not yet counted. `can_grow` says whether one can be read from an offset."""
         has_archives = any(file.path.lower().endswith(ARCHIVE_EXTENSIONS) for file in files)
-        if not self.runs and not (has_archives and len(files) > 1):
+        if not self.runs and not ((has_archives or has_times) and len(files) > 1):
             return NewInput(list(files))
         contents = contents_of(files)
-        copies = packed_copies(contents)
+
+        def may_repeat(part: Content, whole: Content) -> bool:
+            """Without times, two plain logs of a first run may well have the same rows by right."""
+            if part.codec or whole.codec:
+                return can_grow(whole.file) or part.ends().size == whole.ends().size
+            return (has_times or bool(self.runs)) and can_grow(whole.file)
+
+        copies = repeated(contents, may_repeat)
         known = KnownFiles(self.inputs)
         folders = {counted.ends: run.folder for run in self.runs for counted in run.manifest.inputs}
         new = NewInput()
         already_counted = []
+        cut_lines = []
         for content in contents:
             path = content.file.path
             if path in copies:
                 continue
             earlier, has_grown = known.find(content)
+            longer = known.longer_than(content) if has_grown or not earlier else None
+            if longer and can_grow(content.file):
+                raise PipelineError(
+                    f"{path} starts as {longer.path} does, which {folders[longer.ends]} counted at a greater "
+                    "length, so its rows would count twice. Leave it out."
+                )
             if not earlier:
                 new.files.append(content.file)
                 continue
@@ -117,7 +161,18 @@ class History:
                 )
             new.files.append(content.file)
             new.starts[path] = earlier.size
+            if earlier.half_line is None:
+                if not content.has_line_break_before(earlier.size):
+                    cut_lines.append(path)
+            elif earlier.half_line != NO_HALF_LINE:
+                new.starts[path] = earlier.half_line
+                new.replaced.append(earlier.ends)
         new.notes = list(self._notes_on(new, already_counted, copies))
+        if cut_lines:
+            new.notes.append(
+                f"An older release counted {len(cut_lines):,} log(s) up to the middle of a line, and that half still "
+                f"counts in place of the whole line. To mend that, tag them again. The first: {cut_lines[0]}."
+            )
         return new
 
     def _notes_on(
@@ -135,8 +190,8 @@ class History:
         if copies:
             first = min(copies)
             yield (
-                f"Left out {len(copies):,} archive(s) that repeat another input, "
-                f"such as {first}, which is {copies[first]}."
+                f"Left out {len(copies):,} file(s) that repeat another input or its start, "
+                f"such as {first}, which is in {copies[first]}."
             )
 
     def check(self, user_key: str | None, needs_days: bool, needs_keywords: bool) -> None:

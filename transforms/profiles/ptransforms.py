@@ -24,6 +24,7 @@ from beam_pipeline.transforms.exchange.pieces import Exchange
 from beam_pipeline.transforms.exchange.ptransforms import SumByBucket, SumWithinBundles
 from beam_pipeline.transforms.profiles.counts import Counts, CountSumming
 from beam_pipeline.transforms.profiles.database import ProfileStore
+from beam_pipeline.transforms.profiles.half_lines import SummingWholeLines, half_line_counts, whole_lines, with_logs_of
 from beam_pipeline.transforms.profiles.metrics import CountedMetrics, Trend
 from beam_pipeline.transforms.profiles.privacy import UserHasher
 from beam_pipeline.transforms.profiles.profile import Profile, Thresholds, profile_batch, profiles_in
@@ -160,12 +161,22 @@ class BuildProfilesByDay(Composite):
         self._singletons = (labels, *awaited)
 
     def expand(self, tagged: beam.PCollection) -> ProfilesByDay:
-        partials = {"counts": tagged | CountUsage(self._time_parser), "earlier counts": self._earlier}
+        whole = tagged | "Whole lines" >> each_batch(whole_lines)
+        halves = beam.FlatMap(_half_line_counts, self._time_parser).with_output_types(pa.RecordBatch)
+        partials = {
+            "counts": whole | CountUsage(self._time_parser),
+            "half lines": tagged | "Count half lines" >> halves,
+            "earlier counts": self._earlier,
+        }
         periods = [counts | f"Period of {name}" >> beam.Map(_period_of) for name, counts in partials.items()]
         period = periods | beam.Flatten() | "Whole period" >> beam.CombineGlobally(SumMetrics())
         labels = period | "Add as_of" >> beam.Map(_with_as_of, *map(AsSingleton, self._singletons))
-        counts = partials | SumByBucket(CountSumming(), labels)
+        counts = partials | SumByBucket(SummingWholeLines(), labels)
         return ProfilesByDay(counts | MakeProfiles(self._thresholds), counts, period)
+
+
+def _half_line_counts(tagged: Any, time_parser: TimeParser) -> Iterator[Any]:
+    return half_line_counts(tagged, time_parser)
 
 
 def _period_of(counts: Any) -> Any:
@@ -237,10 +248,11 @@ class ReadStateFn(beam.DoFn):
     def process(self, item: Any) -> Iterator[pa.RecordBatch]:
         if item.remap_to and not self._remapper:
             self._remapper = Remapper(item.remap_to.open())
-        for counts in item.part.counts():
+        for batch in item.part.batches():
+            counts = Counts.from_batch(batch)
             if self._remapper:
                 counts = replace(counts, sets=self._remapper.remapped(counts.sets))
-            yield labelled(counts.to_batch(), [*item.labels, Origin(item.number)])
+            yield labelled(with_logs_of(batch, counts), [*item.labels, Origin(item.number)])
 
 
 class StoreProfiles(beam.PTransform):

@@ -22,6 +22,7 @@ from beam_pipeline.transforms.records.known_files import Counted
 
 VERSION = 2
 MANIFEST = "state/manifest.json"
+LOG_COLUMN = "half_line_of"  # In the row of a last line without a line break, it holds the `ends` of the log.
 _BYTES_PER_ROW_IN_VERSION_1 = 5
 
 
@@ -78,6 +79,7 @@ def _checksum(fields: dict[str, Any]) -> int:
 class StatePart(NamedTuple):
     path: str
     checksums: list[int]  # Version 1 has none.
+    replaced: tuple[str, ...] = ()  # The logs whose half lines are left out, since this run reads them whole.
 
     def table(self) -> pa.Table:
         """Reads the part as it is stored, with no migration."""
@@ -95,9 +97,17 @@ class StatePart(NamedTuple):
             raise PipelineError(f"{self.path} is damaged ({error}). Restore it, or tag that input again.") from None
         return table
 
-    def counts(self) -> Iterator[Counts]:
+    def batches(self) -> Iterator[pa.RecordBatch]:
         for batch in self.table().to_batches():
-            yield Counts.from_batch(_migrated(batch) if "show" in batch.schema.names else batch)
+            if "show" in batch.schema.names:
+                yield _migrated(batch)
+            elif self.replaced and LOG_COLUMN in batch.schema.names:
+                yield batch.filter(pc.invert(pc.is_in(batch[LOG_COLUMN], pa.array(self.replaced))))
+            else:
+                yield batch
+
+    def counts(self) -> Iterator[Counts]:
+        return map(Counts.from_batch, self.batches())
 
 
 def _migrated(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -1,9 +1,10 @@
 """Knowing a log again without reading all of it, after it has been renamed, appended to, packed or unpacked."""
 
 import hashlib
+import re
 import zlib
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, copy_context
 from itertools import repeat
@@ -17,6 +18,9 @@ from beam_pipeline.transforms.storage import File
 OPENING_BYTES = 1 << 12
 _END_BYTES = 1 << 17
 _PREFIX_BYTES = [1 << power for power in range(5, 12)]
+DIGEST_LENGTH = 32
+NO_HALF_LINE = -1
+FORGOTTEN = "…"  # `forget` puts it in place of a name.
 THREADS = 16  # A plan makes many small reads.
 
 
@@ -31,6 +35,7 @@ class Counted(NamedTuple):
     packed: str = ""  # For an archive, `ends` of its own bytes, which spares unpacking it again.
     prefixes: str = ""  # Hashes of a few shorter openings.
     period: str = ""  # The run's period, if it left out any records for being outside it.
+    half_line: int | None = None  # Where a last line without a line break starts. Older state does not say.
 
     @property
     def identity(self) -> tuple[str, int, int, str]:
@@ -45,7 +50,7 @@ class Counted(NamedTuple):
         if min(self.size, other.size) >= OPENING_BYTES:
             return self.opening == other.opening
         shorter, longer = sorted([self.prefixes, other.prefixes], key=len)
-        return self.path == other.path and bool(shorter) and longer.startswith(shorter)
+        return bool(shorter) and longer.startswith(shorter) and may_be_one_path(self.path, other.path)
 
 
 class Ends:
@@ -53,7 +58,7 @@ class Ends:
 
     def __init__(self, pieces: Iterable[bytes] = ()) -> None:
         self.size = 0
-        self._head = b""
+        self.head = b""
         self._tail = b""
         for piece in pieces:
             self.add(piece)
@@ -71,20 +76,24 @@ class Ends:
 
     def add(self, piece: bytes) -> None:
         self.size += len(piece)
-        self._head += piece[: _END_BYTES - len(self._head)]
+        self.head += piece[: _END_BYTES - len(self.head)]
         self._tail = (self._tail + piece[-_END_BYTES:])[-_END_BYTES:]
 
     @property
+    def last_byte(self) -> bytes:
+        return self._tail[-1:]
+
+    @property
     def digest(self) -> str:
-        return _digest(self._head + self._tail)
+        return _digest(self.head + self._tail)
 
     def counted(self, path: str, start: int = 0, packed: str = "") -> Counted:
-        prefixes = "".join(f"{zlib.crc32(self._head[:size]):08x}" for size in _PREFIX_BYTES if size <= self.size)
-        return Counted(path, self.size, _digest(self._head[:OPENING_BYTES]), self.digest, start, packed, prefixes)
+        prefixes = "".join(f"{zlib.crc32(self.head[:size]):08x}" for size in _PREFIX_BYTES if size <= self.size)
+        return Counted(path, self.size, _digest(self.head[:OPENING_BYTES]), self.digest, start, packed, prefixes)
 
 
 def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+    return hashlib.sha256(data).hexdigest()[:DIGEST_LENGTH]
 
 
 class Content:
@@ -111,6 +120,9 @@ class Content:
         """Reads the ends of at most the first `size` bytes of the content."""
         return Ends(self._pieces(size)) if self.codec else Ends.of_file(self.file.path, min(size, self.file.size))
 
+    def has_line_break_before(self, offset: int) -> bool:
+        return self.ends(offset).last_byte in (b"\n", b"\r")
+
     def is_longer_than(self, size: int) -> bool:
         return self.ends(size + 1).size > size if self.codec else self.file.size > size
 
@@ -135,6 +147,15 @@ class KnownFiles:
         digests = (_digest(opening[:size]) for size in self._opening_sizes if size <= len(opening))
         return [entry for digest in digests for entry in self._by_opening.get(digest, ())]
 
+    def longer_than(self, content: Content) -> Counted | None:
+        """Returns a counted log of another path that seems to start with all of this content."""
+        if len(content.opening) < OPENING_BYTES:
+            return None
+        longest = next(iter(self._by_opening.get(_digest(content.opening), ())), None)
+        if not longest or longest.path == content.file.path or content.is_longer_than(longest.size - 1):
+            return None
+        return longest
+
     def find(self, content: Content) -> tuple[Counted | None, bool]:
         """Returns the longest counted content that this one starts with, if any, and whether this one has more."""
         file = content.file
@@ -153,20 +174,42 @@ class KnownFiles:
         return None, False
 
 
-def packed_copies(contents: Sequence[Content]) -> dict[str, str]:
-    """Maps the path of each archive that holds exactly what another file does to the path of that file."""
-    by_opening: defaultdict[bytes, list[Content]] = defaultdict(list)
-    for content in sorted(contents, key=lambda content: bool(content.codec)):
-        by_opening[content.opening].append(content)
-    copies = {}
-    for opening, alike in by_opening.items():
-        has_archive = alike[-1].codec  # The archives were sorted last.
-        if not opening or len(alike) < 2 or not has_archive:
-            continue
-        originals: dict[tuple[int, str], str] = {}
-        for content in alike:
+def repeated(contents: Sequence[Content], may_repeat: Callable[[Content, Content], bool]) -> dict[str, str]:
+    """Maps the path of each file that is all or the start of another to the path of that other.
+
+    `may_repeat` has the last word on each such pair.
+    """
+    sharing = Counter(content.opening for content in contents)
+    entries = []
+    for number, content in enumerate(contents):
+        head, size = content.opening, len(content.opening)
+        if size == OPENING_BYTES and sharing[head] > 1:
             ends = content.ends()
-            original = originals.setdefault((ends.size, ends.digest), content.file.path)
-            if original != content.file.path and content.codec:
-                copies[content.file.path] = original
+            head, size = ends.head, ends.size
+        if size:
+            entries.append((head, size, not content.codec, -number, content))
+    # In this order a file comes just before those that start with it. Of equals, the first plain one is kept.
+    entries.sort(key=lambda entry: entry[:4])
+    copies = {}
+    for place, (head, size, _, _, content) in enumerate(entries):
+        for later in range(place + 1, len(entries)):
+            other_head, *_, other = entries[later]
+            if not other_head.startswith(head):
+                break
+            if size == len(head) or content.ends().digest == other.ends(size).digest:
+                if may_repeat(content, other):
+                    copies[content.file.path] = other.file.path
+                break
     return copies
+
+
+def may_be_one_path(path: str, other: str) -> bool:
+    """Compares two paths, from either of which `forget` may have taken names."""
+    if FORGOTTEN not in path + other:
+        return path == other
+    if FORGOTTEN in path and FORGOTTEN in other:
+        starts = sorted([path.partition(FORGOTTEN)[0], other.partition(FORGOTTEN)[0]], key=len)
+        endings = sorted([path.rpartition(FORGOTTEN)[2], other.rpartition(FORGOTTEN)[2]], key=len)
+        return starts[1].startswith(starts[0]) and endings[1].endswith(endings[0])
+    masked, whole = (path, other) if FORGOTTEN in path else (other, path)
+    return bool(re.fullmatch(".+".join(map(re.escape, masked.split(FORGOTTEN))), whole))

@@ -26,6 +26,7 @@ class ReadMetrics:
     undecodable: Counter[str] = field(default_factory=Counter)
     date_orders: set[tuple[str, str]] = field(default_factory=set)  # Pairs of a file and DAY_FIRST or MONTH_FIRST.
     notes: set[str] = field(default_factory=set)
+    half_lines: dict[str, int] = field(default_factory=dict)  # Where each file's last line starts, if it has no end.
 
     def count_reject(self, reject: Reject, private: bool) -> None:
         self.rejected[reject.source] += 1
@@ -42,6 +43,7 @@ class ReadMetrics:
         self.rejected.update(other.rejected)
         self.reasons.update(other.reasons)
         self.files += other.files
+        self.half_lines |= other.half_lines
         self.undecodable.update(other.undecodable)
         self.date_orders |= other.date_orders
         self.notes |= other.notes

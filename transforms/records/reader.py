@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.core.batches import ROW_HASH, Origin
+from beam_pipeline.transforms.core.batches import HALF_LINE, ROW_HASH, Origin
 from beam_pipeline.transforms.records.columns import Columns, Places, columns_of, placed, salt_of
 from beam_pipeline.transforms.records.formats.base import Format, open_format
 from beam_pipeline.transforms.records.known_files import Ends
@@ -131,8 +131,12 @@ def _read_blocks(pieces: list[Piece], spec: InputSpec, metrics: ReadMetrics) -> 
 
 
 def _joined(blocks: list[Columns], names: Sequence[str]) -> pa.RecordBatch:
+    types = COLUMN_TYPES | {HALF_LINE: pa.string()}
+    if any(HALF_LINE in block for block in blocks):
+        names = [*names, HALF_LINE]
+
     def column(name: str) -> pa.Array:
-        parts = [block[name] if name in block else pa.nulls(len(block["text"]), COLUMN_TYPES[name]) for block in blocks]
+        parts = [block[name] if name in block else pa.nulls(len(block["text"]), types[name]) for block in blocks]
         return pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
 
     return pa.record_batch({name: column(name) for name in [*names, ROW_HASH]})
@@ -161,6 +165,11 @@ def _read_piece(piece: Piece, spec: InputSpec, metrics: ReadMetrics) -> Iterator
             metrics.accepted[rows.source] += len(rows)
             metrics.date_orders.update((rows.source, order) for order in date_orders)
             accepted += len(rows)
+            half_line = source.half_line() if spec.identifies_files else None
+            if half_line is not None:
+                metrics.half_lines[file.path] = half_line
+                log = source.unpacked or Ends.of_file(file.path, file.size)
+                columns[HALF_LINE] = pa.array([log.digest] * len(rows), pa.string())
             yield placed(columns, places, spec), sorted(rows.rejects)
         metrics.notes.update(source.notes)
         # A file that is only a header is not noted: it would pass for the start of every later log.

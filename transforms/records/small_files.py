@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.arrays import Array, offsets_of
+from beam_pipeline.transforms.core.batches import HALF_LINE
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records import magic
 from beam_pipeline.transforms.records.columns import Columns, Places, columns_of, placed, salt_of
@@ -73,7 +74,14 @@ def _loaded(piece: Piece, spec: InputSpec) -> _Loaded:
     first_line = None if data.startswith(magic.TEXT_LIKE_PREFIXES) else _PLAIN_START.match(data)
     if not first_line or has_grown(file):
         return _Loaded(piece)
+    if spec.identifies_files and _may_end_inside_quotes(data):
+        return _Loaded(piece)
     return _Loaded(piece, data, _kind_of(file.path, first_line[0], spec))
+
+
+def _may_end_inside_quotes(data: bytes) -> bool:
+    """Says whether an unfinished last line may belong to a record that began on an earlier one."""
+    return not data.endswith(b"\n") and data.count(b'"', 0, data.rfind(b"\n")) % 2 == 1
 
 
 def _kind_of(path: str, first_line: bytes, spec: InputSpec) -> _Kind:
@@ -107,6 +115,7 @@ def _read_together(files: list[_Loaded], spec: InputSpec, metrics: ReadMetrics) 
     columns = placed(columns, _places_in_own_files(files, starts, positions, spec), spec)
     first_rows = np.searchsorted(positions, starts).tolist()
     files_with_rejects = set((np.searchsorted(starts, reject_positions, side="right") - 1).tolist())
+    logs: list[str | None] = [None] * len(positions)  # The log's hash, at each row that may be half a line.
     for has_rejects, run in groupby(range(len(files)), files_with_rejects.__contains__):
         numbers = list(run)
         if has_rejects:
@@ -116,9 +125,19 @@ def _read_together(files: list[_Loaded], spec: InputSpec, metrics: ReadMetrics) 
             row_count = first_rows[number + 1] - first_rows[number]
             metrics.accepted[paths[number]] += row_count
             if spec.identifies_files and row_count > 0:
-                metrics.files.append(Ends([files[number].data]).counted(paths[number]))
+                data = files[number].data
+                counted = Ends([data]).counted(paths[number])
+                metrics.files.append(counted)
+                if not data.endswith(b"\n"):
+                    last_row = first_rows[number + 1] - 1
+                    row_start = int(positions[last_row] - starts[number])
+                    line_start = data.rfind(b"\n") + 1
+                    is_row = row_start >= line_start  # The line may be blank, or a header.
+                    metrics.half_lines[paths[number]] = row_start if is_row else line_start
+                    logs[last_row] = counted.ends if is_row else None
         rows = slice(first_rows[numbers[0]], first_rows[numbers[-1] + 1])
-        yield {name: column[rows] for name, column in columns.items()}
+        marks = {HALF_LINE: pa.array(logs[rows], pa.string())} if any(logs[rows]) else {}
+        yield {name: column[rows] for name, column in columns.items()} | marks
 
 
 def _places_in_own_files(files: list[_Loaded], starts: Array, positions: Array, spec: InputSpec) -> Places:

@@ -23,6 +23,7 @@ from beam_pipeline.transforms.profiles.profile import ProfileMetrics
 from beam_pipeline.transforms.profiles.reach import reach_with
 from beam_pipeline.transforms.profiles.state import MANIFEST, Manifest
 from beam_pipeline.transforms.profiles.window import Period
+from beam_pipeline.transforms.records.known_files import NO_HALF_LINE
 from beam_pipeline.transforms.records.metrics import ReadMetrics
 from beam_pipeline.transforms.records.model import COLUMN_TYPES, PROFILE_COLUMNS, TAG_COLUMNS
 from beam_pipeline.transforms.records.times import date_of
@@ -76,7 +77,10 @@ def _totals(job: TagJob, totals: Totals, hits: Hits) -> dict[str, Any]:
 def _manifest(planned: Manifest, totals: Totals, parts: dict[str, Part], period: str) -> Manifest:
     if not totals[TagMetrics].left_out[OUTSIDE_PERIOD]:
         period = ""  # No row was left out, so the files are counted whole.
-    new_inputs = [counted._replace(period=period) for counted in sorted(totals[ReadMetrics].files)]
+    new_inputs = [
+        counted._replace(period=period, half_line=totals[ReadMetrics].half_lines.get(counted.path, NO_HALF_LINE))
+        for counted in sorted(totals[ReadMetrics].files)
+    ]
     state = {path: part for path, part in parts.items() if part.dataset.name == STATE}
     return replace(
         planned,

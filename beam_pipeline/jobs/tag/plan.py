@@ -43,8 +43,12 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
     manifest = _manifest(job, history, index.fingerprint, {file.path for file in listing.files})
     history.check(manifest.user_key, bool(job.window_days), job.remap)
     notes = [*history.notes, *history.differences(None if job.remap else index.fingerprint, manifest.settings)]
+    replaced: tuple[str, ...] = ()
     if history.runs or job.input.input_format != "files":
-        new = history.new_input(listing.files, job.selection.period, partial(can_grow, job.input))
+        new = history.new_input(
+            listing.files, job.selection.period, partial(can_grow, job.input), bool(job.input.time_fields)
+        )
+        replaced = tuple(new.replaced)
         listing = listing._replace(files=new.files, starts=new.starts)
         notes = new.notes + notes
     if job.remap:
@@ -59,7 +63,7 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
 
     buckets = buckets_wanted(listing.input_bytes, sum(run.rows for run in history.runs))
     plan = start_run(job, execution, listing, index, buckets, notes)
-    earlier_state = tuple(part for run in history.runs for part in run.parts)
+    earlier_state = tuple(part._replace(replaced=replaced) for run in history.runs for part in run.parts)
     return TagPlan(**vars(plan), manifest=manifest, window=window, earlier_state=earlier_state, reach=reach)
 
 

@@ -54,6 +54,10 @@ class Format:
         """Says whether the file can be read up to an offset, and later on from there."""
         return False
 
+    def half_line(self) -> int | None:
+        """Gives the start of a last record that more bytes could still change, once the reading has reached it."""
+        return None
+
     def has_read_as_planned(self) -> bool:
         """Says whether what was read is still right, although the file has grown meanwhile."""
         return False
@@ -140,9 +144,12 @@ class TextFormat(Format):
     def can_grow(self) -> bool:
         return not is_wide(self.spec.encoding)
 
+    def half_line(self) -> int | None:
+        return self.file.half_line if self.can_grow() else None
+
     def has_read_as_planned(self) -> bool:
         """A last line that was half written at the time of the plan has been read to its end, if it has one."""
-        return self._is_stored_as_read and not self.file.ended_inside_a_line
+        return self._is_stored_as_read and self.file.half_line is None
 
     def parse_blank_file(self, lines: Lines) -> Fields:
         lines.drop_blank(b",;")

@@ -91,7 +91,7 @@ class TextFile:
         watch: Callable[[bytes], None] | None = None,
     ) -> None:
         self.path = path
-        self.ended_inside_a_line = False
+        self.half_line: int | None = None  # Where the last record starts, once it is found to lack its line break.
         self._stream = stream
         self._can_seek = not codec and not is_wide(encoding) and stream.seekable()
         self._chunks = read_chunks(stream, path, codec, encoding, watch)
@@ -181,7 +181,7 @@ class TextFile:
                 return
             if position >= end:
                 return
-            self.ended_inside_a_line = is_final
+            self.half_line = position if is_final else None
 
             # The file's last line may lack its line break, so it is given one.
             data, next_line_start = _up_to_last_line(pending, b"\n" if chunk is None else chunk)
