@@ -1,5 +1,6 @@
 """Random weeks in the life of some logs. After each event, the profiles are those of a few lines of plain Python."""
 
+import gzip
 import random
 from collections import Counter, defaultdict
 from datetime import date, datetime, time, timedelta
@@ -45,6 +46,7 @@ class Week:
         self.today = FIRST_DAY
         self.days = {}
         self.live = ""
+        self.unwritten = ""  # The rest of the live log's last line.
         self.rotated = []
         self.chain = []
         self.forgotten = set()
@@ -72,6 +74,11 @@ class Week:
     def tag_day(self, day, text):
         self.days[day] = text
         write(f"logs/{day}/a.tsv", text)
+        if self.chance.random() < 0.5:
+            lines = text.splitlines(keepends=True)
+            write(f"logs/{day}/early.tsv.gz", gzip.compress("".join(lines[: len(lines) // 2]).encode()))
+        else:
+            Path(f"logs/{day}/early.tsv.gz").unlink(missing_ok=True)
         self.tag(f"--input=logs/{day}", f"--output=days/{day}")
 
     def begin_day(self):
@@ -88,20 +95,24 @@ class Week:
         self.tag_day(day, self.lines(day))
 
     def grow(self):
-        """The live log is read with a window that ends too early."""
-        self.live += self.lines(self.today)
+        """The live log is left in the middle of a line's text, and is read with a window that ends too early."""
+        last = self.line(self.today)
+        cut = self.chance.randrange(last.index("/") + 1, last.index(".mp4"))
+        self.live += self.unwritten + self.lines(self.today) + last[:cut]
+        self.unwritten = last[cut:]
         write(LIVE, self.live)
+        copies = [f"--input={write('logs/copy.tsv', self.live)}"] * (self.chance.random() < 0.5)
         earlier = [f"--merge_with={folder}" for folder in self.chain[-1:]]
         self.chain.append(f"chain/{len(self.chain)}")
         flags, *window = self.window(days_back=1)
-        self.tag(f"--input={LIVE.parent}", *earlier, *flags, f"--output={self.chain[-1]}")
+        self.tag(f"--input={LIVE.parent}", *copies, *earlier, *flags, f"--output={self.chain[-1]}")
         assert in_short(rows("profiles", self.chain[-1])) == self.expected([*self.rotated, self.live], window)
 
     def rotate(self):
         if self.live:
-            self.rotated.append(self.live)
+            self.rotated.append(self.live + self.unwritten)
             write(f"{LIVE.parent}/old{len(self.rotated)}.tsv", self.rotated[-1])
-            self.live = ""
+            self.live = self.unwritten = ""
         self.grow()
 
     def forget(self):
