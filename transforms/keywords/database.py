@@ -56,7 +56,7 @@ def import_keywords(table: KeywordTable, collection: MongoCollection, category_n
     """
     from pymongo import UpdateOne
 
-    wanted = _one_row_for_each_pair(table)
+    wanted = _one_row_for_each_pair(table.all_rows())
     stored_as = {name: number for number, name in category_names.items()}
     updates = []
     is_new = np.ones(len(wanted), bool)
@@ -87,13 +87,13 @@ def import_keywords(table: KeywordTable, collection: MongoCollection, category_n
     return Imported(len(new), len(changed), len(wanted) - len(new) - len(changed))
 
 
-def _one_row_for_each_pair(table: KeywordTable) -> pa.Table:
+def _one_row_for_each_pair(table: pa.Table) -> pa.Table:
     """Each keyword and category gets the last title and the last rule that its rows give."""
-    heads = np.flatnonzero(~same_as_previous(table.column("keyword"), table.column("category")))
+    heads = np.flatnonzero(~same_as_previous(flat(table["keyword"]), flat(table["category"])))
     columns = {}
     for field in Keyword._fields:
-        filled_rows = np.where(equal_to(table.column(field), ""), 0, np.arange(len(table)))
-        columns[field] = table.column(field).take(np.maximum(np.maximum.reduceat(filled_rows, heads), heads))
+        filled_rows = np.where(equal_to(flat(table[field]), ""), 0, np.arange(len(table)))
+        columns[field] = flat(table[field]).take(np.maximum(np.maximum.reduceat(filled_rows, heads), heads))
     return pa.table(columns)
 
 
@@ -122,7 +122,7 @@ def _new_document(row: Keyword, stored_as: Mapping[str, str]) -> dict[str, objec
 def replace_keywords(table: KeywordTable, collection: MongoCollection, category_names: Mapping[str, str]) -> Imported:
     """Give each keyword of the table exactly its categories, title and rule. Other fields of a document stay."""
     wanted: defaultdict[str, list[Keyword]] = defaultdict(list)
-    for keyword in table:
+    for keyword in keywords_in(table.all_rows()):
         wanted[keyword.keyword].append(keyword)
     stored_as = {name: number for number, name in category_names.items()}
     writes: list[Any] = []

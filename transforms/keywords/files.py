@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import limits
-from beam_pipeline.transforms.core.arrays import bytes_and_offsets
+from beam_pipeline.transforms.core.arrays import bytes_and_offsets, flat
 from beam_pipeline.transforms.core.spreadsheet import guarded, tsv_bytes, unguarded
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import changed_where, equal_to
@@ -115,24 +115,25 @@ def _json_objects(text: str, path: str) -> Iterator[tuple[int, Document | Pipeli
 def table_bytes(table: KeywordTable, path: str = "keywords.tsv") -> bytes:
     """Gives the table in the format that the path's extension names."""
     extension = os.path.splitext(path)[1].lower()
+    rows = table.all_rows()
     if extension in FORMATS["jsonl"].extensions:
-        return _json_lines(table)
+        return _json_lines(rows)
     if extension == ".csv":
         import pyarrow.csv
 
         sink = io.BytesIO()
-        pyarrow.csv.write_csv(pa.table({field: guarded(table.column(field)) for field in Keyword._fields}), sink)
+        pyarrow.csv.write_csv(pa.table({field: guarded(flat(rows[field])) for field in Keyword._fields}), sink)
         return "\ufeff".encode() + sink.getvalue()
     if extension.startswith((".xls", ".ods")):
         raise PipelineError(f"{path}: workbooks can be read but not written. Export to .csv, which Excel opens.")
-    return tsv_bytes(table.rows)
+    return tsv_bytes(rows)
 
 
-def _json_lines(table: KeywordTable) -> bytes:
+def _json_lines(rows: pa.Table) -> bytes:
     """Leaves out the empty fields. No cell holds a control character, so only two characters need an escape."""
     members: list[pa.Array] = []
     for field in Keyword._fields:
-        cells = table.column(field)
+        cells = flat(rows[field])
         escaped = pc.replace_substring(pc.replace_substring(cells, "\\", "\\\\"), '"', '\\"')
         comma = ", " if members else ""
         member = pc.binary_join_element_wise(f'{comma}"{field}": "', escaped, '"', "")

@@ -17,6 +17,8 @@ from beam_pipeline.transforms.kernels.layout import RULES
 from beam_pipeline.transforms.keywords.cells import category_text, cell_text, changed, cleaned, equal_to
 
 NOT_CELLS = (list, dict, bytes)
+IGNORE = "ignore"  # The matcher never sees this rule, so it is not among RULES.
+_ALL_RULES = (*RULES, IGNORE)
 
 
 class Keyword(NamedTuple):
@@ -74,7 +76,8 @@ class Rows:
         return Rows(self.table.take(rows), self.origins[rows], self.place_of)
 
     def are_complete(self) -> Array:
-        needs_no_more = ~equal_to(self.column("category"), "") | equal_to(self.column("rule"), "block")
+        rules = self.column("rule")
+        needs_no_more = ~equal_to(self.column("category"), "") | equal_to(rules, "block") | equal_to(rules, IGNORE)
         complete: Array = ~equal_to(self.column("keyword"), "") & needs_no_more
         return complete
 
@@ -99,8 +102,9 @@ def rows_of(
     blank = pa.repeat("", len(origins))
     cells = {field: columns.get(field, blank) for field in Keyword._fields}
     if accept_guesses:
+        is_ignored = equal_to(_rules(cells["rule"]), IGNORE)
         for field in ("category", "title"):
-            is_empty = equal_to(cleaned(cells[field]), "")
+            is_empty = equal_to(cleaned(cells[field]), "") & ~is_ignored
             cells[field] = pc.if_else(is_empty, columns.get(f"guessed_{field}", blank), cells[field])
     counts, cells["category"] = _listed_categories(cells["category"])
     if counts.max(initial=1) > 1:
@@ -113,10 +117,10 @@ def rows_of(
 def checked_rows(cells: Mapping[str, pa.Array], origins: Array, place_of: Callable[[int], str]) -> Rows:
     """Cleans the cells of Keyword's fields, whose categories are clean already. It raises at the first bad row."""
     keywords = cleaned(cells["keyword"])
-    rules = changed(cells["rule"], lambda rule: cell_text(rule).lower())
+    rules = _rules(cells["rule"])
     table = pa.table([keywords, cells["category"], cleaned(cells["title"]), rules], schema=SCHEMA)
     rows = Rows(table, origins, place_of)
-    is_bad = ~mask_of(pc.is_in(rules, pa.array(RULES)))
+    is_bad = ~mask_of(pc.is_in(rules, pa.array(_ALL_RULES)))
     is_bad |= mask_of(pc.greater(pc.utf8_length(keywords), limits.KEYWORD_CHARACTERS))
     for column in table.columns:
         is_bad |= mask_of(flat(column.is_null()))
@@ -126,11 +130,15 @@ def checked_rows(cells: Mapping[str, pa.Array], origins: Array, place_of: Callab
     return rows
 
 
+def _rules(cells: pa.Array) -> pa.Array:
+    return changed(cells, lambda rule: cell_text(rule).lower())
+
+
 def _fault_of(row: Keyword) -> str:
     if None in row:
         return "a keyword, category, title or rule must be text or a number."
-    if row.rule not in RULES:
-        return f"the rule {row.rule!r} is unknown. Use names, prose, titles or block, or none."
+    if row.rule not in _ALL_RULES:
+        return f"the rule {row.rule!r} is unknown. Use names, prose, titles, block or ignore, or none."
     return (
         f"the keyword {row.keyword[:20]!r}... has {len(row.keyword):,} characters, "
         f"and the limit is {limits.KEYWORD_CHARACTERS}."

@@ -57,9 +57,13 @@ class KeywordSource:
             return read_keyword_file(self.place, self.encoding, self.reading)
         return read_keyword_documents(self.place, password)
 
-    def snapshot(self, password: str | None = None) -> KeywordTable:
+    def snapshot(self, password: str | None = None, needs_keywords: bool = True) -> KeywordTable:
+        """Without `needs_keywords`, a table that has only ignored phrases will do."""
         table = KeywordTable.from_rows(self._parts(password), self.category_names)
-        if not len(table):
+        if len(table.ignored_rows) and not len(table):
+            if needs_keywords:
+                raise PipelineError(f"The keyword table {self.place} has only rows with the rule ignore. Add keywords.")
+        elif not len(table):
             advice = (
                 "Each row needs a keyword and a category, with a tab or a comma between them."
                 if isinstance(self.place, str)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, flat
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.keywords.cells import category_text, cell_text, same_as_previous
-from beam_pipeline.transforms.keywords.rows import SCHEMA, Keyword, Rows, checked_rows, keywords_in
+from beam_pipeline.transforms.keywords.cells import category_text, cell_text, equal_to, same_as_previous
+from beam_pipeline.transforms.keywords.rows import IGNORE, SCHEMA, Keyword, Rows, checked_rows, keywords_in
 
 __all__ = ["Keyword", "KeywordTable"]
 
@@ -24,6 +24,7 @@ class KeywordTable:
     rows: pa.Table
     notes: tuple[str, ...] = ()
     edition: int = 0  # Of the tables that a trigger gives for one window, the latest has the highest.
+    ignored_rows: pa.Table = field(default_factory=SCHEMA.empty_table)  # Those with the rule ignore. `rows` has none.
 
     @classmethod
     def of(cls, keywords: Iterable[Keyword]) -> "KeywordTable":
@@ -32,9 +33,9 @@ class KeywordTable:
             if not isinstance(keyword, tuple | list) or not 2 <= len(keyword) <= len(Keyword._fields):
                 raise PipelineError(f"Expected a Keyword(keyword, category), and got {keyword!r}.")
         cells = {}
-        for index, field in enumerate(Keyword._fields):
-            text_of = category_text if field == "category" else cell_text
-            cells[field] = pa.array([text_of(row[index]) if index < len(row) else "" for row in given], pa.string())
+        for index, name in enumerate(Keyword._fields):
+            text_of = category_text if name == "category" else cell_text
+            cells[name] = pa.array([text_of(row[index]) if index < len(row) else "" for row in given], pa.string())
         return cls.from_rows([checked_rows(cells, np.arange(len(given)), lambda _: "A keyword")])
 
     @classmethod
@@ -57,7 +58,11 @@ class KeywordTable:
             )
         table = pa.concat_tables(tables).combine_chunks()
         tables.clear()
-        return cls(_sorted_and_distinct(table), tuple(notes))
+        table = _sorted_and_distinct(table)
+        is_ignored = equal_to(flat(table["rule"]), IGNORE)
+        if not is_ignored.any():
+            return cls(table, tuple(notes))
+        return cls(table.filter(~is_ignored), tuple(notes), ignored_rows=table.filter(is_ignored))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -68,6 +73,17 @@ class KeywordTable:
     @property
     def nbytes(self) -> int:
         return int(self.rows.nbytes)
+
+    @property
+    def ignored(self) -> pa.Array:
+        """The distinct phrases that are never suggested, sorted."""
+        return pc.unique(flat(self.ignored_rows["keyword"]))
+
+    def all_rows(self) -> pa.Table:
+        """Gives the keywords and the ignored phrases in one order, as a file or a database stores them."""
+        if not len(self.ignored_rows):
+            return self.rows
+        return _sorted_and_distinct(pa.concat_tables([self.rows, self.ignored_rows]).combine_chunks())
 
     def snapshot(self) -> "KeywordTable":
         """A table can stand in for a source of one."""

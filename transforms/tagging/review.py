@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from beam_pipeline.transforms.core.arrays import Array, encode, first_appearances, mask_of, paired
 from beam_pipeline.transforms.kernels.layout import NUMBER, SMALL_NUMBER, TINY, TWO_HAN
 from beam_pipeline.transforms.keywords.cells import equal_to
-from beam_pipeline.transforms.keywords.rows import Row, Rows
+from beam_pipeline.transforms.keywords.rows import IGNORE, Row, Rows
 from beam_pipeline.transforms.tagging.folding import as_strings, fold
 from beam_pipeline.transforms.tagging.index import shapes_of
 
@@ -36,6 +36,7 @@ class Finding(NamedTuple):
 def review(rows: Rows, category_names: Mapping[str, str]) -> list[Finding]:
     """Gives what is wrong with each row, the worst kinds of problem first."""
     rows = rows.with_category_names(category_names)
+    rows = rows.take(np.flatnonzero(~equal_to(rows.column("rule"), IGNORE)))
     keys, shapes = _keys_and_shapes(rows.column("keyword"))
     is_complete = rows.are_complete()
     has_key = ~equal_to(keys, "")

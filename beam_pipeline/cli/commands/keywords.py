@@ -45,7 +45,7 @@ def _file_and_database(call: Call, command: str, reading: Reading) -> tuple[Keyw
 
 def import_table(call: Call) -> None:
     source, target = _file_and_database(call, "import", Reading(accept_guesses=call.flags.accept_guesses))
-    table = source.snapshot()
+    table = source.snapshot(needs_keywords=False)
     store = replace_keywords if call.flags.replace else import_keywords
     added, updated, unchanged = store(table, target, source.category_names)
     print(f"Added {added:,} and updated {updated:,} keyword(s) in {target}; {unchanged:,} were there already.")
@@ -69,10 +69,10 @@ def export_table(call: Call) -> None:
         output = storage.absolute(output)
         if storage.exists(output) and not call.flags.overwrite:
             raise PipelineError(f"{output} exists. Give --overwrite to replace it.")
-    table = keyword_source(call.flags, source).snapshot()
+    table = keyword_source(call.flags, source).snapshot(needs_keywords=False)
     if output:
         storage.write_bytes(output, table_bytes(table, output))
-        print(f"Wrote {len(table):,} keyword(s) to {output}")
+        print(f"Wrote {len(table) + len(table.ignored_rows):,} keyword(s) to {output}")
     else:
         sys.stdout.buffer.write(table_bytes(table))
     _print_notes(table)
