@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import opencc
 
 from beam_pipeline import Match
-from beam_pipeline.transforms.tagging.descriptors import patterns
+from beam_pipeline.transforms.tagging.descriptors import words
 
 simplify, from_japanese = (opencc.OpenCC(name).convert for name in ("t2s", "jp2t"))
 ESCAPE = r"%E[0-9A-F](?:%[89AB][0-9A-F]){2}|%(?:25)?[0-7][0-9A-F]|(?:\\x[0-9A-F]{2}){3}|%u[0-9A-F]{4}|&amp;|&#\d+;"
@@ -68,8 +68,8 @@ def splits_run(text, at):
 @functools.cache
 def descriptors(section):
     number = "[0-9零〇一二两三四五六七八九十百千]{1,8}+"
-    words = [word[::-1] if section == "before" else word for word in patterns()[section]]
-    return [re.compile("".join(GAP + (number if one == "#" else one) for one in word)) for word in words]
+    listed = [word.replace("-", "")[:: -1 if section == "before" else 1] for word in words(section)]
+    return [re.compile("".join(GAP + (number if one == "#" else one) for one in word)) for word in listed]
 
 
 def past(section, text, at):

@@ -102,7 +102,7 @@ def symbols_of(character: str) -> list[int]:
     ]
     if character.isupper() and symbols[0] & KIND == LATIN:
         symbols[0] |= CAPITAL << FLAGS_SHIFT
-    usual = _converter("t2s")(_converter("t2s")(normal)) if symbols[0] & KIND == HAN else normal
+    usual = converter("t2s")(converter("t2s")(normal)) if symbols[0] & KIND == HAN else normal
     if plain != usual and symbols[0] & KIND > SEPARATOR:
         symbols[0] |= VARIANT << FLAGS_SHIFT
     # ①, ² and Ⅱ are read as numbers, but not as more of the number or the word beside them.
@@ -133,7 +133,7 @@ def _plain(letter: str) -> str:
 
 
 @functools.cache
-def _converter(name: str) -> Callable[[str], str]:
+def converter(name: str) -> Callable[[str], str]:
     """The folding of one character asks the same question several times, so the last answers are kept."""
     convert: Callable[[str], str] = functools.lru_cache(16)(opencc.OpenCC(name).convert)
     return convert
@@ -141,13 +141,13 @@ def _converter(name: str) -> Callable[[str], str]:
 
 def _simplified(letter: str) -> str:
     """Gives the simplified form of a traditional, Taiwanese, Hong Kong or Japanese character."""
-    simplify = _converter("t2s")
+    simplify = converter("t2s")
     met = []
     while letter not in met:
         met.append(letter)
         letter = simplify(letter)[0]
         # An everyday character of the mainland stays itself, although Japan writes 欠 for 缺.
         if letter == met[-1] and not b"\xb0" <= letter.encode("gb2312", "ignore") < b"\xd8":
-            forms = (simplify(_converter(region)(letter))[0] for region in ("hk2t", "tw2t", "jp2t"))
+            forms = (simplify(converter(region)(letter))[0] for region in ("hk2t", "tw2t", "jp2t"))
             letter = next((form for form in forms if form != letter), letter)
     return min(met[met.index(letter) :])

@@ -1,4 +1,4 @@
-"""Loads the words of descriptors.txt, in the form in which the rule looks them up."""
+"""The release words of descriptors.txt: as lists, as regular expressions, and in the form that the rule looks up."""
 
 import functools
 import re
@@ -10,36 +10,81 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.core.arrays import offsets_of
 from beam_pipeline.transforms.kernels.descriptors import BEFORE, SECTIONS, SLOTS, Descriptors, slot_of
+from beam_pipeline.transforms.tagging.characters import converter
 from beam_pipeline.transforms.tagging.folding import fold
 
+_DIGITS = r"\d+"
+_ANY_NUMBER = "[0-9零〇一二两三四五六七八九十百千]+"
 
-def patterns() -> dict[str, list[str]]:
-    """Gives the words of each section, with their {a,b} alternatives expanded."""
+
+@functools.cache
+def _words_by_use() -> dict[str, list[str]]:
     content = re.sub("//.*", "", Path(__file__).with_name("descriptors.txt").read_text(encoding="utf-8"))
-    sections = re.findall(r"\[(.*)\]([^\[]*)", content)
-    return {name: [word for pattern in body.split() for word in _expanded(pattern)] for name, body in sections}
+    by_use: dict[str, list[str]] = {}
+    for uses, body in re.findall(r"\[(.*)\]([^\[]*)", content):
+        for use in uses.split(", "):
+            by_use.setdefault(use, []).extend(word for written in body.split() for word in _expanded(written))
+    return by_use
 
 
-def _expanded(pattern: str) -> Iterator[str]:
-    choice = re.search("{(.*?)}", pattern)
+def words(*uses: str) -> list[str]:
+    """Gives the words that have any of these uses, with their {a,b} alternatives expanded."""
+    return list(dict.fromkeys(word for use in uses for word in _words_by_use()[use]))
+
+
+@functools.cache
+def pattern(*uses: str) -> str:
+    """Gives a group for Arrow's regular expressions, which finds any word of these uses in a text that is not folded.
+
+    It takes either case and traditional forms. A Latin word must be whole, and its parts may have a separator between.
+    """
+    listed = sorted(words(*uses), reverse=True)  # So a word is tried before the shorter one that it starts with.
+    latin = "|".join(_word_pattern(word) for word in listed if word.isascii())
+    others = [_word_pattern(word) for word in listed if not word.isascii()]
+    return "(?i:" + "|".join([rf"\b(?:{latin})\b", *others] if latin else others) + ")"
+
+
+def _word_pattern(word: str) -> str:
+    parts = []
+    for place, character in enumerate(word):
+        pair = word[place - 1 : place + 1] if place else ""
+        if pair == "##":
+            parts.append("[-~至到 ]")
+        elif "#" in pair or re.fullmatch("[xh]2", pair):
+            parts.append("[ .]?" if word.isascii() else "[ :：]{0,2}")
+        if character == "#":  # At the edge of a word, a Chinese numeral is more often a title's own: 一期一会.
+            parts.append(_DIGITS if word.isascii() or "#" in (word[0], word[-1]) else _ANY_NUMBER)
+        else:
+            parts.append("[ .:：_-]{0,2}" if character == "-" else _with_traditional(character))
+    return "".join(parts)
+
+
+@functools.cache
+def _with_traditional(character: str) -> str:
+    traditional = character if character.isascii() else converter("s2tw")(character)
+    return character if traditional == character else f"[{character}{traditional}]"
+
+
+def _expanded(written: str) -> Iterator[str]:
+    choice = re.search("{(.*?)}", written)
     if not choice:
-        yield pattern
+        yield written
         return
     for alternative in choice[1].split(","):
-        yield from _expanded(pattern[: choice.start()] + alternative + pattern[choice.end() :])
+        yield from _expanded(written[: choice.start()] + alternative + written[choice.end() :])
 
 
 @functools.cache
 def load_descriptors() -> Descriptors:
-    listed = [(SECTIONS.index(name), word) for name, words in patterns().items() for word in words]
+    listed = [(section, word) for section, use in enumerate(SECTIONS) for word in words(use)]
     folded = fold(pa.array([word.replace("#", "0") for _, word in listed]))
     slots = []
-    words = []
+    stored = []
     for (section, _), letters in zip(listed, np.split(folded.letters, folded.offsets[1:-1]), strict=True):
         word = letters[::-1] if section == BEFORE else letters
-        words.append(word)
+        stored.append(word)
         slots.append(slot_of(section, int(word[0])))
-    words = [words[index] for index in np.argsort(slots)]
+    stored = [stored[index] for index in np.argsort(slots)]
     slot_starts = offsets_of(np.bincount(slots, minlength=SLOTS))
-    offsets = offsets_of(np.array([len(word) for word in words]))
-    return Descriptors(slot_starts.astype(np.int16), offsets, np.concatenate(words))
+    offsets = offsets_of(np.array([len(word) for word in stored]))
+    return Descriptors(slot_starts.astype(np.int16), offsets, np.concatenate(stored))
