@@ -14,8 +14,8 @@ from beam_pipeline.transforms.core.arrays import flat, mask_of
 from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.suggestions.candidates import MIN_USERS, Candidate, candidates_in
+from beam_pipeline.transforms.suggestions.cues import NAMES_REMEMBERED
 from beam_pipeline.transforms.suggestions.guessing import (
-    NAMES_REMEMBERED,
     CategoryGuesser,
     Guess,
     are_other_files,
