@@ -16,6 +16,7 @@ import jieba
 KEYWORDS = "data/keywords.tsv"
 PASSAGES = "data/wikipedia.jsonl"
 NAMES = "data/labelled/anime-names.jsonl"
+DRIVE_NAMES = "data/labelled/drive-names.jsonl"
 HEADLINES = "data/labelled/unrelated-headlines.jsonl"
 PROSE = "data/labelled/titles-in-prose.jsonl"
 

@@ -19,7 +19,7 @@ from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.keywords.table import Keyword
 from beam_pipeline.transforms.tagging.folding import keys_of
 from beam_pipeline.transforms.tagging.pinyin import initials_of
-from benchmarks import material
+from benchmarks import guesses, material
 from benchmarks.bench import PRODUCT, Bench
 from benchmarks.measuring import measure, print_table
 
@@ -122,11 +122,11 @@ def _scores(suggested: list[Keyword], collection: Collection) -> list[str]:
     categories = set(truth.values())
     only_category = categories.pop() if len(categories) == 1 else None
     keys = keys_of(pa.array([row.keyword for row in suggested], pa.string())).to_pylist()
-    guesses = [
+    are_right = [
         row.category == truth.get(key, only_category) for row, key in zip(suggested, keys, strict=True) if row.category
     ]
     titles = sum(key in truth for key in keys[:100])
-    return [str(titles), f"{sum(guesses):,} of {len(guesses):,}", f"{len(suggested):,}"]
+    return [str(titles), f"{sum(are_right):,} of {len(are_right):,}", f"{len(suggested):,}"]
 
 
 def compare(bench: Bench) -> None:
@@ -145,3 +145,4 @@ def compare(bench: Bench) -> None:
         "Tagged: at first, after one round, after two",
     ]
     print_table("Suggestions", header, rows)
+    guesses.compare(bench)

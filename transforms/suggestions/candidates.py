@@ -17,6 +17,7 @@ from beam_pipeline.transforms.core.arrays import (
     run_heads,
 )
 from beam_pipeline.transforms.core.batches import ROW_HASH
+from beam_pipeline.transforms.suggestions.ignoring import are_ignored
 from beam_pipeline.transforms.suggestions.phrases import may_be_titles
 from beam_pipeline.transforms.suggestions.unwrapping import unwrapped
 from beam_pipeline.transforms.tagging.folding import keys_of
@@ -56,8 +57,8 @@ class Candidate:
     sightings: list[Sighting] = field(default_factory=list)
 
 
-def candidates_in(sightings: pa.Table, keywords: pa.Array) -> list[Candidate]:
-    """Gives the commonest phrases that are not keywords yet, the commonest first.
+def candidates_in(sightings: pa.Table, keywords: pa.Array, ignored: pa.Array) -> list[Candidate]:
+    """Gives the commonest phrases that are neither keywords nor ignored, the commonest first.
 
     The sightings must all have a phrase, and be in the order of their row hashes.
     """
@@ -82,6 +83,7 @@ def candidates_in(sightings: pa.Table, keywords: pa.Array) -> list[Candidate]:
     common = np.flatnonzero(users[key_of_spelling] >= MIN_USERS)
     is_keyword = _are_keywords(keys.take(key_of_spelling[common]), keywords)
     common = common[may_be_titles(spellings.take(common)) & ~is_keyword]
+    common = common[~are_ignored(keys.take(key_of_spelling[common]), ignored)]
     owners = key_of_spelling[common]
     uses = np.bincount(spelling_ids, minlength=len(spellings))[common]
     ranking = pa.table(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.core.arrays import encode, encode_pairs, first_few
+from beam_pipeline.transforms.core.arrays import encode, encode_pairs, first_appearances, first_few
 from beam_pipeline.transforms.suggestions.cues import BARE_NUMBER, Cue, Kind, cues_in, filings_of, is_release
 from beam_pipeline.transforms.suggestions.phrases import names_in
 
@@ -74,9 +74,8 @@ class KnownShows:
             is_sure = is_significant and count >= max(_MOST * (total + 1), _NEARLY_ALL * total - _STRAYS)
         # Where one category is nearly the whole table, chance explains everything. A mere word then proves nothing.
         if is_sure or (cue.kind is not Kind.MARK and is_unanimous and count >= _ENOUGH_SHOWS):
-            return Verdict(
-                category, f"its files {cue.words}, and {count} of the {total} such known shows have this category"
-            )
+            evidence = f"its files {cue.words}, and {count} of the {total} such known shows have this category"
+            return Verdict(category, evidence)
         return None
 
     def speaks_against(self, cue: Cue, category: str) -> bool:
@@ -96,12 +95,11 @@ class KnownShows:
 
 def _examples(known: pa.Table) -> pa.Table:
     """Gives a few distinct paths of each show: the more shows, the fewer."""
-    show_ids, _ = encode_pairs(known["title"], known["category"])
+    show_ids, shows = encode_pairs(known["title"], known["category"])
     rows = np.sort(first_few(show_ids, _RECORDS_PER_SHOW))
-    shows, starts = np.unique(show_ids[rows], return_index=True)
-    shows = shows[np.argsort(starts)[:_MOST_SHOWS]]
-    rows = rows[np.isin(show_ids[rows], shows)]
+    rows = rows[show_ids[rows] < _MOST_SHOWS]
     texts = known["text"].take(rows).cast(pa.string())
-    firsts = np.sort(np.unique(encode(texts)[0], return_index=True)[1])
-    firsts = firsts[first_few(show_ids[rows[firsts]], min(_PATHS_PER_SHOW, _MOST_PATHS // max(len(shows), 1)))]
+    firsts = first_appearances(encode(texts)[0])
+    per_show = min(_PATHS_PER_SHOW, _MOST_PATHS // min(len(shows) + 1, _MOST_SHOWS))
+    firsts = firsts[first_few(show_ids[rows[firsts]], per_show)]
     return known.select(["title", "category"]).take(rows[firsts]).append_column("text", texts.take(firsts))

@@ -41,6 +41,9 @@ COLUMNS = (
 _CHINESE = re.compile(r"[\u3400-\u9fff]")
 _KANA = re.compile(r"[\u3040-\u30ff]")
 _NOT_AN_EPISODE = re.compile(r"(?i)\d{3,4}[pi]|\d+x\d+|[248]k|[xh]\.?26[45]|\d+bit|\d\.\d(?!\d)|\.\w+$")
+_SIGNATURE = re.compile(r"\s*[\[【]([^\]】]+)")
+_SEPARATORS = re.compile(r"[\W_]+")
+_ONE_LATIN_WORD = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff\d'’!?！？]+")
 _NEARLY_ALL = 0.8
 _MOST = 0.6
 _HALF = 0.5
@@ -70,7 +73,7 @@ def _suggestions(sightings: pa.Table, table: KeywordTable) -> Iterator[dict[str,
     has_phrase = mask_of(flat(sightings["phrase"]).is_valid()).take(by_row_hash)
     if not has_phrase.any():
         return
-    candidates = candidates_in(sightings.take(by_row_hash[has_phrase]), table.column("keyword"))
+    candidates = candidates_in(sightings.take(by_row_hash[has_phrase]), table.column("keyword"), table.ignored)
     paths = _paths_by_key(candidates)
     by_key = {
         candidate.key: candidate for candidate in candidates if not _is_collection(candidate, paths[candidate.key])
@@ -94,7 +97,12 @@ def _suggestions(sightings: pa.Table, table: KeywordTable) -> Iterator[dict[str,
             aliases[key] = Guess(
                 shows[main.key].category, main.keyword, f"it nearly always stands beside {main.keyword}"
             )
-    for key, guess in [*shows.items(), *islice(aliases.items(), MOST_ALIASES)]:
+    offered = (
+        (key, _unless_one_word(by_key[key].keyword, alias))
+        for key, alias in aliases.items()
+        if not _is_group(by_key[key], paths[key])
+    )
+    for key, guess in [*shows.items(), *islice(offered, MOST_ALIASES)]:
         candidate = by_key[key]
         yield {
             "keyword": candidate.keyword,
@@ -124,6 +132,25 @@ def _is_collection(candidate: Candidate, paths: list[list[str]]) -> bool:
     fewest = _FEWEST_MEMBERS if is_folder or len(members) == len(paths) else _MOST_TRANSLATIONS + 1
     is_spread = len(members) >= fewest and max(members.values()) < _MOST * members.total()
     return is_spread and members.total() >= _HALF * len(candidate.sightings)
+
+
+def _is_group(candidate: Candidate, paths: list[list[str]]) -> bool:
+    """Says whether an alias mostly fills the brackets that start a name, where a release group signs."""
+    keyword = _SEPARATORS.sub("", candidate.keyword).casefold()
+    signed = 0
+    for sighting, names in zip(candidate.sightings, paths, strict=True):
+        signature = _SIGNATURE.match(names[sighting.level]) if sighting.level < len(names) else None
+        signed += bool(signature and keyword == _SEPARATORS.sub("", signature[1]).casefold())
+    return signed >= _MOST * len(paths)
+
+
+def _unless_one_word(keyword: str, alias: Guess) -> Guess:
+    """One Latin word, such as Wednesday, tags other files too. So --accept_guesses must not take it unread."""
+    if not _ONE_LATIN_WORD.fullmatch(keyword):
+        return alias
+    category = f" ({alias.category})" if alias.category else ""
+    doubt = f"it may be a name of {alias.title}{category}, but one word may tag other files too"
+    return Guess(evidence=f"{doubt}; {alias.evidence}")
 
 
 def _as_alias(candidate: Candidate, paths: list[list[str]]) -> Guess | None:

@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -38,31 +39,59 @@ def pattern(*uses: str) -> str:
 
     It takes either case and traditional forms. A Latin word must be whole, and its parts may have a separator between.
     """
-    listed = sorted(words(*uses), reverse=True)  # So a word is tried before the shorter one that it starts with.
-    latin = "|".join(_word_pattern(word) for word in listed if word.isascii())
-    others = [_word_pattern(word) for word in listed if not word.isascii()]
-    return "(?i:" + "|".join([rf"\b(?:{latin})\b", *others] if latin else others) + ")"
+    return pattern_of(words(*uses))
 
 
-def _word_pattern(word: str) -> str:
+def pattern_of(chosen: Iterable[str]) -> str:
+    """Does the same for some of the words."""
+    listed = sorted(chosen)
+    latin = [_parts_of(word) for word in listed if word.isascii()]
+    others = [_parts_of(word) for word in listed if not word.isascii()]
+    choices = [rf"\b{_any_of(latin)}\b" if latin else "", _any_of(others)]
+    return "(?i:" + "|".join(filter(None, choices)) + ")"
+
+
+def _any_of(spellings: list[list[str]]) -> str:
+    """Writes shared beginnings and endings once, since Arrow compiles a pattern anew on every call."""
+    rests_by_head = defaultdict(list)
+    for head, *rest in filter(None, spellings):
+        rests_by_head[head].append(rest)
+    heads_by_tail = defaultdict(list)
+    for head, rests in rests_by_head.items():
+        heads_by_tail[_any_of(rests)].append(head)
+    choices = "|".join(f"(?:{'|'.join(heads)}){tail}" for tail, heads in heads_by_tail.items())
+    return choices and f"(?:{choices}){'' if all(spellings) else '?'}"
+
+
+def _parts_of(word: str) -> list[str]:
     parts = []
     for place, character in enumerate(word):
         pair = word[place - 1 : place + 1] if place else ""
         if pair == "##":
             parts.append("[-~至到 ]")
-        elif "#" in pair or re.fullmatch("[xh]2", pair):
+        elif "#" in pair or pair in ("x2", "h2"):
             parts.append("[ .]?" if word.isascii() else "[ :：]{0,2}")
         if character == "#":  # At the edge of a word, a Chinese numeral is more often a title's own: 一期一会.
             parts.append(_DIGITS if word.isascii() or "#" in (word[0], word[-1]) else _ANY_NUMBER)
         else:
             parts.append("[ .:：_-]{0,2}" if character == "-" else _with_traditional(character))
-    return "".join(parts)
+    return parts
+
+
+def _with_traditional(character: str) -> str:
+    traditional = _traditional_forms().get(character)
+    return f"[{character}{traditional}]" if traditional else character
 
 
 @functools.cache
-def _with_traditional(character: str) -> str:
-    traditional = character if character.isascii() else converter("s2tw")(character)
-    return character if traditional == character else f"[{character}{traditional}]"
+def _traditional_forms() -> dict[str, str]:
+    """Simplifying every character is several times quicker than loading the converter for the other way."""
+    characters = list(map(chr, range(0x4E00, 0xA000)))
+    forms = defaultdict[str, str](str)
+    for character, simple in zip(characters, converter("t2s")(" ".join(characters)).split(), strict=True):
+        if simple != character:
+            forms[simple] += character
+    return forms
 
 
 def _expanded(written: str) -> Iterator[str]:

@@ -21,6 +21,13 @@ from tests.support.running import TAG, cli, files_in, in_process, write
         ("[云端小镇][01].mp4", ["云端小镇"]),
         ("/晚风电影www.example.com.云端小镇国粤双语/【青石】晚风厨房更新至12集【4K】", ["云端小镇", "晚风厨房"]),
         ("/国粤/某某推荐《云端小镇》全集", ["云端小镇"]),
+        ("/ONE高中英雄们2025/外挂小镇国语中字.mp4", ["ONE高中英雄们2025", "外挂小镇"]),
+        ("/云端外国语学校高清版/小镇的3P 中英.mp4", ["云端外国语学校", "小镇的3P"]),
+        ("/41 - 云端小镇（75集）晚风2025/01.mp4", ["云端小镇"]),
+        ("/云端小镇 (2031) 李青石&欧阳晚风/晚风厨房 王云 赵小石/青石巷 主演：晚风", ["云端小镇", "晚风厨房", "青石巷"]),
+        ("/【全40集】李家小院/热播（2031）晚风厨房", ["李家小院", "热播", "晚风厨房"]),
+        ("/云端小镇 青石压制组/Cloud Town [1080p]-GRP.mkv", ["云端小镇", "Cloud Town"]),
+        ("/云端小镇/Cloud TownS01E06.mkv", ["云端小镇", "Cloud Town"]),
         ("/DCIM/IMG_0042.jpg", []),
         ("/剧照/Track 01/VID_20310405_120000.mp4", []),
         ("/云端小镇丨2031丨38集/2024-晚风厨房/2001 青石巷", ["云端小镇", "晚风厨房", "2001 青石巷"]),
@@ -119,14 +126,17 @@ def test_a_guess_needs_evidence(here):
     shapes = {"欢乐": "20261001 第1期.mp4", "悲情": "S01E01.mkv"}
     known = [f"/{kind}节目{chr(0x4E00 + n)}/{name}" for kind, name in shapes.items() for n in range(8)]
     new = [
-        "/晚风厨房/20261002.mp4",
+        "/晚风厨房/20261002 第2期.mp4",
+        "/会议录屏/2025.04.12-答辩.mp4",
+        "/行车记录仪/20250521_113923_F.mp4",
         "/云端小镇/S02E01.mkv",
         "/青石巷/1.mp4",
         "/美剧/北方港湾/S01E01.mkv",
         "/韩剧/观后感.docx",
     ]
     guesses = {keyword: row["guessed_category"] for keyword, row in suggested(known + new).items()}
-    assert guesses == {"晚风厨房": "综艺", "云端小镇": "韩剧", "青石巷": "", "北方港湾": "", "观后感": ""}
+    unsure = dict.fromkeys(["会议录屏", "行车记录仪", "青石巷", "北方港湾", "观后感"], "")
+    assert guesses == {"晚风厨房": "综艺", "云端小镇": "韩剧"} | unsure
 
 
 def test_numbered_pictures_and_songs_in_a_shows_folder_are_no_aliases(here):
@@ -135,10 +145,14 @@ def test_numbered_pictures_and_songs_in_a_shows_folder_are_no_aliases(here):
 
 
 def test_aliases_are_accepted_replaced_and_removed(here, mongo):
-    files = ["Descendants.of.the.Sun.S01E0{}.Farewell-GRP.mkv", "[青石组] TYDHY.0{}.mp4", "0{} 初次见面.mp4"]
+    files = ["Descendants.of.the.Sun.S01E0{}.Farewell-GRP.mkv", "[青石组] Taiyang Houyi.0{}.mp4", "0{} 初次见面.mp4"]
     paths = [f"/太阳的后裔/{name.format(n)}" for name in files for n in (1, 2)] + ["/太阳的后裔/重逢.mp4"]
     found = suggested(paths + [f"/My Love from the Star/来自星星的你.E0{n}.mkv" for n in (1, 2)])
-    titles = {"Descendants of the Sun": "太阳的后裔", "TYDHY": "太阳的后裔", "My Love from the Star": "来自星星的你"}
+    titles = {
+        "Descendants of the Sun": "太阳的后裔",
+        "Taiyang Houyi": "太阳的后裔",
+        "My Love from the Star": "来自星星的你",
+    }
     assert {keyword: row["guessed_title"] for keyword, row in found.items()} == titles
     hits = [(row["keyword"], row["records"], bool(row["example"])) for row in table_in("keyword_hits.tsv")]
     assert hits[:3] == [("太阳的后裔", "21", True), ("来自星星的你", "6", True), ("Running Man", "0", False)]
@@ -149,20 +163,20 @@ def test_aliases_are_accepted_replaced_and_removed(here, mongo):
     assert {one["n"]: (one["title"], one["c"]) for one in documents.find()} == {
         n: (t, "韩剧") for n, t in titles.items()
     }
-    documents.update_one({"n": "TYDHY"}, {"$set": {"owner": "editors", "c": ["韩剧", 7]}})
+    documents.update_one({"n": "Taiyang Houyi"}, {"$set": {"owner": "editors", "c": ["韩剧", 7]}})
     for said in ("Added 1 and updated 1", "Added 0 and updated 0"):
         assert (
             said
             in cli(
-                "keywords", "import", write("mend.tsv", "TYDHY\t综艺\t\ttitles\n侣行\t综艺"), uri, "--replace"
+                "keywords", "import", write("mend.tsv", "Taiyang Houyi\t综艺\t\ttitles\n侣行\t综艺"), uri, "--replace"
             ).stdout
         )
-    assert list(documents.find({"n": "TYDHY"}, {"_id": False})) == [
-        {"n": "TYDHY", "c": "综艺", "owner": "editors", "rule": "titles"}
+    assert list(documents.find({"n": "Taiyang Houyi"}, {"_id": False})) == [
+        {"n": "Taiyang Houyi", "c": "综艺", "owner": "editors", "rule": "titles"}
     ]
     assert (
         "Removed 2 keyword(s)"
-        in cli("keywords", "remove", write("gone.txt", "keyword\nTYDHY\n侣行\n鸿观\n"), uri).stdout
+        in cli("keywords", "remove", write("gone.txt", "keyword\nTaiyang Houyi\n侣行\n鸿观\n"), uri).stdout
     )
     assert documents.count_documents({}) == 2
 
