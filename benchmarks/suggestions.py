@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from beam_pipeline.transforms.keywords.layouts import Reading
+from beam_pipeline.transforms.keywords.rows import Reading
 from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.keywords.table import Keyword
 from beam_pipeline.transforms.tagging.folding import keys_of

@@ -65,10 +65,12 @@ _KEYWORD_DETAILS = [
         is_place=True,
     ),
     Flag("categories", "Names for the categories, such as 2=综艺,3=韩剧"),
+    Flag("list_separator", "Cut the keyword table's keyword and category cells at this text, and at line breaks"),
 ]
 _KEYWORDS = [_KEYWORDS_FLAG, *_KEYWORD_DETAILS]
+_KEYWORD_FILE = Flag("input", "The keyword file")
 _FILE_AND_DATABASE = [
-    Flag("input", "The keyword file"),
+    _KEYWORD_FILE,
     replace(_KEYWORDS_FLAG, help="mongodb://host/database"),
     *_KEYWORD_DETAILS,
     _ENCODING,
@@ -251,15 +253,18 @@ COMMANDS = {
         ("folder", "+", "results, or globs of them"),
     ),
     "keywords import": Command(
-        "Add a keyword file to MongoDB. Doing it again adds nothing.",
+        "Add a keyword file to a table in MongoDB, or in a TSV or CSV file. Doing it again adds nothing.",
         {
             "keywords": [
-                *_FILE_AND_DATABASE,
+                _KEYWORD_FILE,
+                replace(_KEYWORDS_FLAG, help="The table: a TSV or CSV file, or mongodb://host/database"),
+                *_KEYWORD_DETAILS,
+                _ENCODING,
                 _switch("accept_guesses", "Take a suggestion's guessed category and title where yours are empty"),
                 _switch("replace", "Give each keyword of the file exactly the file's categories, title and rule"),
             ]
         },
-        ("places", "*", "FILE and mongodb://host/database, in place of the two flags"),
+        ("places", "*", "FILE, and TABLE_FILE or mongodb://host/database, in place of the two flags"),
     ),
     "keywords remove": Command(
         "Delete the keywords of a file from MongoDB.",

@@ -2,10 +2,12 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
+from beam_pipeline.jobs.wording import with_flags
 from beam_pipeline.report.page import STATISTICS
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.outputs.folder import SUCCESS, SUMMARY
@@ -24,6 +26,11 @@ def printable(text: str) -> str:
     return "".join(
         character if character.isprintable() or character == "\u3000" else ascii(character)[1:-1] for character in text
     )
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"Note: {printable(with_flags(note))}", file=sys.stderr)
 
 
 def load_json(folder: str, name: str) -> Any:

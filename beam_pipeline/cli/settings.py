@@ -80,7 +80,9 @@ def password_reference(uri: str, reference: str | None, flag: str) -> str | None
 def keyword_source(flags: argparse.Namespace, place: str) -> KeywordSource:
     with as_wrong_call():
         password = password_reference(place, flags.keywords_password, "keywords_password")
-        return KeywordSource.of(place, flags.keywords_collection, flags.categories, password, flags.encoding)
+        return KeywordSource.of(
+            place, flags.keywords_collection, flags.categories, password, flags.encoding, flags.list_separator
+        )
 
 
 def _shared(flags: argparse.Namespace, compression: str = "none", **job_needs: Any) -> dict[str, Any]:

@@ -46,3 +46,17 @@ def test_check_gives_each_finding_its_row(here):
         ("6", "two categories"),
         *((line, "may misfire") for line in "78"),
     ]
+
+
+def test_check_warns_of_one_latin_word_until_it_is_mended(here):
+    rows = [
+        "Wednesday\t剧",
+        "Amélie\t电影",
+        "Haikyu!!\t动漫",
+        "Breaking Bad\t剧",
+        "Friends\t剧\t\ttitles",
+        "Monday\t\t\tignore",
+    ]
+    printed = cli("keywords", "check", write("k.tsv", "\n".join(rows))).stdout
+    assert re.findall(r"line (\d): .* one Latin word.* the rule titles", printed) == ["1", "2", "3"]
+    assert "3 may misfire." in printed

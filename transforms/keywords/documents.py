@@ -1,7 +1,8 @@
 """The rows of MongoDB's documents and of JSON objects."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +11,9 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.keywords.cells import cell_text
 from beam_pipeline.transforms.keywords.fields import find_fields
-from beam_pipeline.transforms.keywords.rows import NOT_CELLS, Rows, rows_of
+from beam_pipeline.transforms.keywords.lists import NOT_CELLS
+from beam_pipeline.transforms.keywords.notes import Notes
+from beam_pipeline.transforms.keywords.rows import Reading, Rows, rows_of
 
 DOCUMENTS_AT_ONCE = 20_000
 
@@ -23,7 +26,7 @@ def field_names(shape: tuple[str, ...]) -> dict[str, str]:
     return {field: shape[index] for field, index in find_fields(shape).items()}
 
 
-def document_rows(documents: Sequence[Document], place_of: Callable[[int], str], accept_guesses: bool = False) -> Rows:
+def document_rows(documents: Sequence[Document], place_of: Callable[[int], str], reading: Reading) -> Rows:
     """The origin of a row is the index of its document."""
     shapes: dict[tuple[str, ...], int] = {}
     shape_numbers = [shapes.setdefault(tuple(document), len(shapes)) for document in documents]
@@ -32,9 +35,25 @@ def document_rows(documents: Sequence[Document], place_of: Callable[[int], str],
     for field in {field for names in names_by_shape for field in names}:
         keys: list[Any] = [names.get(field) for names in names_by_shape]
         values = [document.get(keys[shape]) for document, shape in zip(documents, shape_numbers, strict=True)]
-        as_cell = _category_cell if field.endswith("category") else _cell
+        as_cell = _category_cell if field.endswith("category") else _alias_cell if field == "aliases" else _cell
         columns[field] = pa.array(list(map(as_cell, values)), pa.string())
-    return rows_of(columns, np.arange(len(documents)), place_of, accept_guesses)
+    rows = rows_of(columns, np.arange(len(documents)), place_of, reading)
+    return replace(rows, notes=rows.notes + unused_fields(key for shape in shapes for key in _unused(shape, reading)))
+
+
+def _unused(shape: tuple[str, ...], reading: Reading) -> list[str]:
+    used = {"_id", *(name for field, name in field_names(shape).items() if reading.uses(field))}
+    return [name for name in shape if name not in used]
+
+
+def unused_fields(names: Iterable[str]) -> Notes:
+    return Notes(unused_columns=tuple(map(repr, names)))
+
+
+def _alias_cell(value: object) -> str | bytes | None:
+    if isinstance(value, list):
+        return json.dumps([one for one in value if isinstance(one, str)])
+    return _cell(value) if isinstance(value, str) else ""
 
 
 def _cell(value: object) -> str | bytes | None:

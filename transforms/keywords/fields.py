@@ -11,6 +11,7 @@ _NAMES = {
     "rule": "rule 规则",
     "guessed_category": "guessedcategory",
     "guessed_title": "guessedtitle",
+    "aliases": "aliases alias aka 别名 又名 別名",
 }
 # What people call their categories. It only helps to tell a table's layout, and to read the folders of a path.
 KIND_OF_SHOW = re.compile(
@@ -19,6 +20,13 @@ KIND_OF_SHOW = re.compile(
 )
 # Not a keyword or a category in anybody's table, so a row with one of these is meant as a header.
 UNMISTAKABLE_NAMES = frozenset({"keyword", "keywords", "category", "categories", "关键词", "关键字", "类别", "分类"})
+# What people call a column or a sheet of their own comments.
+REMARKS = re.compile(r"(?i)remarks?|notes?|comments?|memo|descriptions?|[备備][注註]\w{0,2}|[说說]明|[注註][释釋]|描述")
+
+
+def is_title_name(name: str) -> bool:
+    """Such a column holds the keywords, unless the table has another for them."""
+    return "title" in find_fields(("keyword", name))
 
 
 @lru_cache(maxsize=64)

@@ -17,20 +17,33 @@ from beam_pipeline.transforms.core.spreadsheet import guarded, tsv_bytes, unguar
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import changed_where, equal_to
 from beam_pipeline.transforms.keywords.documents import DOCUMENTS_AT_ONCE, Document, document_rows
-from beam_pipeline.transforms.keywords.layouts import Reading, table_keywords, workbook_keywords
-from beam_pipeline.transforms.keywords.rows import Rows
+from beam_pipeline.transforms.keywords.layouts import table_keywords
+from beam_pipeline.transforms.keywords.rows import Reading, Rows
 from beam_pipeline.transforms.keywords.sheets import Sheet
 from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable
+from beam_pipeline.transforms.keywords.workbooks import workbook_keywords
 from beam_pipeline.transforms.records import workbooks
 from beam_pipeline.transforms.records.formats import FORMATS
 from beam_pipeline.transforms.records.formats.base import format_of
-from beam_pipeline.transforms.records.text.layout import table_rows
+from beam_pipeline.transforms.records.text.grid import Dialect
+from beam_pipeline.transforms.records.text.layout import table_dialect, table_rows
 from beam_pipeline.transforms.records.text.textfile import TextFile
 
 _NOT_BLANK = re.compile(r"\S")
 
 
 def read_keyword_file(path: str, encoding: str = "utf-8", reading: Reading = Reading()) -> Iterator[Rows]:  # noqa: B008
+    data = table_data(path)
+    if data.startswith(workbooks.MAGICS):
+        sheets = {name: list(rows) for name, rows in workbooks.sheets_of(io.BytesIO(data), path)}
+        return workbook_keywords(sheets, path, reading)
+    text = decode_table(data, path, encoding)
+    if format_of(path, b"") == "jsonl":
+        return _json_rows(text, path, reading)
+    return table_keywords(text_sheets(text, path)[1], f"{path}, line", reading)
+
+
+def table_data(path: str) -> bytes:
     size = storage.file_system(path).size(path)
     if size is None:
         raise PipelineError(f"There is no keyword file at {path}. Give a file, or mongodb://host/database.")
@@ -38,16 +51,13 @@ def read_keyword_file(path: str, encoding: str = "utf-8", reading: Reading = Rea
         raise PipelineError(
             f"{path} is larger than the limit of {limits.KEYWORD_FILE_BYTES >> 20} MiB for a keyword file."
         )
-    data = storage.read_bytes(path)
-    if data.startswith(workbooks.MAGICS):
-        sheets = {name: list(rows) for name, rows in workbooks.sheets_of(io.BytesIO(data), path)}
-        return workbook_keywords(sheets, path, reading)
-    text = decode_table(data, path, encoding)
-    kind = format_of(path, b"")
-    if kind == "jsonl":
-        return _json_rows(text, path, reading)
-    blocks = table_rows(TextFile(io.BytesIO(text.encode()), path, None, "utf-8"), is_csv=kind == "csv")
-    return table_keywords((_unguarded(Sheet.of_lists(*block)) for block in blocks), f"{path}, line", reading)
+    return storage.read_bytes(path)
+
+
+def text_sheets(text: str, path: str) -> tuple[Dialect, Iterator[Sheet]]:
+    file = TextFile(io.BytesIO(text.encode()), path, None, "utf-8")
+    dialect = table_dialect(file, is_csv=format_of(path, b"") == "csv")
+    return dialect, (_unguarded(Sheet.of_lists(*block)) for block in table_rows(file, dialect))
 
 
 def _unguarded(sheet: Sheet) -> Sheet:
@@ -55,6 +65,11 @@ def _unguarded(sheet: Sheet) -> Sheet:
 
 
 def decode_table(data: bytes, path: str, encoding: str) -> str:
+    return decoded_table(data, path, encoding)[0].removeprefix("\ufeff")
+
+
+def decoded_table(data: bytes, path: str, encoding: str) -> tuple[str, str]:
+    """Gives the text, and the encoding that it is in."""
     # `encoding` describes the logs too, and a snapshot beside GBK logs is still UTF-8.
     for candidate in ("utf-8", encoding):
         try:
@@ -62,7 +77,7 @@ def decode_table(data: bytes, path: str, encoding: str) -> str:
         except UnicodeError:
             continue
         if "\0" not in text:
-            return text.removeprefix("\ufeff")
+            return text, candidate
     raise PipelineError(
         f"{path} is not plain {encoding.upper()} text. Unpack it, save it as UTF-8, or give `encoding`."
     )
@@ -70,7 +85,7 @@ def decode_table(data: bytes, path: str, encoding: str) -> str:
 
 def _json_rows(text: str, path: str, reading: Reading) -> Iterator[Rows]:
     def rows(lines: list[int], documents: list[Document]) -> Rows:
-        return document_rows(documents, lambda index: f"{path}, line {lines[index]}", reading.accept_guesses)
+        return document_rows(documents, lambda index: f"{path}, line {lines[index]}", reading)
 
     lines: list[int] = []
     documents: list[Document] = []

@@ -1,7 +1,7 @@
 """How the cells of a keyword table are laid out."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice, tee
 from typing import NamedTuple
 
@@ -12,25 +12,26 @@ import pyarrow.compute as pc
 from beam_pipeline.transforms.core.arrays import Array, mask_of, ranges
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import cell_text, cleaned, equal_to
-from beam_pipeline.transforms.keywords.fields import KIND_OF_SHOW, UNMISTAKABLE_NAMES, find_fields
-from beam_pipeline.transforms.keywords.rows import Keyword, Rows, rows_of
+from beam_pipeline.transforms.keywords.fields import REMARKS, UNMISTAKABLE_NAMES, find_fields
+from beam_pipeline.transforms.keywords.guesses import HEADER_SEARCH_ROWS, guess_layout
+from beam_pipeline.transforms.keywords.notes import Notes
+from beam_pipeline.transforms.keywords.rows import Keyword, Reading, Rows, rows_of
 from beam_pipeline.transforms.keywords.sheets import Cells, Sheet
 
-_HEADER_SEARCH_ROWS = 20
+_WIDEST_NAMED = 100
 _LAYOUT_ROWS = 500
-_UNNAMED_SHEET = re.compile(r"(?i)(?:sheet|工作表|表|tabelle|feuil) ?\d*")
-_ADVICE = "Give it one keyword in each row, under a header that has 'keyword' and 'category'."
-
-
-class Reading(NamedTuple):
-    accept_guesses: bool = False  # Whether an empty category or title takes the guess beside it.
-    needs_categories: bool = True
 
 
 class Header(NamedTuple):
     number: int  # The number of its row.
     cells: Cells
     fields: dict[str, int]  # The column of each of Keyword's fields.
+
+
+class Layout(NamedTuple):
+    header: Header  # It may have no cells.
+    note: str = ""  # How the table is read, where that is not plain.
+    has_category_columns: bool = False
 
 
 _NO_HEADER = Header(0, (), {field: index for index, field in enumerate(Keyword._fields)})
@@ -47,33 +48,45 @@ def header_of(rows: Iterable[tuple[int, Cells]]) -> Header | None:
 
 def table_keywords(blocks: Iterable[Sheet], where: str, reading: Reading) -> Iterator[Rows]:
     """Works out the layout of a table from its first rows, and gives its keywords."""
+    layout, filled = layout_of(blocks, where, reading)
+    yield Rows.of_notes(Notes(layouts=(layout.note,) if layout.note else ()))
+    try:
+        if layout.has_category_columns:
+            for block in filled:
+                yield _column_rows(block[block.numbers > layout.header.number], layout.header.cells, where, reading)
+        else:
+            for header, body in sections(filled, layout.header):
+                yield from rows_under(header, body, where, reading)
+    except PipelineError as error:
+        raise PipelineError(f"{error} {layout.note}".strip()) from None
+
+
+def layout_of(blocks: Iterable[Sheet], where: str, reading: Reading) -> tuple[Layout, Iterator[Sheet]]:
+    """It also gives the blocks again, without their blank rows."""
     filled, ahead = tee(block[block.has_text_from(0)] for block in blocks)
-    header, has_category_columns = _layout(ahead, where, reading)
-    del ahead  # It would keep every block in memory.
-    for block in filled:
+    rows = (block.row(index) for block in ahead for index in range(len(block)))
+    top_rows = list(islice(rows, HEADER_SEARCH_ROWS))
+    header = checked_header(top_rows, where, reading)
+    if header.cells or not reading.needs_categories:
+        return Layout(header), filled
+    top_rows += islice(rows, _LAYOUT_ROWS)
+    guess = guess_layout(top_rows, where)
+    if guess.heading is not None:
+        return Layout(Header(*top_rows[guess.heading], {}), guess.note, has_category_columns=True), filled
+    if guess.has_category_first:
+        header = header._replace(fields=header.fields | {"keyword": 1, "category": 0})
+    return Layout(header, guess.note), filled
+
+
+def sections(blocks: Iterable[Sheet], header: Header) -> Iterator[tuple[Header, Sheet]]:
+    """Gives the rows below the first header in parts, each with the header that it stands under."""
+    for block in blocks:
         rest = block[block.numbers > header.number]
-        if has_category_columns:
-            yield _column_rows(rest, header.cells, where)
-            continue
         while len(rest):
             body, next_header, rest = _up_to_next_header(rest, header)
-            yield from _rows_under(header, body, where, reading)
+            yield header, body
             header = next_header
-
-
-def _layout(blocks: Iterable[Sheet], where: str, reading: Reading) -> tuple[Header, bool]:
-    """Gives the header, which may have no cells, and whether it names a category for each column."""
-    rows = (block.row(index) for block in blocks for index in range(len(block)))
-    top_rows = list(islice(rows, _HEADER_SEARCH_ROWS))
-    header = _checked_header(top_rows, where, reading)
-    if not header.cells and reading.needs_categories:
-        top_rows += islice(rows, _LAYOUT_ROWS)
-        heading = _heading_of_columns(top_rows, where)
-        if heading is not None:
-            return Header(*top_rows[heading], {}), True
-        if _has_category_first(top_rows, where):
-            header = header._replace(fields=header.fields | {"keyword": 1, "category": 0})
-    return header, False
+    yield header, Sheet.of([])  # The last header may have no rows yet.
 
 
 def _up_to_next_header(sheet: Sheet, header: Header) -> tuple[Sheet, Header, Sheet]:
@@ -91,20 +104,32 @@ def _up_to_next_header(sheet: Sheet, header: Header) -> tuple[Sheet, Header, She
     return sheet[is_body], header, sheet[:0]
 
 
-def _rows_under(header: Header, body: Sheet, where: str, reading: Reading) -> Iterator[Rows]:
+def rows_under(header: Header, body: Sheet, where: str, reading: Reading) -> Iterator[Rows]:
     too_wide = np.flatnonzero(body.has_text_from(len(header.cells))).tolist() if header.cells else []
     good = body[: too_wide[0]] if too_wide else body
-    yield _numbered_rows(good.columns(header.fields), good.numbers, where, reading.accept_guesses)
+    rows = numbered_rows(good.columns(header.fields), good.numbers, where, reading)
+    yield replace(rows, notes=rows.notes + unused_columns(header, good, reading))
     if too_wide:
         number = body.numbers[too_wide[0]]
         raise PipelineError(f"{where} {number} has more cells than the header. Quote a cell that holds the separator.")
 
 
-def _numbered_rows(columns: Mapping[str, pa.Array], numbers: Array, where: str, accept_guesses: bool = False) -> Rows:
-    return rows_of(columns, numbers, lambda number: f"{where} {number}", accept_guesses)
+def unused_columns(header: Header, body: Sheet, reading: Reading) -> Notes:
+    """A column with no name goes by its number, if it has any text."""
+    used = {index for field, index in header.fields.items() if reading.uses(field)}
+    names = []
+    for index in range(max(len(header.cells), min(body.widths.max(initial=0), _WIDEST_NAMED))):
+        name = cell_text(header.cells[index]) if index < len(header.cells) else ""
+        if index not in used and (name or not equal_to(cleaned(body.column(index)), "").all()):
+            names.append(repr(name) if name else f"column {index + 1}")
+    return Notes(unused_columns=tuple(names))
 
 
-def _checked_header(top_rows: Sequence[tuple[int, Cells]], where: str, reading: Reading) -> Header:
+def numbered_rows(columns: Mapping[str, pa.Array], numbers: Array, where: str, reading: Reading) -> Rows:
+    return rows_of(columns, numbers, lambda number: f"{where} {number}", reading)
+
+
+def checked_header(top_rows: Sequence[tuple[int, Cells]], where: str, reading: Reading) -> Header:
     """Finds the header, if there is one. It refuses half a header, and a keyword that stands above the header."""
     header = header_of(top_rows) or _NO_HEADER
     for number, cells in top_rows:
@@ -112,7 +137,8 @@ def _checked_header(top_rows: Sequence[tuple[int, Cells]], where: str, reading: 
             fields = _fields_named_in(cells)
             if "keyword" in fields:
                 header = Header(number, cells, fields)
-        if not header.cells and UNMISTAKABLE_NAMES & {str(cell).strip().lower() for cell in cells}:
+        has_a_name = UNMISTAKABLE_NAMES & {str(cell).strip().lower() for cell in cells}
+        if not header.cells and (has_a_name or (number == top_rows[0][0] and _names_titles_and_remarks(cells))):
             names = ", ".join(map(repr, cells))
             raise PipelineError(f"{where} {number}: a header needs 'keyword' and 'category', and this one has {names}.")
         if number < header.number and reading.needs_categories and _looks_like_keyword(cells, header):
@@ -129,109 +155,17 @@ def _fields_named_in(cells: Cells) -> dict[str, int]:
     return find_fields(tuple(map(str, cells)))
 
 
-def _texts_in(cells: Iterable[object]) -> list[str]:
-    """Gives the text of each cell that has any."""
-    return list(filter(None, map(cell_text, cells)))
+def _names_titles_and_remarks(cells: Cells) -> bool:
+    """Read as a row, such a header would make each remark a category."""
+    return len(cells) > 1 and "keyword" in _fields_named_in(cells[:1]) and bool(REMARKS.fullmatch(cell_text(cells[1])))
 
 
-def _column(rows: Sequence[tuple[int, Cells]], index: int) -> list[str]:
-    return _texts_in(cells[index] for _, cells in rows if index < len(cells))
-
-
-def _share_of_categories(texts: Sequence[str]) -> float:
-    categories = [text for text in texts if KIND_OF_SHOW.fullmatch(text) or re.fullmatch(r"\d{1,2}(\.0)?", text)]
-    return len(categories) / max(len(texts), 1)
-
-
-def _heading_of_columns(rows: Sequence[tuple[int, Cells]], where: str) -> int | None:
-    """If the table has a column for each category, gives the index of the row that names them.
-
-    A title may stand above that row.
-    """
-    wide_rows = [index for index, (_, cells) in enumerate(rows[:_HEADER_SEARCH_ROWS]) if len(_texts_in(cells)) > 1]
-    if not wide_rows:
-        return None
-    top = wide_rows[0]
-    below = rows[top + 1 :]
-    if not below:
-        return None
-    heading = _texts_in(rows[top][1])
-    first = _column(below, 0)
-    second = _column(below, 1)
-    has_category_column = max(_share_of_categories(first), _share_of_categories(second)) >= 0.5
-    has_repeats = len({*first, *second}) < 0.9 * len(first + second)
-    if has_category_column or has_repeats:
-        return None
-    if _share_of_categories(heading) > 0.5:
-        return top
-    is_ragged = len(second) > max(len(first), 1)
-    second_looks_like_titles = len(second) >= 5 and not any(re.search(r"^[ -~]*$|\d$", text) for text in second)
-    if is_ragged or second_looks_like_titles or _share_of_categories(heading[:1]):
-        raise PipelineError(f"{where} {rows[top][0]} may name a category for each column, or hold a keyword. {_ADVICE}")
-    return None
-
-
-def _column_rows(sheet: Sheet, heading: Cells, where: str) -> Rows:
-    keywords = cleaned(sheet.cells.take(ranges(sheet.starts, sheet.widths)))
-    is_filled = ~equal_to(keywords, "")
-    columns = ranges(np.zeros(len(sheet), np.int64), sheet.widths)[is_filled]
-    categories = pa.array([*heading, ""], pa.string()).take(np.minimum(columns, len(heading)))
-    numbers = np.repeat(sheet.numbers, sheet.widths)[is_filled]
-    return _numbered_rows({"keyword": keywords.filter(is_filled), "category": categories}, numbers, where)
-
-
-def _has_category_first(rows: Sequence[tuple[int, Cells]], where: str) -> bool:
-    """Categories have the usual names, or else are few, while keywords are many."""
-    first = _column(rows, 0)
-    second = _column(rows, 1)
-    if not second or _share_of_categories(second) >= 0.5:
-        return False
-    second_is_varied = len(second) >= 4 and len(set(second)) >= 0.9 * len(second)
-    repeats = len(first) / max(len(set(first)), 1) if second_is_varied else 0
-    is_named = _share_of_categories(first) > 0.5 and len(set(second)) >= len(set(first))
-    may_be_rows_of_keywords = is_named and len(set(first)) == len(first) and _column(rows, 2)
-    if may_be_rows_of_keywords or (not is_named and 2 <= repeats < 3):
-        raise PipelineError(f"{where} {rows[0][0]} may start with its category, or with its keyword. {_ADVICE}")
-    return is_named or repeats >= 3
-
-
-def workbook_keywords(sheets: Mapping[str, Sequence[Cells]], path: str, reading: Reading) -> Iterator[Rows]:
-    """Reads every sheet that has a header or is named after a category. If there is none, it reads the first."""
-    filled = {}
-    for name, sheet in sheets.items():
-        rows = [(number, cells) for number, cells in enumerate(sheet, 1) if any(map(cell_text, cells))]
-        if rows:
-            filled[name] = rows
-    headed = {name for name, rows in filled.items() if header_of(rows[:100])}
-    named = {name for name in filled if KIND_OF_SHOW.fullmatch(name.strip())}
-    layouts = {name: _list_layout(name, rows) for name, rows in filled.items() if name not in headed}
-    lists = {name: layout for name, layout in layouts.items() if layout}
-    if len(lists) < len(filled) or len(filled) == 1:  # Beside a table, a list with any other name is taken for notes.
-        lists = {name: layout for name, layout in lists.items() if name in named}
-    chosen = [name for name in filled if name in headed or name in lists or name in named]
-    for name in chosen or list(filled)[:1]:
-        where = f"{path}, sheet {name}, row"
-        if name in lists:
-            start, columns = lists[name]
-            body = Sheet.of(filled[name][start:])
-            yield _numbered_rows(body.columns(columns) | {"category": pa.repeat(name, len(body))}, body.numbers, where)
-        else:
-            _checked_header(filled[name][:_HEADER_SEARCH_ROWS], where, reading)  # Its error shows numbers as numbers.
-            yield from table_keywords([Sheet.of(filled[name])], where, reading)
-
-
-def _list_layout(name: str, rows: Sequence[tuple[int, Cells]]) -> tuple[int, dict[str, int]] | None:
-    """If the sheet has keywords and no categories, gives the index of its first row of keywords, and its columns."""
-    if _UNNAMED_SHEET.fullmatch(name.strip()):
-        return None
-    for index, (_, cells) in enumerate(rows[:_HEADER_SEARCH_ROWS]):
-        fields = _fields_named_in(cells)
-        if "keyword" in fields:
-            return index + 1, fields
-    columns = {index for _, cells in rows for index, cell in enumerate(cells) if cell_text(cell)}
-    if len(columns) != 1:
-        return None
-    (column,) = columns
-    _, top_cells = rows[0]
-    start = 1 if cell_text(top_cells[column]) == name.strip() else 0
-    return start, {"keyword": column}
+def _column_rows(sheet: Sheet, heading: Cells, where: str, reading: Reading) -> Rows:
+    remarks = {index: cell_text(name) for index, name in enumerate(heading) if REMARKS.fullmatch(cell_text(name))}
+    keywords = sheet.cells.take(ranges(sheet.starts, sheet.widths))
+    columns = ranges(np.zeros(len(sheet), np.int64), sheet.widths)
+    is_keyword = ~equal_to(cleaned(keywords), "") & ~np.isin(columns, list(remarks))
+    categories = pa.array([*heading, ""], pa.string()).take(np.minimum(columns[is_keyword], len(heading)))
+    numbers = np.repeat(sheet.numbers, sheet.widths)[is_keyword]
+    rows = numbered_rows({"keyword": keywords.filter(is_keyword), "category": categories}, numbers, where, reading)
+    return replace(rows, notes=rows.notes + Notes(unused_columns=tuple(map(repr, remarks.values()))))

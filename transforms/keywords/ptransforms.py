@@ -35,6 +35,7 @@ class ReadKeywords(beam.PTransform):
         categories: Names for the categories, such as `{2: "综艺"}`.
         password: Where a worker finds the password, such as `env:NAME`.
         encoding: That of a file which is not UTF-8.
+        list_separator: Cuts keyword and category cells at this text, and at line breaks.
     """
 
     def __init__(
@@ -45,9 +46,10 @@ class ReadKeywords(beam.PTransform):
         categories: str | Mapping[object, str] | None = None,
         password: str | None = None,
         encoding: str = "utf-8",
+        list_separator: str | None = None,
     ) -> None:
         super().__init__()
-        place = KeywordSource.of(source, collection, categories, password, encoding)
+        place = KeywordSource.of(source, collection, categories, password, encoding, list_separator)
         password_in_address = password_in(source)
         self.source: TableSource = place.snapshot(password_in_address) if password_in_address else place
 

@@ -1,8 +1,6 @@
 """The rows of a keyword table as its source has them: cleaned and checked, but in their own order."""
 
-import contextlib
-import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core import limits
-from beam_pipeline.transforms.core.arrays import Array, encode, flat, mask_of, offsets_of, ranges
+from beam_pipeline.transforms.core.arrays import Array, flat, mask_of, offsets_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.kernels.layout import RULES
-from beam_pipeline.transforms.keywords.cells import category_text, cell_text, changed, cleaned, equal_to
+from beam_pipeline.transforms.keywords.cells import cell_text, changed, cleaned, equal_to
+from beam_pipeline.transforms.keywords.lists import aliases_in, categories_listed, first_like_a_list, keywords_listed
+from beam_pipeline.transforms.keywords.notes import Notes
 
-NOT_CELLS = (list, dict, bytes)
 IGNORE = "ignore"  # The matcher never sees this rule, so it is not among RULES.
 _ALL_RULES = (*RULES, IGNORE)
 
@@ -33,6 +32,15 @@ class Keyword(NamedTuple):
 SCHEMA = pa.schema([(field, pa.string()) for field in Keyword._fields])
 
 
+class Reading(NamedTuple):
+    accept_guesses: bool = False  # Whether an empty category or title takes the guess beside it.
+    needs_categories: bool = True
+    list_separator: str = ""
+
+    def uses(self, field: str) -> bool:
+        return self.accept_guesses or not field.startswith("guessed_")
+
+
 class Row(NamedTuple):
     """A keyword as its source has it, and the place where a user can find it there."""
 
@@ -47,6 +55,8 @@ class Rows:
     table: pa.Table
     origins: Array  # The number of each row's line or document.
     place_of: Callable[[int], str]  # It words an origin.
+    is_listed: Array  # Whether the keyword is an alias, or shares its cell with others.
+    notes: Notes = Notes()  # noqa: RUF009 (it is frozen)
 
     @classmethod
     def joined(cls, parts: Iterable["Rows"]) -> "Rows":
@@ -58,7 +68,14 @@ class Rows:
             return kept[index].place(row - starts[index])
 
         table = pa.concat_tables([SCHEMA.empty_table(), *(part.table for part in kept)])
-        return cls(table.combine_chunks(), np.arange(len(table)), place_of)
+        is_listed = np.concatenate([np.empty(0, bool), *(part.is_listed for part in kept)])
+        notes = sum((part.notes for part in kept), Notes())
+        return cls(table.combine_chunks(), np.arange(len(table)), place_of, is_listed, notes)
+
+    @classmethod
+    def of_notes(cls, notes: Notes) -> "Rows":
+        """Gives a part that has no rows, and only says something about its table."""
+        return replace(cls.joined([]), notes=notes)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -73,7 +90,7 @@ class Rows:
         return flat(self.table[name])
 
     def take(self, rows: Array) -> "Rows":
-        return Rows(self.table.take(rows), self.origins[rows], self.place_of)
+        return Rows(self.table.take(rows), self.origins[rows], self.place_of, self.is_listed[rows], self.notes)
 
     def are_complete(self) -> Array:
         rules = self.column("rule")
@@ -82,36 +99,85 @@ class Rows:
         return complete
 
     def with_category_names(self, names: Mapping[str, str]) -> "Rows":
-        if not names:
-            return self
-        categories = changed(self.column("category"), lambda category: names.get(category, category))
-        return replace(self, table=self.table.set_column(SCHEMA.get_field_index("category"), "category", categories))
+        return replace(self, table=with_categories(self.table, names))
+
+
+def with_categories(table: pa.Table, names: Mapping[str, str]) -> pa.Table:
+    if not names:
+        return table
+    categories = changed(flat(table["category"]), lambda category: names.get(category, category))
+    return table.set_column(SCHEMA.get_field_index("category"), "category", categories)
 
 
 def keywords_in(table: pa.Table) -> Iterator[Keyword]:
     return map(Keyword, *(column.to_pylist() for column in table.columns))
 
 
-def rows_of(
-    columns: Mapping[str, pa.Array], origins: Array, place_of: Callable[[int], str], accept_guesses: bool = False
-) -> Rows:
-    """Gives a row for each category of each record, from the cells of those fields that the source has.
+def rows_of(columns: Mapping[str, pa.Array], origins: Array, place_of: Callable[[int], str], reading: Reading) -> Rows:
+    """Gives a row for each keyword, alias and category of each record, from the cells of the source's fields.
 
     A null stands for a value that is neither text nor a number.
     """
-    blank = pa.repeat("", len(origins))
+    cells = _chosen_cells(columns, len(origins), reading)
+    notes = Notes() if reading.list_separator else _notes_on_lists(cells, origins, place_of)
+    records = np.arange(len(origins))
+    if reading.list_separator:
+        records, keywords = keywords_listed(cells["keyword"], reading.list_separator)
+        cells = _taken(cells, records) | {"keyword": keywords}
+    is_listed = np.bincount(records)[records] > 1
+    if "aliases" in columns:
+        heads, aliases, alias_notes = _alias_cells(columns["aliases"], cells, records)
+        notes += alias_notes
+        records = np.concatenate([records, records[heads]])
+        order = np.argsort(records, stable=True)
+        cells = _taken({field: pa.concat_arrays([cells[field], aliases[field]]) for field in cells}, order)
+        records = records[order]
+        is_listed = np.concatenate([is_listed, np.ones(len(heads), bool)])[order]
+    counts, categories = categories_listed(cells.pop("category"), reading.list_separator)
+    if counts.max(initial=1) > 1:
+        repeated = np.repeat(np.arange(len(records)), counts)
+        cells, records, is_listed = _taken(cells, repeated), records[repeated], is_listed[repeated]
+    rows = checked_rows(cells | {"category": categories}, origins[records], place_of)
+    return replace(rows, is_listed=is_listed, notes=notes)
+
+
+def _taken(cells: Mapping[str, pa.Array], rows: Array) -> dict[str, pa.Array]:
+    return {field: column.take(rows) for field, column in cells.items()}
+
+
+def _chosen_cells(columns: Mapping[str, pa.Array], count: int, reading: Reading) -> dict[str, pa.Array]:
+    blank = pa.repeat("", count)
     cells = {field: columns.get(field, blank) for field in Keyword._fields}
-    if accept_guesses:
+    if reading.accept_guesses:
         is_ignored = equal_to(_rules(cells["rule"]), IGNORE)
         for field in ("category", "title"):
             is_empty = equal_to(cleaned(cells[field]), "") & ~is_ignored
             cells[field] = pc.if_else(is_empty, columns.get(f"guessed_{field}", blank), cells[field])
-    counts, cells["category"] = _listed_categories(cells["category"])
-    if counts.max(initial=1) > 1:
-        records = np.repeat(np.arange(len(origins)), counts)
-        cells |= {field: column.take(records) for field, column in cells.items() if field != "category"}
-        origins = origins[records]
-    return checked_rows(cells, origins, place_of)
+    return cells
+
+
+def _notes_on_lists(cells: Mapping[str, pa.Array], origins: Array, place_of: Callable[[int], str]) -> Notes:
+    for field in ("keyword", "category"):
+        row = first_like_a_list(cells[field], field)
+        if row is not None:
+            return Notes(first_list=f"{place_of(int(origins[row]))}: the {field} {cells[field][row].as_py()[:40]!r}")
+    return Notes()
+
+
+def _alias_cells(
+    column: pa.Array, cells: Mapping[str, pa.Array], records: Array
+) -> tuple[Array, dict[str, pa.Array], Notes]:
+    """Gives the row that each alias belongs to, and the aliases' own cells. That row is its record's first."""
+    owners, aliases = aliases_in(column)
+    heads = records.searchsorted(owners)
+    own = _taken(cells, heads)
+    keywords = cleaned(own["keyword"])
+    titles = pc.if_else(equal_to(cleaned(own["title"]), ""), keywords, own["title"])
+    is_overlong = mask_of(pc.greater(pc.utf8_length(aliases), limits.KEYWORD_CHARACTERS))
+    is_new = mask_of(pc.not_equal(aliases, keywords)) & ~equal_to(keywords, "")
+    kept = np.flatnonzero(is_new & ~is_overlong)
+    notes = Notes(aliases=len(kept), overlong_aliases=int(is_overlong.sum()))
+    return heads[kept], _taken(own | {"keyword": aliases, "title": titles}, kept), notes
 
 
 def checked_rows(cells: Mapping[str, pa.Array], origins: Array, place_of: Callable[[int], str]) -> Rows:
@@ -119,7 +185,7 @@ def checked_rows(cells: Mapping[str, pa.Array], origins: Array, place_of: Callab
     keywords = cleaned(cells["keyword"])
     rules = _rules(cells["rule"])
     table = pa.table([keywords, cells["category"], cleaned(cells["title"]), rules], schema=SCHEMA)
-    rows = Rows(table, origins, place_of)
+    rows = Rows(table, origins, place_of, np.zeros(len(table), bool))
     is_bad = ~mask_of(pc.is_in(rules, pa.array(_ALL_RULES)))
     is_bad |= mask_of(pc.greater(pc.utf8_length(keywords), limits.KEYWORD_CHARACTERS))
     for column in table.columns:
@@ -143,22 +209,3 @@ def _fault_of(row: Keyword) -> str:
         f"the keyword {row.keyword[:20]!r}... has {len(row.keyword):,} characters, "
         f"and the limit is {limits.KEYWORD_CHARACTERS}."
     )
-
-
-def _listed_categories(cells: pa.Array) -> tuple[Array, pa.Array]:
-    """Gives the number of categories in each cell, and all of them end to end."""
-    numbers, texts = encode(cells)
-    lists = [*map(_categories_in, texts.to_pylist()), [None]]  # A null has the number -1, and so gets the last.
-    lengths = np.array([len(categories) for categories in lists])
-    names = pa.array([name for categories in lists for name in categories], pa.string())
-    counts = lengths[numbers]
-    return counts, names.take(ranges(offsets_of(lengths)[:-1][numbers], counts))
-
-
-def _categories_in(cell: str) -> Sequence[str | None]:
-    """The cell may hold the text of a list, as mongoexport writes it in CSV."""
-    values: list[object] = [cell]
-    if cell.lstrip().startswith("["):
-        with contextlib.suppress(ValueError):
-            values = json.loads(cell) or [""]
-    return [None if isinstance(value, NOT_CELLS) else category_text(value) for value in values]

@@ -10,8 +10,7 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import category_text
 from beam_pipeline.transforms.keywords.database import read_keyword_documents
 from beam_pipeline.transforms.keywords.files import read_keyword_file
-from beam_pipeline.transforms.keywords.layouts import Reading
-from beam_pipeline.transforms.keywords.rows import Rows
+from beam_pipeline.transforms.keywords.rows import Reading, Rows
 from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable
 from beam_pipeline.transforms.records.spec import encoding_name
 from beam_pipeline.transforms.storage.mongo import MongoCollection, is_mongo_uri, split_password
@@ -37,17 +36,19 @@ class KeywordSource:
         categories: str | Mapping[object, str] | None = None,
         password: str | None = None,
         encoding: str = "utf-8",
+        list_separator: str | None = None,
     ) -> "KeywordSource":
         """A password inside the address is left out; `password` is a reference to one."""
         names = category_names(categories or {})
         encoding = encoding_name(encoding)
+        reading = Reading(list_separator=list_separator or "")
         source = os.fspath(source)
         if not is_mongo_uri(source):
             if re.match(r"(?i)mongo\w*[:+]|[^/]*:[^/]*@", source):
                 raise PipelineError("A MongoDB address looks like mongodb://host/database.")
-            return cls(storage.absolute(source), names, encoding)
+            return cls(storage.absolute(source), names, encoding, reading)
         reference = check_reference(password, "`password`") if password else None
-        return cls(MongoCollection(split_password(source)[0], collection, reference), names)
+        return cls(MongoCollection(split_password(source)[0], collection, reference), names, reading=reading)
 
     def rows(self, password: str | None = None) -> Rows:
         return Rows.joined(self._parts(password))
@@ -55,7 +56,7 @@ class KeywordSource:
     def _parts(self, password: str | None) -> Iterator[Rows]:
         if isinstance(self.place, str):
             return read_keyword_file(self.place, self.encoding, self.reading)
-        return read_keyword_documents(self.place, password)
+        return read_keyword_documents(self.place, password, self.reading)
 
     def snapshot(self, password: str | None = None, needs_keywords: bool = True) -> KeywordTable:
         """Without `needs_keywords`, a table that has only ignored phrases will do."""

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, flat
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import category_text, cell_text, equal_to, same_as_previous
+from beam_pipeline.transforms.keywords.notes import Notes
 from beam_pipeline.transforms.keywords.rows import IGNORE, SCHEMA, Keyword, Rows, checked_rows, keywords_in
 
 __all__ = ["Keyword", "KeywordTable"]
@@ -41,9 +42,11 @@ class KeywordTable:
     @classmethod
     def from_rows(cls, parts: Iterable[Rows], category_names: Mapping[str, str] | None = None) -> "KeywordTable":
         tables = [SCHEMA.empty_table()]
+        said = Notes()
         skipped = 0
         first_place = ""
         for rows in parts:
+            said += rows.notes
             is_complete = rows.are_complete()
             incomplete = np.flatnonzero(~is_complete)
             if len(incomplete) and not skipped:
@@ -51,7 +54,7 @@ class KeywordTable:
             skipped += len(incomplete)
             named = rows.with_category_names(category_names or {}).table
             tables.append(named.filter(is_complete) if len(incomplete) else named)
-        notes = []
+        notes = said.sentences()
         if skipped:
             notes.append(
                 f"Left out {skipped:,} keyword row(s) with no keyword or no category. The first: {first_place}."

@@ -19,6 +19,7 @@ from beam_pipeline.transforms.tagging.index import shapes_of
 # Counts in jieba's dictionary, out of 60 million. Titles that it knows mostly have under 100.
 _EVERYDAY_FREQUENCY = 300
 _SHORT_LATIN_WORD = 5
+_LATIN_WORD = r"^[^\pL\pN]*\p{Latin}[\p{Latin}\pM'’]*[^\pL\pN]*$"
 
 NEVER_MATCHES = "never matches"
 DUPLICATE = "duplicate"
@@ -71,9 +72,11 @@ def _why_never(row: Row, is_complete: bool, has_key: bool) -> tuple[str, str]:
 def _misfires(rows: Rows, keys: pa.Array, shapes: Array) -> Iterator[Finding]:
     is_tiny = np.isin(shapes, (TINY, NUMBER))
     is_everyday = mask_of(pc.is_in(keys, pa.array(_everyday_words(), pa.string())))
-    is_word = mask_of(pc.ascii_is_alpha(rows.column("keyword")))
+    is_word = mask_of(pc.match_substring_regex(rows.column("keyword"), _LATIN_WORD))
+    is_loose_word = is_word & ~equal_to(rows.column("rule"), "titles")
     is_short_word = is_word & (pc.utf8_length(keys).to_numpy() <= _SHORT_LATIN_WORD)
-    risky = np.flatnonzero((is_tiny | is_everyday | is_short_word) & ~equal_to(rows.column("rule"), "block"))
+    is_risky = is_tiny | is_everyday | is_short_word | is_loose_word
+    risky = np.flatnonzero(is_risky & ~equal_to(rows.column("rule"), "block"))
     longer = "Prefer a longer spelling with the same title"
     for index, row in zip(risky, rows.take(risky), strict=True):
         if is_tiny[index]:
@@ -83,6 +86,9 @@ def _misfires(rows: Rows, keys: pa.Array, shapes: Array) -> Iterator[Finding]:
             strict = ", keep the rule names" if shapes[index] == TWO_HAN else ""
             problem = "It is an everyday word."
             advice = f"{longer}{strict}, or add the phrases it misfires in with the rule block."
+        elif is_loose_word[index]:
+            problem = "It is one Latin word, and tags other names that have it too."
+            advice = "Give it the rule titles, so that it counts only as a whole title, or use a longer spelling."
         else:
             problem = "It is one short word, which other names will have too."
             advice = f"{longer}, or add blocking phrases."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from beam_pipeline.cli.beam_flags import apply_beam_flags
+from beam_pipeline.cli.output import print_notes
 from beam_pipeline.cli.parser import Call
 from beam_pipeline.cli.settings import as_wrong_call, keyword_source
 from beam_pipeline.cli.tables import print_table
@@ -35,6 +36,7 @@ def evaluate(call: Call) -> None:
         reading = {name: getattr(flags, name) for name in _READING}
         spec = InputSpec.of(flags.input, id_field=flags.label_field, **reading)
     index = KeywordIndex(keyword_source(flags, flags.keywords).snapshot())
+    print_notes(index.table.notes)
     matcher = Matcher(index, analyzer, flags.match)
     scores = Scores()
     for batch in _batches(spec):

@@ -2,7 +2,7 @@
 
 from beam_pipeline import sample
 from beam_pipeline.cli.beam_flags import apply_beam_flags
-from beam_pipeline.cli.output import printable
+from beam_pipeline.cli.output import print_notes, printable
 from beam_pipeline.cli.parser import Call
 from beam_pipeline.cli.settings import as_wrong_call, keyword_source
 from beam_pipeline.jobs.wording import with_flags
@@ -17,6 +17,7 @@ def explain_text(call: Call) -> None:
     with as_wrong_call():
         analyzer = build_analyzer(flags.analyzer)
     table = keyword_source(flags, flags.keywords or str(sample.KEYWORDS)).snapshot()
+    print_notes(table.notes)
     folded, tokens, matches, losses = explain(text, table, analyzer, flags.match)
     lines = [] if flags.keywords else ["No --keywords: using the sample's."]
     lines += [f"Text     {text}", f"Folded   {folded}", f"Tokens   {' | '.join(tokens)}"]

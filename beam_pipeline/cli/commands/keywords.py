@@ -4,18 +4,20 @@ import sys
 from collections import Counter
 from dataclasses import replace
 
+import pyarrow.compute as pc
+
 from beam_pipeline.cli.beam_flags import apply_beam_flags
-from beam_pipeline.cli.output import printable
+from beam_pipeline.cli.output import print_notes, printable
 from beam_pipeline.cli.parser import Call
 from beam_pipeline.cli.settings import keyword_source
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.keywords.database import import_keywords, remove_keywords, replace_keywords
+from beam_pipeline.transforms.keywords.changes import additions, replacements
+from beam_pipeline.transforms.keywords.database import import_into_collection, remove_keywords
+from beam_pipeline.transforms.keywords.editing import import_into_file
 from beam_pipeline.transforms.keywords.files import table_bytes
-from beam_pipeline.transforms.keywords.layouts import Reading
 from beam_pipeline.transforms.keywords.source import KeywordSource
-from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.storage.mongo import MongoCollection, is_mongo_uri
 from beam_pipeline.transforms.tagging.review import review
 
@@ -30,35 +32,41 @@ def _places(call: Call, *flags: str) -> list[str | None]:
     return places
 
 
-def _print_notes(table: KeywordTable) -> None:
-    for note in table.notes:
-        print(f"Note: {printable(note)}", file=sys.stderr)
-
-
-def _file_and_database(call: Call, command: str, reading: Reading) -> tuple[KeywordSource, MongoCollection]:
-    file, uri = sorted((place or "" for place in _places(call, "input", "keywords")), key=is_mongo_uri)
-    target = keyword_source(call.flags, uri).place if file and uri else None
-    if not isinstance(target, MongoCollection) or is_mongo_uri(file):
-        raise FlagError(f"Give a file and a database: keywords {command} FILE mongodb://host/database.")
-    return replace(keyword_source(call.flags, file), reading=reading), target
+def _file_and_table(call: Call, usage: str) -> tuple[KeywordSource, str | MongoCollection]:
+    file, table = sorted((place or "" for place in _places(call, "input", "keywords")), key=is_mongo_uri)
+    if not file or not table or is_mongo_uri(file):
+        raise FlagError(usage)
+    return keyword_source(call.flags, file), keyword_source(call.flags, table).place
 
 
 def import_table(call: Call) -> None:
-    source, target = _file_and_database(call, "import", Reading(accept_guesses=call.flags.accept_guesses))
+    usage = "Give a file and a table: keywords import FILE TABLE_FILE, or FILE mongodb://host/database."
+    source, target = _file_and_table(call, usage)
+    source = replace(source, reading=source.reading._replace(accept_guesses=call.flags.accept_guesses))
     table = source.snapshot(needs_keywords=False)
-    store = replace_keywords if call.flags.replace else import_keywords
-    added, updated, unchanged = store(table, target, source.category_names)
+    how = (replacements if call.flags.replace else additions, source.category_names, source.reading.list_separator)
+    if isinstance(target, MongoCollection):
+        counts, notes = import_into_collection(table, target, *how), list[str]()
+    else:
+        counts, notes = import_into_file(table, target, source.encoding, *how)
+    added, updated, unchanged = counts
     print(f"Added {added:,} and updated {updated:,} keyword(s) in {target}; {unchanged:,} were there already.")
-    _print_notes(table)
+    print_notes([*table.notes, *notes])
 
 
 def remove_from_table(call: Call) -> None:
-    source, target = _file_and_database(call, "remove", Reading(needs_categories=False))
-    keywords = set(source.rows().column("keyword").to_pylist()) - {""}
-    if not keywords:
+    usage = "Give a file and a database: keywords remove FILE mongodb://host/database."
+    source, target = _file_and_table(call, usage)
+    if not isinstance(target, MongoCollection):
+        raise FlagError(usage)
+    rows = replace(source, reading=source.reading._replace(needs_categories=False)).rows()
+    keywords = pc.unique(rows.column("keyword"))
+    keywords = keywords.filter(pc.not_equal(keywords, ""))
+    if not len(keywords):
         raise PipelineError(f"{source.place} names no keyword. Write one on each line.")
-    removed = remove_keywords(keywords, target)
+    removed = remove_keywords(keywords, target, source.reading.list_separator)
     print(f"Removed {removed:,} keyword(s) from {target}; {len(keywords) - removed:,} were not there.")
+    print_notes(replace(rows.notes, unused_columns=()).sentences())
 
 
 def export_table(call: Call) -> None:
@@ -75,7 +83,7 @@ def export_table(call: Call) -> None:
         print(f"Wrote {len(table) + len(table.ignored_rows):,} keyword(s) to {output}")
     else:
         sys.stdout.buffer.write(table_bytes(table))
-    _print_notes(table)
+    print_notes(table.notes)
 
 
 def check_table(call: Call) -> None:
@@ -92,3 +100,4 @@ def check_table(call: Call) -> None:
         print(printable(line.replace(f"{source.place}, ", "")))
     counts = ", ".join(f"{count:,} {kind}" for kind, count in Counter(finding.kind for finding in findings).items())
     print(f"Checked {len(rows):,} row(s): {counts or 'nothing to mend'}.")
+    print_notes(rows.notes.sentences())

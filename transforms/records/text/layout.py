@@ -158,10 +158,13 @@ def _by_counts(candidates: list[_Candidate], fields: Sequence[Field], has_header
     return ColumnLayout(candidate.dialect, columns, count, count)
 
 
-def table_rows(file: TextFile, is_csv: bool) -> Iterator[tuple[Array, pa.Array]]:
-    """Yields the line numbers and the lists of cells of a table's rows, in blocks. Rows may differ in length."""
+def table_dialect(file: TextFile, is_csv: bool) -> Dialect:
     dialects = [Dialect(b"\t", is_csv or file.is_quoted_throughout), Dialect(b",", True), Dialect(b";", True)]
-    dialect = max(dialects, key=lambda choice: np.count_nonzero(_Candidate(file.sample, choice).grid.counts > 1))
+    return max(dialects, key=lambda choice: np.count_nonzero(_Candidate(file.sample, choice).grid.counts > 1))
+
+
+def table_rows(file: TextFile, dialect: Dialect) -> Iterator[tuple[Array, pa.Array]]:
+    """Yields the line numbers and the lists of cells of a table's rows, in blocks. Rows may differ in length."""
     number = 1
     for lines in file.blocks(breaks=dialect.breaks):
         grid = Grid(lines.text, dialect)
