@@ -9,17 +9,27 @@ from typing import NamedTuple
 _MOST_COLUMNS = 62
 _LEAST_OUTLYING_GAP_DAYS = 60
 _MOST_OUTLYING_SHARE = 0.25
+_UNSET_CLOCK = date(1971, 1, 1).toordinal()  # A clock that was never set gives a day before this one.
+_SET_CLOCK = date(1990, 1, 1).toordinal()  # Beside a later day than this, such a day is always a stray.
 
 
 class Column(NamedTuple):
     label: str
     counts: dict[str, int]  # By category, the largest first.
 
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
 
 class Timeline(NamedTuple):
     columns: list[Column]  # All are of equal length in days, and the empty ones are there too.
     top: int  # The top of the axis.
     outliers: dict[str, int]  # The days that are left out, with their tags.
+
+    @property
+    def highest(self) -> Column:
+        return max(self.columns, key=lambda column: column.total)
 
     @property
     def categories(self) -> set[str]:
@@ -42,6 +52,19 @@ def timeline_of(days: dict[str, dict[str, int]]) -> Timeline:
     return Timeline(columns, _round_up(max(stack.total() for stack in stacks.values())), outliers)
 
 
+def without_strays(ends: list[str], days: dict[str, dict[str, int]]) -> list[str]:
+    """Gives a period's first and last day. An end that lies far from the days with tags gives way to their end."""
+    if not ends:
+        return ends
+    first, last = (date.fromisoformat(end).toordinal() for end in ends)
+    totals = {date.fromisoformat(day).toordinal(): sum(counts.values()) for day, counts in days.items()}
+    # The ends may be those of untagged records, which `days` does not count.
+    period = _real_period({first: 0, last: 0} | totals)
+    if not totals and period[0] != first:
+        return []  # Nothing tells where the real period starts.
+    return [str(date.fromordinal(number)) for number in (max(period[0], first), min(period[-1], last))]
+
+
 def _real_period(totals: dict[int, int]) -> list[int]:
     """Gives the days without the few that a wide gap parts from the rest, as when a broken clock says 1970."""
 
@@ -49,11 +72,13 @@ def _real_period(totals: dict[int, int]) -> list[int]:
         return sum(totals[day] for day in days)
 
     days = sorted(totals)
+    if days[-1] > _SET_CLOCK:
+        days = [day for day in days if day >= _UNSET_CLOCK]
     while len(days) > 1:
         gap, cut = max((later - earlier, index) for index, (earlier, later) in enumerate(pairwise(days), 1))
         minor, major = sorted([days[:cut], days[cut:]], key=lambda side: (tags_in(side), side))
         is_far = gap > max(_LEAST_OUTLYING_GAP_DAYS, (days[-1] - days[0]) / 4)
-        if not is_far or tags_in(minor) > _MOST_OUTLYING_SHARE * sum(totals.values()):
+        if not is_far or not tags_in(major) or tags_in(minor) > _MOST_OUTLYING_SHARE * sum(totals.values()):
             break
         days = major
     return days

@@ -92,7 +92,7 @@ def test_the_report_lists_only_some_days_and_categories(here):
     counts = {f"c{number}": number + 1 for number in range(100)}
     statistics = json.loads(Path("out/statistics.json").read_bytes())
     statistics["days"] = {str(date(2020, 1, 1) + timedelta(day)): counts for day in range(1000)}
-    page = render(summary() | {"categories": counts}, statistics).decode()
+    page = render(summary() | {"categories": counts}, statistics, {}).decode()
     assert len(page) < 400_000
     assert "The last 366 of 1,000 days." in page
     assert "and 90 more in statistics.json" in page

@@ -8,6 +8,7 @@ from beam_pipeline.cli.beam_flags import apply_beam_flags
 from beam_pipeline.cli.output import load_json
 from beam_pipeline.cli.parser import Call
 from beam_pipeline.report.page import REPORT, STATISTICS, render
+from beam_pipeline.report.tables import tables_in
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.outputs.folder import SUCCESS, SUMMARY
@@ -20,7 +21,8 @@ def write_report(call: Call) -> None:
             raise PipelineError(
                 f"{folder} is not the result of a finished tag run: it lacks {SUCCESS} or {STATISTICS}."
             )
-        storage.write_bytes(f"{folder}/{REPORT}", render(load_json(folder, SUMMARY), load_json(folder, STATISTICS)))
+        page = render(load_json(folder, SUMMARY), load_json(folder, STATISTICS), tables_in(folder))
+        storage.write_bytes(f"{folder}/{REPORT}", page)
         print(f"Wrote {folder}/{REPORT}")
 
 

@@ -19,7 +19,6 @@ from beam_pipeline.transforms.profiles.window import Period, Window
 from beam_pipeline.transforms.records.times import date_of
 from beam_pipeline.transforms.tagging.folding import keys_of
 
-TITLE_HITS = "title_hits.tsv"
 _TITLES_LISTED = 30
 _MOVERS_LISTED = 10
 _KEYWORDS_LISTED = 500

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from beam_pipeline.jobs.finishing import all_parts, commit, summary_of
-from beam_pipeline.jobs.tag.counted import TITLE_HITS, counted_titles, title_hits
+from beam_pipeline.jobs.tag.counted import counted_titles, title_hits
 from beam_pipeline.jobs.tag.hits import Hits
 from beam_pipeline.jobs.tag.plan import TagPlan
 from beam_pipeline.jobs.tag.settings import TagJob
 from beam_pipeline.jobs.tag.statistics import statistics_of
 from beam_pipeline.report.page import REPORT, STATISTICS, render
+from beam_pipeline.report.tables import KEYWORD_HITS, SUGGESTIONS, TITLE_HITS
 from beam_pipeline.transforms.core.metrics import Totals
 from beam_pipeline.transforms.core.spreadsheet import tsv_bytes
 from beam_pipeline.transforms.keywords.files import table_bytes
@@ -42,17 +43,17 @@ def commit_tag(job: TagJob, totals: Totals, plan: TagPlan) -> None:
     files = {
         SUMMARY: json_bytes(summary),
         STATISTICS: json_bytes(statistics),
-        REPORT: render(summary, statistics),
         "keywords.tsv": table_bytes(index.table),
-        "keyword_hits.tsv": tsv_bytes(hits.by_keyword),
+        KEYWORD_HITS: tsv_bytes(hits.by_keyword),
     }
     counted = totals[CountedMetrics]
     titles = counted_titles(counted) if job.counts_other_records else hits.by_title()
     files[TITLE_HITS] = tsv_bytes(title_hits(titles, counted if job.has_users else None))
     schemas = {}
     if suggestions is not None:
-        files["suggestions.tsv"] = tsv_bytes(suggestions)
+        files[SUGGESTIONS] = tsv_bytes(suggestions)
         schemas["tagged"] = {name: COLUMN_TYPES[name] for name in plan.listing.columns} | TAG_COLUMNS
+    files[REPORT] = render(summary, statistics, files)
     if job.has_users:
         schemas |= {"profiles": PROFILE_COLUMNS, STATE: Counts.empty().to_batch().schema}
     parts = all_parts(job, totals, schemas)

@@ -20,8 +20,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.jobs.tag.counted import TITLE_HITS, counted_statistics, counted_titles, recounted, title_hits
+from beam_pipeline.jobs.tag.counted import counted_statistics, counted_titles, recounted, title_hits
+from beam_pipeline.jobs.tag.hits import on_one_line
 from beam_pipeline.report.page import REPORT, STATISTICS, render
+from beam_pipeline.report.tables import KEYWORD_HITS, SUGGESTIONS, TITLE_HITS, tables_in
+from beam_pipeline.report.text import readable
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.arrays import mask_of
 from beam_pipeline.transforms.core.metrics import largest_first
@@ -66,7 +69,8 @@ class Forgetter:
         system = storage.file_system(self._folder)
         system.delete_folder(f"{self._folder}/_staging")  # A run that was cut short may have left rows there.
         theirs = {part: self._rows_of(part, ["user", "text"]) for part in parts_of(self._folder, "tagged")}
-        self._their_texts = "\0".join({row["text"] for rows in theirs.values() for row in rows}).encode()
+        texts = pa.array({row["text"] for rows in theirs.values() for row in rows}, pa.large_string())
+        self._their_texts = "\0".join({*texts.to_pylist(), *on_one_line(texts).to_pylist()}).encode()
         done = Forgotten(tagged=sum(map(len, theirs.values())))
         self._forget_in_state()
         done.profiles = self._drop_rows("profiles", ["user"], self._is_theirs)
@@ -88,7 +92,10 @@ class Forgetter:
     def _theirs_among(self, examples: Iterable[str]) -> set[str]:
         words = {example: example.strip("…").encode() for example in examples if example}
         found = found_in(self._their_texts, words.values())
-        return {example for example in words if words[example] in found or self._name.search(example)}
+        return {example for example in words if words[example] in found or self._is_named_in(example)}
+
+    def _is_named_in(self, example: str) -> bool:
+        return bool(self._name.search(example) or self._name.search(readable(example)))
 
     def _rows_of(self, part: str, columns: list[str]) -> list[Row]:
         return [{name: row[name] for name in columns} for row in rows_in(part, columns) if self._is_theirs(row)]
@@ -141,7 +148,7 @@ class Forgetter:
         return re.sub(rf"(?<![^\W_])(?:{self._name.pattern})(?![^\W_])", "…", text)
 
     def _forget_in_tables(self) -> None:
-        for name, without in (("suggestions.tsv", self._suggestion_lines), ("keyword_hits.tsv", self._hit_lines)):
+        for name, without in ((SUGGESTIONS, self._suggestion_lines), (KEYWORD_HITS, self._hit_lines)):
             if storage.exists(f"{self._folder}/{name}"):
                 header, *lines = storage.read_bytes(f"{self._folder}/{name}").decode().split("\n")
                 kept = without(header.split("\t"), list(filter(None, lines)))
@@ -195,6 +202,8 @@ class Forgetter:
             self._count_again(statistics)
         if statistics["suggestions"]:
             statistics["suggestions"] = self._suggestions_without(statistics["suggestions"])
+        if "suggestion_examples" in statistics:
+            statistics["suggestion_examples"] = {}
         self._drop_examples(statistics["top_titles"])
         notes = list(map(self._without_names, summary["notes"]))
         if is_changed:
@@ -203,7 +212,7 @@ class Forgetter:
         self._replace(STATISTICS, json_bytes(statistics))
         self._replace(SUMMARY, json_bytes(summary))
         if storage.exists(f"{self._folder}/{REPORT}"):
-            self._replace(REPORT, render(summary, statistics))
+            self._replace(REPORT, render(summary, statistics, tables_in(self._folder)))
 
     def _count_again(self, statistics: dict[str, Any]) -> None:
         """The figures that come from the state follow it. Those of a run's own records stay."""

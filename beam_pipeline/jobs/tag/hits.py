@@ -87,8 +87,7 @@ class Hits:
 
     def _first_examples(self, entries: Array) -> pa.Array:
         firsts = self._examples.take(run_heads(self._examples["entry"].to_numpy()))
-        texts = pc.binary_join_element_wise(*(firsts[name] for name in EXCERPT), "")
-        texts = pc.replace_substring_regex(texts, r"[\pC\p{Zl}\p{Zp}]", " ")
+        texts = on_one_line(pc.binary_join_element_wise(*(firsts[name] for name in EXCERPT), ""))
         return texts.take(pc.index_in(entries, firsts["entry"])).fill_null("")
 
     def top_titles(self, most: int) -> list[dict[str, Any]]:
@@ -114,6 +113,11 @@ class Hits:
                 for keyword, count, own in zip(keywords, records, examples, strict=True)
             ],
         }
+
+
+def on_one_line(texts: pa.Array) -> pa.Array:
+    """Gives the texts as keyword_hits.tsv has them, with a space for each character that does not print."""
+    return pc.replace_substring_regex(texts, r"[\pC\p{Zl}\p{Zp}]", " ")
 
 
 def _shown(examples: list[dict[str, Any]]) -> list[dict[str, str]]:

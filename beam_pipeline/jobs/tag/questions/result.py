@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.jobs.tag.counted import TITLE_HITS
 from beam_pipeline.report.page import STATISTICS
+from beam_pipeline.report.tables import TITLE_HITS
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.core.spreadsheet import unguarded

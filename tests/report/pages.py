@@ -1,0 +1,28 @@
+"""Pages with made-up figures, which need no job."""
+
+import csv
+import io
+import json
+
+import pyarrow as pa
+
+from beam_pipeline.report.page import render
+from beam_pipeline.transforms.core.spreadsheet import tsv_bytes
+from tests.support.running import write
+from tests.support.tools import DATA
+
+RELEASED = DATA / "released/tag-jsonl"
+
+
+def page_with(summary=None, statistics=None, **tables):
+    """Each table is a list of rows, under its file's name. Gives the page's path."""
+    files = {f"{name}.tsv": tsv_bytes(pa.Table.from_pylist(rows)) for name, rows in tables.items()}
+    summary = json.loads((RELEASED / "summary.json").read_bytes()) | (summary or {})
+    statistics = json.loads((RELEASED / "statistics.json").read_bytes()) | (statistics or {})
+    return write("report.html", render(summary, statistics, files))
+
+
+def cells_in(download):
+    data = download.read_bytes()
+    assert data.startswith(b"\xef\xbb\xbf")
+    return list(csv.reader(io.StringIO(data.decode("utf-8-sig"), newline="")))
