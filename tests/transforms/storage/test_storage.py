@@ -76,7 +76,7 @@ def test_a_run_and_a_rerun_on_remote_storage(here, service, request):
 
     copy = partial(copy_folder, flags=flags, env=environment)
     write("in/logs [1]/a.tsv", log_text(9000))
-    write("in/logs [1]/deep/b.tsv.gz", gzip.compress(log_text(100).encode()))
+    write("in/logs [1]/deep/b.tsv.gz", gzip.compress(log_text(100, users=7).encode()))
     write("in/logs [1]/_SUCCESS", "junk")
     write("in/k.tsv", (here / "k.tsv").read_bytes())
     copy("in", f"{root}/in")
