@@ -101,7 +101,7 @@ class _TableFile:
                 f"{path} has a column for each category, so rows cannot be added. {_export_advice(path)}"
             )
         self._headers: dict[int, Header] = {}
-        parts = []
+        parts: list[Rows] = []
         for header, body in sections(blocks, self.layout.header):
             self._headers[header.number] = header
             parts += rows_under(header, body, where, reading)

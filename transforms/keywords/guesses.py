@@ -62,7 +62,8 @@ def _category_columns(rows: NumberedRows, top: int, where: str) -> Guess | None:
     if has_category_column or has_repeats:
         return None
     categories = [name for name in heading if not REMARKS.fullmatch(name)]
-    if _share_of_categories(categories if all(map(KIND_OF_SHOW.fullmatch, categories)) else heading) > 0.5:
+    has_remarks_after = categories == heading[: len(categories)] and all(map(KIND_OF_SHOW.fullmatch, categories))
+    if _share_of_categories(categories if has_remarks_after else heading) > 0.5:
         note = (
             f"{where} {rows[top][0]} was read as naming a category for each column: {listed(map(repr, categories))}. "
             f"If each row is a keyword and its category, {_KEYWORD_FIRST} settles it."

@@ -1,7 +1,6 @@
 """ReadKeywords, and how keywords reach the workers."""
 
 import dataclasses
-import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol, TypeAlias
@@ -76,8 +75,7 @@ def _snapshot(source: Any) -> Any:
     table = source.snapshot()
     for category, keywords in value_counts(table.column("category")).items():
         count(f"keywords/{category}", keywords)
-    for note in table.notes:
-        logging.getLogger(__name__).warning(note)
+    table.log_notes()
     return table
 
 

@@ -87,7 +87,9 @@ def read_table(keywords: str | os.PathLike[str] | Iterable[Keyword]) -> KeywordT
     """Reads a table from a path, a MongoDB address that may hold its password, or the keywords themselves."""
     if not isinstance(keywords, str | os.PathLike):
         return KeywordTable.of(keywords)
-    return KeywordSource.of(keywords).snapshot(password_in(keywords))
+    table = KeywordSource.of(keywords).snapshot(password_in(keywords))
+    table.log_notes()
+    return table
 
 
 def password_in(source: str | os.PathLike[str]) -> str | None:

@@ -62,7 +62,10 @@ class Refreshed(Supply):
     def current(self, side_input: Any, batch: pa.RecordBatch | None) -> KeywordTable:
         if self._table is None or time.monotonic() >= self._next_read:
             try:
-                self._table = self._source.snapshot()
+                table = self._source.snapshot()
+                if self._table is None or table.notes != self._table.notes:
+                    table.log_notes()
+                self._table = table
             except (PipelineError, OSError) as error:
                 if self._table is None:
                     raise

@@ -1,6 +1,7 @@
 """Keywords, and the canonical snapshot of a table of them."""
 
 import hashlib
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -87,6 +88,10 @@ class KeywordTable:
         if not len(self.ignored_rows):
             return self.rows
         return _sorted_and_distinct(pa.concat_tables([self.rows, self.ignored_rows]).combine_chunks())
+
+    def log_notes(self) -> None:
+        for note in self.notes:
+            logging.getLogger(__name__).warning(note)
 
     def snapshot(self) -> "KeywordTable":
         """A table can stand in for a source of one."""

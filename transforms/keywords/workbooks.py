@@ -52,7 +52,7 @@ def workbook_keywords(sheets: Mapping[str, Sequence[Cells]], path: str, reading:
             try:
                 parts[name] = read(name)
             except PipelineError as error:
-                if name in plain or name in lists:
+                if name in plain or (name in lists and not beside_a_table):
                     raise
                 notes.append(f"The sheet {name!r} is left out. {error}")  # Only its name spoke for reading it.
     if not any(part.are_complete().any() for own in parts.values() for part in own):

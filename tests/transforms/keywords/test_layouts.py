@@ -46,6 +46,7 @@ SUBJECTS = {
     "medicine": ("阿司匹林,解热 青霉素,抗菌 胰岛素,降糖 吗啡,镇痛 肝素,抗凝 地西泮,镇静", True),
     "genres with titles": ("喜剧,轻松,笑片 悲剧,沉重,哭片", True),
     "a category called Notes": ("Evernote,Notes Slack,Chat Zoom,Chat", True),
+    "a keyword called note": ("note,电影 memo,文档 vim,编辑器", False),
     "food": ("饺子,主食 面条,主食 白菜,蔬菜 萝卜,蔬菜", False),
     "software": ("vim,editor gcc,compiler gdb,debugger git,vcs make,build bash,shell", False),
     "numbered categories": ("24,1 1917,2 侣行,3", False),
@@ -66,10 +67,11 @@ def test_a_table_with_no_header_has_its_keyword_first(here, subject, name):
         assert "the header 'keyword', 'category' settles it" in note
 
 
-def test_a_table_that_is_turned_round_says_so_until_it_has_a_header(here):
+def test_a_table_that_is_turned_round_says_so_until_it_has_a_header(here, caplog):
     lines = "法务,合同\n法务,诉状\n法务,判决\n销售,报价\n销售,订单\n销售,回款\n"
     turned = read_table(write("k.csv", lines))
     assert "read as the category '法务' and then the keyword '合同'" in turned.notes[0]
+    assert caplog.messages == list(turned.notes)
     settled = read_table(write("k.csv", "category,keyword\n" + lines))
     assert (list(settled), settled.notes) == (list(turned), ())
 
@@ -79,7 +81,7 @@ def test_an_error_in_a_doubtful_table_says_how_it_was_read(here):
         read_table(write("k.csv", "综艺,跑男,侣行,种地吧\n韩剧,信号,鬼怪"))
 
 
-@pytest.mark.parametrize("other", [{"分类": [["类别", "说明"], ["主食", "管饱"]]}, {"电影": [["关键词", "年份", "x"]]}])
+@pytest.mark.parametrize("other", [{"分类": [["类别", "说明"], ["主食", "管饱"]]}, {"电影": [["长" * 5000]]}])
 def test_another_sheet_does_not_spoil_the_first(here, other):
     book = workbook({"Sheet1": [["饺子", "主食"], ["面条", "主食"]], **other})
     assert [row.keyword for row in read_table(write("k.xlsx", book))] == ["面条", "饺子"]
@@ -99,6 +101,13 @@ def test_another_sheet_does_not_spoil_the_first(here, other):
 )
 def test_remarks_are_no_category(here, name, content):
     assert {one[:2] for one in read_table(write(name, content))} == TABLE
+
+
+def test_a_sheet_that_is_read_as_a_list_says_so(here):
+    book = workbook({"电影": [["更新于", "十月"], ["Name", "Remarks"], ["Heat", "long"]], "Notes": [["to do"]]})
+    table = read_table(write("k.xlsx", book))
+    assert list(table) == [Keyword("Heat", "电影")]
+    assert "for their category: '电影'. Not read: 'Notes'." in table.notes[0]
 
 
 def test_titles_and_remarks_are_half_a_header(here):
