@@ -265,9 +265,10 @@ if (byId("phrases")) {
       row.item.focus({ preventScroll: true });
     });
   }
+  byId("review-guess").append(new Option("Any guess", ""));
   const guesses = [...new Set(guessed)].map((category) => [`in ${category}`, `Guessed ${inOrder(category)}`]);
-  for (const [value, text] of [["", "Any guess"], ...guesses, ["alias", "Guessed an alias"], ["none", "No guess"]]) {
-    const count = rows.filter((row) => !value || guessOf(row) === value).length;
+  for (const [value, text] of [...guesses, ["alias", "Guessed an alias"], ["none", "No guess"]]) {
+    const count = rows.filter((row) => guessOf(row) === value).length;
     if (count) byId("review-guess").append(new Option(`${text} (${counted(count)})`, value));
   }
   for (const button of section.querySelectorAll("[data-action]")) {

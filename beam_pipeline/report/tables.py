@@ -87,11 +87,14 @@ def _head(files: Mapping[str, bytes], name: str, key: str) -> Table:
     rows: list[Row] = [dict(zip(columns, _cells(line), strict=False)) for line in lines]
     rows = [row for row in rows if row.get(key)]
     for row in rows:
-        row |= {column: int(row[column]) for column in _NUMBERS if row.get(column, "").isdecimal()}
+        for column in _NUMBERS:
+            if row.get(column, "").isdecimal():
+                row[column] = int(row[column])
         if row.get("example"):
             row["example"] = readable(row["example"])
     return Table(rows, len(rows) + rest, name)
 
 
 def _cells(line: bytes) -> list[str]:
-    return list(map(unguarded, line.decode(errors="replace").lstrip("\ufeff").rstrip("\r").split("\t")))
+    cells = line.decode(errors="replace").lstrip("\ufeff").rstrip("\r").split("\t")
+    return list(map(unguarded, cells)) if b"'" in line else cells

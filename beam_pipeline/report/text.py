@@ -10,6 +10,8 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 def readable(example: str) -> str:
     """Decodes percent-escapes, and takes out what would break the line or turn it round."""
+    if "%" not in example and example.isprintable():
+        return example
     return _CONTROLS.sub(" ", in_order(_ESCAPES.sub(_decoded, example)))
 
 

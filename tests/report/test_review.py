@@ -2,6 +2,7 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.core.spreadsheet import guarded
 from tests.report.pages import cells_in, page_with
+from tests.support.running import TAG, cli, in_process, summary, write
 
 
 def suggestion(keyword, category="", title=""):
@@ -102,3 +103,28 @@ def test_the_suggestions_read_without_scripts(here, browser):
     assert "韩剧 its folder /v/黑暗荣耀.mp4" in browser.text("#phrases")
     assert "爸爸去哪儿" in browser.text("#titles")
     assert browser.texts("button, input, select") == []
+
+
+def test_a_whole_round_grows_the_table_and_leaves_nothing_to_review(here, browser):
+    names = ["云端小镇.E0{}.mp4", "会议录屏/{}.mp4", "Taiyang Houyi.E0{}.mkv"]
+    write("log.tsv", "".join(f"u{user}\t/{name.format(user + 1)}\n" for name in names for user in range(3)))
+    in_process(*TAG)
+    assert summary()["records_tagged"] == 0
+    browser.open("out/report.html")
+    browser.click("nav a[href='#suggestions']")
+    for phrase, key, answer in (("云端", "c", "+短剧"), ("taiyang", "s", "太阳的后裔"), ("会议", "i", None)):
+        browser.press("/")
+        browser.type(phrase)
+        browser.press(f"Enter {key}")
+        if answer:
+            browser.type(answer)
+            browser.press("Enter")
+    assert browser.text("#review-count") == "3 of 3 decided"
+    cli("keywords", "import", browser.download("#review-download"), "k.tsv")
+
+    in_process(*TAG, "--overwrite")
+    assert summary()["categories"] == {"+短剧": 3, "韩剧": 3}
+    browser.open("out/report.html")
+    assert "There are none." in browser.text("#suggestions")
+    assert "太阳的后裔 韩剧 3 Taiyang Houyi" in browser.text("#top-titles")
+    assert "会议录屏" not in browser.text()

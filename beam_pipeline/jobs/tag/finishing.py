@@ -38,8 +38,9 @@ def commit_tag(job: TagJob, totals: Totals, plan: TagPlan) -> None:
     index = plan.keywords.open()
     hits = Hits(totals[TagMetrics], index)
     summary = summary_of("tag", plan, totals, index.table, _totals(job, totals, hits), _profile_notes(plan, totals))
-    suggestions = None if job.no_tagged else rank(totals[Sightings].table(), index.table)
-    statistics = statistics_of(job, plan, totals, hits, suggestions)
+    sightings = totals[Sightings].table()
+    suggestions = None if job.no_tagged else rank(sightings, index.table)
+    statistics = statistics_of(job, plan, totals, hits, sightings, suggestions)
     files = {
         SUMMARY: json_bytes(summary),
         STATISTICS: json_bytes(statistics),

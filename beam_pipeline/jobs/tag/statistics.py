@@ -33,7 +33,7 @@ _SIGHTINGS_TRIED = 12  # For each suggestion. Many users have the same name, and
 
 
 def statistics_of(
-    job: TagJob, plan: TagPlan, totals: Totals, hits: Hits, suggestions: pa.Table | None
+    job: TagJob, plan: TagPlan, totals: Totals, hits: Hits, sightings: pa.Table, suggestions: pa.Table | None
 ) -> dict[str, Any]:
     """Readers of an older statistics.json find its fields unchanged, and the report does without the newer ones."""
     tags = totals[TagMetrics]
@@ -67,7 +67,7 @@ def statistics_of(
         "since": _local_time(job.selection.since, timezone),
         "until": _local_time(job.selection.until, timezone),
         "table_categories": list(filter(None, plan.keywords.open().category_names[:_LISTED_CATEGORIES].to_pylist())),
-        "suggestion_examples": {} if suggestions is None else _examples_of(suggestions, totals[Sightings]),
+        "suggestion_examples": {} if suggestions is None else _examples_of(suggestions, sightings),
     }
 
 
@@ -78,12 +78,12 @@ def _local_time(instant: int | None, timezone: str) -> str | None:
     return time.replace(tzinfo=None).isoformat(" ").removesuffix(":00").removesuffix(" 00:00")
 
 
-def _examples_of(suggestions: pa.Table, sightings: Sightings) -> dict[str, list[str]]:
+def _examples_of(suggestions: pa.Table, sightings: pa.Table) -> dict[str, list[str]]:
     """Gives a few different names for each suggestion, those with the lowest row hashes."""
     if not len(suggestions):
         return {}
     examples = {row["keyword"]: [row["example"]] for row in suggestions.select(["keyword", "example"]).to_pylist()}
-    seen = sightings.table().select(["phrase", "text", ROW_HASH])
+    seen = sightings.select(["phrase", "text", ROW_HASH])
     places = pc.index_in(flat(seen["phrase"]).cast(pa.string()), flat(suggestions["keyword"])).fill_null(-1).to_numpy()
     rows = np.flatnonzero(places >= 0)
     rows = rows.take(np.lexsort((seen[ROW_HASH].to_numpy().take(rows), places.take(rows))))
