@@ -56,6 +56,7 @@ BARE_NUMBER = Cue(Kind.NUMBERING, _BARE_NUMBER)
 _OF_A_LATER_SEASON = Cue(Kind.COMMONPLACE, "are of a later season")
 
 
+@lru_cache(NAMES_REMEMBERED)
 def folder_cue(folder: str) -> Cue:
     return Cue(Kind.FOLDER, f"are under {folder}")
 
@@ -64,9 +65,14 @@ def cues_in(names: Sequence[str]) -> list[Cue]:
     """Gives the distinct cues of a path."""
     cues = [folder_cue(folder) for folder in dict.fromkeys(names[:-1]) if folder]
     cues += _cues_in_file(names[-1])
-    if _LATER_SEASON.search("/".join(names[-2:])):
+    if any(map(_is_of_later_season, names[-2:])):
         cues.append(_OF_A_LATER_SEASON)
     return cues
+
+
+@lru_cache(NAMES_REMEMBERED)
+def _is_of_later_season(name: str) -> bool:
+    return bool(_LATER_SEASON.search(name))
 
 
 def filings_of(names: Sequence[str]) -> set[int]:
@@ -82,11 +88,13 @@ def is_release(name: str) -> bool:
 @lru_cache(NAMES_REMEMBERED)
 def _cues_in_file(name: str) -> tuple[Cue, ...]:
     numbering = next((words for words, pattern in _NUMBERING_PATTERNS.items() if pattern.search(name)), None)
-    marks = [
-        Cue(Kind.COMMONPLACE if _RESOLUTION.fullmatch(mark) else Kind.MARK, f"are marked {mark}")
-        for mark in dict.fromkeys(_marks_in(_EXTENSION.sub("", name)))
-    ]
+    marks = map(_mark_cue, dict.fromkeys(_marks_in(_EXTENSION.sub("", name))))
     return (Cue(Kind.NUMBERING, numbering), *marks) if numbering else tuple(marks)
+
+
+@lru_cache(NAMES_REMEMBERED)
+def _mark_cue(mark: str) -> Cue:
+    return Cue(Kind.COMMONPLACE if _RESOLUTION.fullmatch(mark) else Kind.MARK, f"are marked {mark}")
 
 
 def _marks_in(stem: str) -> list[str]:

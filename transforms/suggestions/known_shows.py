@@ -11,8 +11,8 @@ from beam_pipeline.transforms.core.arrays import encode, encode_pairs, first_app
 from beam_pipeline.transforms.suggestions.cues import BARE_NUMBER, Cue, Kind, cues_in, filings_of, is_release
 from beam_pipeline.transforms.suggestions.phrases import names_in
 
-_MOST_SHOWS = 3000
-_MOST_PATHS = 6000
+_MOST_SHOWS = 1000
+_MOST_PATHS = 2000  # They are read on one core, while the job waits.
 _PATHS_PER_SHOW = 12
 _RECORDS_PER_SHOW = 48  # The distinct paths are taken from so many.
 _ENOUGH_SHOWS = 8

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,7 @@ from beam_pipeline.transforms.suggestions.guessing import (
     commonest,
 )
 from beam_pipeline.transforms.suggestions.phrases import names_in
+from beam_pipeline.transforms.tagging.review import LATIN_WORD
 
 MOST_SHOWS = 1000
 MOST_ALIASES = 300
@@ -43,7 +44,6 @@ _KANA = re.compile(r"[\u3040-\u30ff]")
 _NOT_AN_EPISODE = re.compile(r"(?i)\d{3,4}[pi]|\d+x\d+|[248]k|[xh]\.?26[45]|\d+bit|\d\.\d(?!\d)|\.\w+$")
 _SIGNATURE = re.compile(r"\s*[\[【]([^\]】]+)")
 _SEPARATORS = re.compile(r"[\W_]+")
-_ONE_LATIN_WORD = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff\d'’!?！？]+")
 _NEARLY_ALL = 0.8
 _MOST = 0.6
 _HALF = 0.5
@@ -97,12 +97,11 @@ def _suggestions(sightings: pa.Table, table: KeywordTable) -> Iterator[dict[str,
             aliases[key] = Guess(
                 shows[main.key].category, main.keyword, f"it nearly always stands beside {main.keyword}"
             )
-    offered = (
-        (key, _unless_one_word(by_key[key].keyword, alias))
-        for key, alias in aliases.items()
-        if not _is_group(by_key[key], paths[key])
-    )
-    for key, guess in [*shows.items(), *islice(offered, MOST_ALIASES)]:
+    aliases = {key: alias for key, alias in aliases.items() if not _is_group(by_key[key], paths[key])}
+    aliases = dict(islice(aliases.items(), MOST_ALIASES))
+    are_words = pc.match_substring_regex(pa.array([by_key[key].keyword for key in aliases], pa.string()), LATIN_WORD)
+    aliases |= {key: _in_evidence_only(aliases[key]) for key in compress(aliases, are_words.to_pylist())}
+    for key, guess in [*shows.items(), *aliases.items()]:
         candidate = by_key[key]
         yield {
             "keyword": candidate.keyword,
@@ -144,10 +143,8 @@ def _is_group(candidate: Candidate, paths: list[list[str]]) -> bool:
     return signed >= _MOST * len(paths)
 
 
-def _unless_one_word(keyword: str, alias: Guess) -> Guess:
+def _in_evidence_only(alias: Guess) -> Guess:
     """One Latin word, such as Wednesday, tags other files too. So --accept_guesses must not take it unread."""
-    if not _ONE_LATIN_WORD.fullmatch(keyword):
-        return alias
     category = f" ({alias.category})" if alias.category else ""
     doubt = f"it may be a name of {alias.title}{category}, but one word may tag other files too"
     return Guess(evidence=f"{doubt}; {alias.evidence}")

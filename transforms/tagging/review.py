@@ -19,7 +19,7 @@ from beam_pipeline.transforms.tagging.index import shapes_of
 # Counts in jieba's dictionary, out of 60 million. Titles that it knows mostly have under 100.
 _EVERYDAY_FREQUENCY = 300
 _SHORT_LATIN_WORD = 5
-_LATIN_WORD = r"^[^\pL\pN]*\p{Latin}[\p{Latin}\pM'’]*[^\pL\pN]*$"
+LATIN_WORD = r"^[^\pL\pN]*\p{Latin}[\p{Latin}\pM'’]*[^\pL\pN]*$"
 
 NEVER_MATCHES = "never matches"
 DUPLICATE = "duplicate"
@@ -72,7 +72,7 @@ def _why_never(row: Row, is_complete: bool, has_key: bool) -> tuple[str, str]:
 def _misfires(rows: Rows, keys: pa.Array, shapes: Array) -> Iterator[Finding]:
     is_tiny = np.isin(shapes, (TINY, NUMBER))
     is_everyday = mask_of(pc.is_in(keys, pa.array(_everyday_words(), pa.string())))
-    is_word = mask_of(pc.match_substring_regex(rows.column("keyword"), _LATIN_WORD))
+    is_word = mask_of(pc.match_substring_regex(rows.column("keyword"), LATIN_WORD))
     is_loose_word = is_word & ~equal_to(rows.column("rule"), "titles")
     is_short_word = is_word & (pc.utf8_length(keys).to_numpy() <= _SHORT_LATIN_WORD)
     is_risky = is_tiny | is_everyday | is_short_word | is_loose_word
