@@ -1,84 +1,26 @@
-"""The rule of docs/matching.md, with strings and regular expressions. It shares only the list of descriptors.
+"""The rule of docs/matching.md, with strings and regular expressions. It shares only the list of descriptors."""
 
-A folded text is a string here, in which every separator is still itself.
-"""
-
-import functools
-import html
 import re
-import unicodedata
 from itertools import accumulate, pairwise
-from typing import NamedTuple
-from urllib.parse import unquote
-
-import opencc
 
 from beam_pipeline import Match
-from beam_pipeline.transforms.tagging.descriptors import words
-
-simplify, from_japanese = (opencc.OpenCC(name).convert for name in ("t2s", "jp2t"))
-ESCAPE = r"%E[0-9A-F](?:%[89AB][0-9A-F]){2}|%(?:25)?[0-7][0-9A-F]|(?:\\x[0-9A-F]{2}){3}|%u[0-9A-F]{4}|&amp;|&#\d+;"
-SOFT_EDGE = "\x01"
-GAP = r"(?:[^\w/]|_)*"
-HAN = "[\u4e00-\u9fff]"
-
-
-class Character(NamedTuple):
-    folded: str
-    is_capital: bool
-    is_variant: bool
-    start: int
-    end: int
-
-
-def unescaped(piece):
-    if piece.startswith("%u"):
-        return chr(int(piece[2:], 16))
-    return html.unescape(unquote(unquote(piece.replace("\\x", "%"))))
-
-
-def fold(original):
-    characters = []
-    for found in re.finditer(f"{ESCAPE}|.", original, re.DOTALL):
-        one = unescaped(found[0])
-        if unicodedata.combining(one):
-            if characters and characters[-1].folded.isalnum():
-                characters[-1] = characters[-1]._replace(end=found.end(), is_variant=True)
-        elif one != "\u200b":
-            normal = {"™": "*", "／": "|", "①": f"{SOFT_EDGE}1{SOFT_EDGE}"}.get(one) or unicodedata.normalize(
-                "NFKC", one
-            ).casefold()
-            plain = simplify(from_japanese(unicodedata.normalize("NFD", normal).replace("\u0301", "")))
-            characters += [Character(c, one.isupper(), plain != simplify(normal), *found.span()) for c in plain]
-    return characters
-
-
-def script(character):
-    return unicodedata.name(character).split()[0] if character.isalnum() else None
-
-
-def letters_of(text):
-    return [place for place, character in enumerate(text) if character.isalnum()]
-
-
-def splits_run(text, at):
-    return 0 < at < len(text) and script(text[at - 1]) == script(text[at]) and script(text[at]) in ("LATIN", "DIGIT")
-
-
-@functools.cache
-def descriptors(section):
-    number = "[0-9零〇一二两三四五六七八九十百千]{1,8}+"
-    listed = [word.replace("-", "")[:: -1 if section == "before" else 1] for word in words(section)]
-    return [re.compile("".join(GAP + (number if one == "#" else one) for one in word)) for word in listed]
-
-
-def past(section, text, at):
-    """Where the longest descriptor from here ends."""
-    if section == "before":
-        text, at = text[::-1], len(text) - at
-    ends = [found.end() for word in descriptors(section) if (found := word.match(text, at))]
-    end = max([at, *(end for end in ends if not splits_run(text, end))])
-    return len(text) - end if section == "before" else end
+from tests.support.slow_other_names import is_in_other_name
+from tests.support.slow_text import (
+    GAP,
+    HAN,
+    NUMERALS,
+    SOFT_EDGE,
+    fold,
+    gap_after,
+    gap_before,
+    goes_on,
+    groups_before,
+    letters_of,
+    past,
+    script,
+    splits_run,
+    starts_name,
+)
 
 
 def separators_pass(text, places, spelling, is_narrow, needs_sign, of_tokens):
@@ -107,33 +49,22 @@ def between_chinese(text, at):
     return at > 0 and re.match(HAN * 2, text[at - 1 :])
 
 
+def chinese_follows(text, at):
+    return between_chinese(text, at) and past("after", text, at) == at
+
+
+def numeral_stands_alone(text, places, spelling):
+    is_parted = [right > left + 1 for left, right in pairwise(letters_of(spelling))]
+    if any(parted and splits_run(text, at) for parted, at in zip(is_parted, places[1:], strict=True)):
+        return False
+    return not (re.match(NUMERALS, text[places[-1]]) and chinese_follows(text, places[-1] + 1))
+
+
 def is_cut(text, at, analyzer):
     if not between_chinese(text, at):
         return True
     run = next(run for run in re.finditer(f"{HAN}+", text) if run.start() < at < run.end())
     return at - run.start() in accumulate(map(len, analyzer.tokenize(run[0])))
-
-
-def gap_before(text, at):
-    return re.match(r"[\W_]*", text[:at][::-1])[0][::-1]
-
-
-def gap_after(text, at):
-    return re.match(r"[\W_]*", text[at:])[0]
-
-
-def starts_name(text, at):
-    return "/" in gap_before(text, at) or not letters_of(text[:at])
-
-
-def groups_before(text, at):
-    if starts_name(text, at):
-        return 0
-    if "]" not in gap_before(text, at):
-        return -1
-    first = next(p for p in letters_of(text[:at])[::-1] if starts_name(text, p) or "]" in gap_before(text, p))
-    earlier = groups_before(text, first)
-    return earlier + 1 if "[" in gap_before(text, first) and earlier >= 0 else -1
 
 
 def has_place(text, at):
@@ -151,15 +82,6 @@ def number_passes(text, start, end):
     leads = (date and int(date[1]) <= 12 and int(date[2]) <= 31) or re.match(HAN, text[end:])
     is_date = past("after a year", text, end) > end or (leads and past("after", text, end) == end)
     return (has_place(text, start) or is_later) and not is_date
-
-
-def goes_on(text, at):
-    left, right = at - len(gap_before(text, at)), at + len(gap_after(text, at))
-    if left == 0 or right == len(text):
-        return False
-    gap = text[left:right]
-    is_parted = re.search(r"[/\[\]《》|]", gap) or ("-" in gap and re.search("[ .]", gap))
-    return not gap or (not is_parted and script(text[left - 1]) == script(text[right]) == "LATIN")
 
 
 def is_whole_title(text, start, end):
@@ -196,15 +118,48 @@ def allowed(text, characters, places, spelling, needs_sign, mode, analyzer):
             return False
         if (len(key) == 1 or (set(scripts) == {"LATIN"} and len(key) <= 3)) and not has_place(text, start):
             return False
+    is_one_word = set(scripts) == {"LATIN"} and key in spelling
+    if mode in ("names", "titles") and is_in_other_name(text, start, end, is_one_word):
+        return False
     if mode == "names" and scripts == ["CJK", "CJK"]:
-        sides = (("before", start), ("after", end))
-        return not any(between_chinese(text, at) and past(side, text, at) == at for side, at in sides)
+        is_sequel = re.match(NUMERALS, text[end:]) and not chinese_follows(text, end + 1)
+        follows_chinese = between_chinese(text, start) and past("before", text, start) == start
+        return not follows_chinese and (is_sequel or not chinese_follows(text, end))
     return mode != "titles" or is_whole_title(text, start, end)
 
 
-def spellings_of(keyword):
-    """Each with whether it is a further one, and whether it needs its sign in the text."""
-    yield (keyword := keyword.replace("／", "/")), False, False
+def key_of(written):
+    return "".join(one.folded for one in fold(written) if one.folded.isalnum())
+
+
+def category_of(keyword):
+    return "" if keyword.rule == "block" else keyword.category
+
+
+def renumbered(keyword):
+    """Each spelling with another numeral, and its title before that. Only the numbers 2 and 3 are known here."""
+    for digit, roman, chinese in (("2", "II", "二"), ("3", "III", "三")):
+        seasons = [f"第{chinese}季", f"第{digit}季", f"S0{digit}", f"S{digit}", f"Season {digit}"]
+        season = rf"(.*[^\W\d_].*?)[ ._]*(第[{digit}{chinese}]季|(?<![a-z0-9_])(?:s0?|season ?){digit}$)(.*)"
+        sign = "Ⅱ" if digit == "2" else "Ⅲ"
+        sequel = rf"(.*(?:{HAN}{{2}}|[^\W\d_①Ⅱ]{{3}}))[ ._]*([{digit}{sign}{chinese}]|(?<![a-z0-9_]){roman})()"
+        for pattern, ways in ((season, seasons), (sequel, [digit, roman, chinese])):
+            found = re.fullmatch(pattern, keyword, re.IGNORECASE)
+            if found and not re.search("[第二三]$", found[1]):
+                stem, _, rest = found.groups()
+                yield from ((f"{stem} {way}{rest}", stem) for way in ways if way != chinese)
+                if chinese in ways and re.search(f"{HAN}$", stem):
+                    yield stem + chinese, stem
+
+
+def spellings_of(row, table):
+    """Each with whether it is a further one, whether it needs its sign in the text, and whether it is renumbered."""
+    yield (keyword := row.keyword.replace("／", "/")), False, False, False
+    for written, stem in renumbered(keyword):
+        taken = [key_of(one.keyword) for one in table]
+        siblings = [key_of(one.keyword) for one in table if category_of(one) == category_of(row)]
+        if key_of(written) not in taken and key_of(stem) not in siblings:
+            yield written, True, False, True
     for pattern, word in (
         (r"(\S)\s*&\s*(\S)", " and "),
         (r"(\S)\s*×\s*(\S)", " x "),
@@ -212,7 +167,7 @@ def spellings_of(keyword):
         (rf"({HAN})x({HAN})", "&"),
     ):
         if re.search(pattern, keyword):
-            yield re.sub(pattern, rf"\1{word}\2", keyword), True, word == "&"
+            yield re.sub(pattern, rf"\1{word}\2", keyword), True, word == "&", False
 
 
 def variants(characters):
@@ -226,17 +181,15 @@ def slow_match(keywords, original, mode, analyzer):
     places, letters = letters_of(text), "".join(filter(str.isalnum, text))
     entries = {}
     for keyword in sorted(keywords):
-        own = fold(keyword.keyword)
-        key = "".join(one.folded for one in own if one.folded.isalnum())
-        entries.setdefault(("" if keyword.rule == "block" else keyword.category, key, *variants(own)), []).append(
-            keyword
-        )
+        entry = (category_of(keyword), key_of(keyword.keyword), *variants(fold(keyword.keyword)))
+        entries.setdefault(entry, []).append(keyword)
+    spellings = {row: list(spellings_of(row, keywords)) for row in keywords}
     matches, at = [], 0
     while at < len(letters):
         found = []
         for number, ((category, *_), rows) in enumerate(entries.items()):
             rule, name = next((row.rule for row in rows if row.rule), mode), rows[0].keyword
-            for written, is_further, needs_sign in (one for row in rows for one in spellings_of(row.keyword)):
+            for written, is_further, needs_sign, is_renumbered in (one for row in rows for one in spellings[row]):
                 spelling = "".join(one.folded for one in fold(written))
                 key = "".join(filter(str.isalnum, spelling))
                 here = places[at : at + len(key)]
@@ -244,6 +197,7 @@ def slow_match(keywords, original, mode, analyzer):
                     key
                     and letters.startswith(key, at)
                     and allowed(text, characters, here, spelling, needs_sign, rule, analyzer)
+                    and (not is_renumbered or numeral_stands_alone(text, here, spelling))
                 ):
                     unlike = sum(map(bool.__ne__, variants(fold(written)), variants(characters)[at:]))
                     title = next((row.title for row in rows if row.title), name)

@@ -40,8 +40,8 @@ BLOCK = 4096
 
 # A keyword's rule, by number. The empty one leaves the choice to the run.
 RULES = ("", "names", "prose", "block", "titles")
-# The shapes of keyword that step 4 of the rule tells apart.
-ORDINARY, TWO_HAN, TINY, NUMBER, SMALL_NUMBER = range(5)
+# The shapes of keyword that the rule tells apart. RENUMBERED is a spelling with another numeral.
+ORDINARY, TWO_HAN, TINY, NUMBER, SMALL_NUMBER, RENUMBERED = range(6)
 
 
 class Characters(NamedTuple):

@@ -1,6 +1,6 @@
 """The rule of docs/matching.md, for one keyword at one place in one folded text.
 
-Each step gives a verdict: PASSES, or the bit of its reason. `explain` prints the same verdicts.
+Each step gives one of the verdicts of `verdicts.py`. `explain` prints the same verdicts.
 """
 
 from typing import NamedTuple
@@ -14,12 +14,12 @@ from beam_pipeline.transforms.kernels.descriptors import (
     EPISODE,
     UNIT,
     Descriptors,
+    is_numeral,
     past_descriptor,
 )
 from beam_pipeline.transforms.kernels.jit import inlined_step, step
 from beam_pipeline.transforms.kernels.layout import (
     ASKED,
-    BLANK,
     CAPITAL,
     CLOSER,
     CUT,
@@ -32,6 +32,7 @@ from beam_pipeline.transforms.kernels.layout import (
     LINK,
     NUMBER,
     OPENER,
+    RENUMBERED,
     RULES,
     SEPARATED,
     SLASH,
@@ -41,37 +42,35 @@ from beam_pipeline.transforms.kernels.layout import (
     TITLE_OPENER,
     TOKEN_BREAK,
     TWO_HAN,
-    WALL,
     Spellings,
     Text,
     is_inside_run,
 )
 from beam_pipeline.transforms.kernels.numbers import Array, as_int64
-from beam_pipeline.transforms.kernels.word_edges import is_between_chinese, mark_cuts_around
-
-PASSES = 0
-(
+from beam_pipeline.transforms.kernels.other_names import in_other_name
+from beam_pipeline.transforms.kernels.places import REACH, goes_on, groups_before, script_at
+from beam_pipeline.transforms.kernels.verdicts import (
     CROSSES_FOLDERS,
+    INSIDE_RUN,
+    INSIDE_TOKEN,
+    INSIDE_WORD,
+    IS_DATE,
+    IS_SMALL_NUMBER,
     JUMPS_SEPARATOR,
     LACKS_SIGN,
-    INSIDE_RUN,
-    TAKES_FORMAT_DIGIT,
-    INSIDE_WORD,
-    INSIDE_TOKEN,
-    IS_SMALL_NUMBER,
-    OUT_OF_PLACE,
-    IS_DATE,
-    TOUCHES_CHINESE,
     NOT_WHOLE_TITLE,
-    OVERLAPPED,
-) = (1 << bit for bit in range(13))
+    NUMERAL_IN_WORD,
+    OUT_OF_PLACE,
+    PASSES,
+    TAKES_FORMAT_DIGIT,
+    TOUCHES_CHINESE,
+)
+from beam_pipeline.transforms.kernels.word_edges import is_between_chinese, mark_cuts_around
 
 NAMES, TITLES = RULES.index("names"), RULES.index("titles")
 TOKENS = len(RULES)  # This is the mode for a text that is made of tokens.
 
 _S, _E = (ord(letter) << 8 | LATIN for letter in "se")
-# No step looks further than this from a match, so that time is linear in the length of the text.
-_REACH = 200
 
 
 class Settings(NamedTuple):
@@ -91,9 +90,11 @@ def judge(
     verdict = _separators(text, start, end, spelling, spellings)
     if shape == SMALL_NUMBER:
         verdict |= IS_SMALL_NUMBER
+    elif shape == RENUMBERED:
+        verdict |= _numeral_stands_alone(text, start, end, spelling, spellings, descriptors)
     if settings.mode == TOKENS:
         is_whole = text.gaps[start] & text.gaps[end] & TOKEN_BREAK
-        return (verdict & (LACKS_SIGN | IS_SMALL_NUMBER)) | (PASSES if is_whole else INSIDE_TOKEN)
+        return (verdict & (LACKS_SIGN | IS_SMALL_NUMBER | NUMERAL_IN_WORD)) | (PASSES if is_whole else INSIDE_TOKEN)
     verdict |= _latin_edges(text, start, end, descriptors)
     if shape == TINY:
         verdict |= PASSES if _has_title_place(text, start) or _is_in_title_marks(text, start, end) else OUT_OF_PLACE
@@ -103,21 +104,18 @@ def judge(
         verdict |= _is_whole_title(text, start, end, descriptors, settings.callback)
     elif rule == NAMES and shape == TWO_HAN:
         verdict |= _stands_apart(text, start, end, descriptors)
+    if rule in (NAMES, TITLES) and (verdict == PASSES or settings.explaining):
+        verdict |= in_other_name(text, start, end, _is_one_latin_word(spelling, spellings), descriptors)
     if verdict == PASSES or settings.explaining:  # The analyzer is slow, so it is asked last.
         verdict |= _chinese_edge(text, start, settings) or _chinese_edge(text, end, settings)
     return verdict
-
-
-@inlined_step
-def _script(text: Text, at: int) -> int:
-    return as_int64(text.letters[at] & KIND)
 
 
 @step
 def _digits_at(text: Text, at: int) -> tuple[int, int]:
     """Gives how many digits stand here, up to five, and their value."""
     count = value = 0
-    while count < 5 and _script(text, at + count) == DIGIT and not (count and text.gaps[at + count] & EDGE):
+    while count < 5 and script_at(text, at + count) == DIGIT and not (count and text.gaps[at + count] & EDGE):
         point = as_int64(text.letters[at + count]) >> 8
         value = value * 10 + (point & 15)
         count += 1
@@ -132,7 +130,7 @@ def _separators(text: Text, start: int, end: int, spelling: int, spellings: Spel
     for at in range(start + 1, end):
         gap, own = text.gaps[at], spellings.gaps[at + shift]
         # A Chinese title's own slash is often written as a dash.
-        if gap & SLASH and not own & (SLASH | DASH if _script(text, at) == HAN else SLASH):
+        if gap & SLASH and not own & (SLASH | DASH if script_at(text, at) == HAN else SLASH):
             verdict |= CROSSES_FOLDERS
         if own & LINK and not gap & LINK:
             verdict |= LACKS_SIGN
@@ -140,10 +138,32 @@ def _separators(text: Text, start: int, end: int, spelling: int, spellings: Spel
             spellings.is_narrow[spelling]
             and gap & SEPARATED
             and not own & EDGE
-            and _script(text, at) == _script(text, at - 1)
+            and script_at(text, at) == script_at(text, at - 1)
         ):
             verdict |= JUMPS_SEPARATOR
     return verdict
+
+
+@step
+def _numeral_stands_alone(
+    text: Text, start: int, end: int, spelling: int, spellings: Spellings, descriptors: Descriptors
+) -> int:
+    """Step 1 lets another numeral stand for a keyword's own, but not one that is a part of a word: Remix, 三个."""
+    shift = spellings.offsets[spelling] - start
+    for at in range(start + 1, end):
+        if spellings.gaps[at + shift] & EDGE and is_inside_run(text, at):
+            return NUMERAL_IN_WORD
+    ends_in_numeral = is_numeral(as_int64(text.letters[end - 1]))
+    return NUMERAL_IN_WORD if ends_in_numeral and _chinese_follows(text, end, descriptors) else PASSES
+
+
+@inlined_step
+def _is_one_latin_word(spelling: int, spellings: Spellings) -> bool:
+    first = spellings.offsets[spelling]
+    for at in range(first, spellings.offsets[spelling + 1]):
+        if spellings.letters[at] & KIND != LATIN or (at > first and spellings.gaps[at] & EDGE):
+            return False
+    return True
 
 
 @step
@@ -151,7 +171,7 @@ def _latin_edges(text: Text, start: int, end: int, descriptors: Descriptors) -> 
     """Step 2 keeps a match from starting or ending inside a run of Latin letters, or of digits."""
     if is_inside_run(text, start) or (is_inside_run(text, end) and not _is_glued_episode(text, end, descriptors)):
         return INSIDE_RUN
-    may_have_unit = _script(text, end - 1) == DIGIT and not text.gaps[end] & EDGE
+    may_have_unit = script_at(text, end - 1) == DIGIT and not text.gaps[end] & EDGE
     return TAKES_FORMAT_DIGIT if may_have_unit and past_descriptor(text, end, UNIT, descriptors) != end else PASSES
 
 
@@ -182,27 +202,11 @@ def _is_in_title_marks(text: Text, start: int, end: int) -> bool:
 
 
 @step
-def _groups_before(text: Text, at: int) -> int:
-    """Counts the [groups] that the name has before this position. It gives -1 if anything else is there."""
-    groups, limit = 0, at - _REACH
-    while not text.gaps[at] & SLASH:
-        if not text.gaps[at] & CLOSER:
-            return -1
-        at -= 1
-        while not text.gaps[at] & (SLASH | CLOSER) and at > limit:
-            at -= 1
-        if not text.gaps[at] & OPENER or at <= limit:
-            return -1
-        groups += 1
-    return groups
-
-
-@step
 def _has_title_place(text: Text, at: int) -> bool:
     """Step 4 wants a short keyword to be first in a name, or first after its leading [group]."""
     if text.gaps[at] & SLASH:
         return bool(text.gaps[at] & (OPENER | CLOSER) != OPENER)
-    return _groups_before(text, at) == 1
+    return groups_before(text, at) == 1
 
 
 @step
@@ -221,15 +225,15 @@ def _number_has_place(text: Text, start: int, end: int, descriptors: Descriptors
     if text.gaps[start] & OPENER:  # Further on, a number in a bracket of its own is a year or an episode.
         return False
     digits, year = _digits_at(text, end)
-    if digits == 4 and 1900 <= year < 2100 and not text.gaps[end] & SLASH and _groups_before(text, start) > 0:
+    if digits == 4 and 1900 <= year < 2100 and not text.gaps[end] & SLASH and groups_before(text, start) > 0:
         return True
     at = start
-    while at > start - _REACH:
+    while at > start - REACH:
         earlier = past_descriptor(text, at, BEFORE, descriptors)
         if earlier == at:
             break
         at = earlier
-    return at != start and _groups_before(text, at) >= 0
+    return at != start and groups_before(text, at) >= 0
 
 
 @step
@@ -243,45 +247,43 @@ def _date(text: Text, end: int, descriptors: Descriptors) -> int:
     day_digits, day = _digits_at(text, end + month_digits)
     if 1 <= month_digits <= 2 and month <= 12 and 1 <= day_digits <= 2 and day <= 31:
         return IS_DATE
-    return IS_DATE if _script(text, end) == HAN and not text.gaps[end] & EDGE else PASSES
+    return IS_DATE if script_at(text, end) == HAN and not text.gaps[end] & EDGE else PASSES
+
+
+@step
+def _chinese_follows(text: Text, at: int, descriptors: Descriptors) -> bool:
+    """Says whether Chinese that is no descriptor touches the Chinese that ends here."""
+    return is_between_chinese(text, at) and past_descriptor(text, at, AFTER, descriptors) == at
 
 
 @step
 def _stands_apart(text: Text, start: int, end: int, descriptors: Descriptors) -> int:
-    """Under the rule `names`, step 4 lets two Chinese characters touch no Chinese but a descriptor."""
-    if is_between_chinese(text, end) and past_descriptor(text, end, AFTER, descriptors) == end:
-        return TOUCHES_CHINESE
+    """Under the rule `names`, step 4 lets two Chinese characters touch only a descriptor or a sequel's numeral."""
+    if _chinese_follows(text, end, descriptors):
+        is_sequel = is_numeral(as_int64(text.letters[end])) and not _chinese_follows(text, end + 1, descriptors)
+        if not is_sequel:
+            return TOUCHES_CHINESE
     if is_between_chinese(text, start) and past_descriptor(text, start, BEFORE, descriptors) == start:
         return TOUCHES_CHINESE
     return PASSES
 
 
 @step
-def _goes_on(text: Text, at: int) -> bool:
-    """Says whether a title would run on over this edge: the letters touch, or are words of one Latin phrase."""
-    gap = text.gaps[at]
-    if not gap & EDGE:
-        return True
-    is_parted = gap & WALL or (gap & BLANK and gap & DASH)
-    return not is_parted and _script(text, at) == LATIN and _script(text, at - 1) == LATIN
-
-
-@step
 def _is_whole_title(text: Text, start: int, end: int, descriptors: Descriptors, callback: int) -> int:
     """Under the rule `titles`, step 4 lets only descriptors be glued to a match."""
     at = start
-    while _goes_on(text, at):
+    while goes_on(text, at):
         earlier = past_descriptor(text, at, BEFORE, descriptors)
         if earlier == at and _is_index_letter(text, at - 1, callback):
             break
-        if earlier == at or earlier < start - _REACH:
+        if earlier == at or earlier < start - REACH:
             return NOT_WHOLE_TITLE
         at = earlier
     at = end
-    while _goes_on(text, at) and not (at > end and text.gaps[at] & EDGE):
+    while goes_on(text, at) and not (at > end and text.gaps[at] & EDGE):
         later = max(past_descriptor(text, at, AFTER, descriptors), at + _digits_at(text, at)[0])
         later = max(past_descriptor(text, at, AFTER_WHOLE_TITLE, descriptors), later)
-        if later == at or later > end + _REACH:
+        if later == at or later > end + REACH:
             return NOT_WHOLE_TITLE
         at = later
     return PASSES
@@ -290,7 +292,7 @@ def _is_whole_title(text: Text, start: int, end: int, descriptors: Descriptors, 
 @step
 def _is_index_letter(text: Text, at: int, callback: int) -> bool:
     """Sharing sites file 大侦探 as D大侦探, by its pinyin."""
-    is_lone = _script(text, at) == LATIN and _script(text, at + 1) == HAN and bool(text.gaps[at] & EDGE)
+    is_lone = script_at(text, at) == LATIN and script_at(text, at + 1) == HAN and bool(text.gaps[at] & EDGE)
     letter = as_int64(text.letters[at]) >> 8
     character = as_int64(text.letters[at + 1]) >> 8
     return is_lone and bool(ask(callback, IS_INITIAL, letter, character))

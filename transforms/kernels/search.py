@@ -13,7 +13,8 @@ from beam_pipeline.transforms.kernels.jit import inlined_step, kernel, step
 from beam_pipeline.transforms.kernels.layout import BLOCK, PADDING, VARIANT, Characters, Spellings, Text, most_positions
 from beam_pipeline.transforms.kernels.numbers import LOW_HALF, Array, as_int64, as_uint64
 from beam_pipeline.transforms.kernels.prefilter import find_starts
-from beam_pipeline.transforms.kernels.rule import OVERLAPPED, PASSES, Settings, judge
+from beam_pipeline.transforms.kernels.rule import Settings, judge
+from beam_pipeline.transforms.kernels.verdicts import OVERLAPPED, PASSES
 
 # The columns of a finding. Its span is in characters of the original text.
 ROW, ENTRY, START, END, VERDICT = range(5)

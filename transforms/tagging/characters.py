@@ -52,13 +52,15 @@ _FLAGS = {
     "&×✕✖╳⨯": LINK,
     " ._": BLANK,
     "-–—~": DASH,
-    '/\\(){}<>「」『』|=@★☆"\t\n': WALL,
+    '/\\(){}<>「」『』|丨=@★☆"\t\n': WALL,
     TOKEN_JOINER: TOKEN_BREAK,
 }
 _SCRIPTS = regex.compile(
     r"([\p{Latin}\p{Greek}\p{Cyrillic}])|(\d)|(\p{Han})|([\p{Hiragana}\p{Katakana}ー])|(\p{Hangul})|(.)"
 )
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+# These are Chinese characters to Unicode. People write them for a bar, which a file's name may not have, or a comma.
+_STROKES = ("丨", "丶", "丿")
 # Neither Unicode nor OpenCC relates these a character at a time.
 _SAME_AS = {"æ": "ae", "œ": "oe", "ı": "i", "ð": "d", "þ": "th", "著": "着"}
 
@@ -91,7 +93,8 @@ def symbols_of(character: str) -> list[int]:
         return [ord(normal[0]) << 8 | MARK]
     if "\u1160" <= normal[0] <= "\u11ff":
         return [ord(normal[0]) << 8 | JAMO]
-    if not any(map(str.isalnum, normal)) or (category, style) == ("So", "<super>"):  # ™ is not the letters tm.
+    is_raised = (category, style) == ("So", "<super>")  # ™ is not the letters tm.
+    if not any(map(str.isalnum, normal)) or is_raised or normal in _STROKES:
         slash = SLASH if character in "/\\" else 0
         return [_separator(normal[0], ESCAPE if character in "%&\\" else SEPARATOR) | slash << FLAGS_SHIFT]
     plain = "".join(_plain(letter) for letter in normal if not unicodedata.category(letter).startswith("M"))

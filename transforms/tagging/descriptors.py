@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms.core.arrays import offsets_of
-from beam_pipeline.transforms.kernels.descriptors import BEFORE, SECTIONS, SLOTS, Descriptors, slot_of
+from beam_pipeline.transforms.kernels.descriptors import BACKWARDS, SECTIONS, SLOTS, Descriptors, slot_of
 from beam_pipeline.transforms.tagging.characters import converter
 from beam_pipeline.transforms.tagging.folding import fold
 
@@ -105,12 +105,12 @@ def _expanded(written: str) -> Iterator[str]:
 
 @functools.cache
 def load_descriptors() -> Descriptors:
-    listed = [(section, word) for section, use in enumerate(SECTIONS) for word in words(use)]
+    listed = [(section, word) for section, uses in enumerate(SECTIONS) for word in words(*uses)]
     folded = fold(pa.array([word.replace("#", "0") for _, word in listed]))
     slots = []
     stored = []
     for (section, _), letters in zip(listed, np.split(folded.letters, folded.offsets[1:-1]), strict=True):
-        word = letters[::-1] if section == BEFORE else letters
+        word = letters[::-1] if section in BACKWARDS else letters
         stored.append(word)
         slots.append(slot_of(section, int(word[0])))
     stored = [stored[index] for index in np.argsort(slots)]

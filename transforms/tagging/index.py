@@ -27,6 +27,7 @@ from beam_pipeline.transforms.kernels.layout import (
     LINK,
     NUMBER,
     ORDINARY,
+    RENUMBERED,
     RULES,
     SMALL_NUMBER,
     TINY,
@@ -38,6 +39,7 @@ from beam_pipeline.transforms.kernels.layout import (
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.tagging.bloom import BloomFilters
 from beam_pipeline.transforms.tagging.folding import as_strings, fold
+from beam_pipeline.transforms.tagging.numerals import renumbered
 
 # Step 1 keeps a keyword from jumping separators while it is narrower than this. A Chinese character is 2 wide.
 _JUMPING_WIDTH = 8
@@ -98,11 +100,18 @@ class KeywordIndex:
         self._title_rows = _first_where(has_title, entry_of_row, self._rows) if has_title.any() else None
         self.show_ids = self._number_shows()
 
+        first_renumbered = len(keys)
+        respelled, respelled_rows = renumbered(table.column("keyword"), keys[: len(table)], categories)
+        folded = _joined(folded, respelled)
+        keys = pa.concat_arrays([keys, as_strings(respelled)])
+        row_of_spelling = np.concatenate([row_of_spelling, respelled_rows])
+
         usable = np.flatnonzero(np.diff(folded.offsets))
         folded = folded._replace(offsets=np.append(folded.offsets[usable], len(folded.letters)))
         self.vocabulary = Vocabulary(_dictionary_words(folded, keys.take(usable)))
         self.filters = BloomFilters(folded)
-        self.spellings = self._ordered(folded, entry_of_row[row_of_spelling[usable]], usable >= len(table))
+        entries = entry_of_row[row_of_spelling[usable]]
+        self.spellings = self._ordered(folded, entries, usable >= len(table), usable >= first_renumbered)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -139,7 +148,7 @@ class KeywordIndex:
         numbers, first_entries = encode_pairs(self.names(entries)["title"], pa.array(self.category_ids))
         return first_entries.take(numbers).astype(np.int32)
 
-    def _ordered(self, folded: Folded, entries: Array, is_further: Array) -> Spellings:
+    def _ordered(self, folded: Folded, entries: Array, is_further: Array, is_renumbered: Array) -> Spellings:
         hashes = self.filters.add(folded)
         slot_count = 2 << len(hashes).bit_length()
         slots = (hashes & np.uint64(slot_count - 1)).astype(np.int64)
@@ -149,6 +158,7 @@ class KeywordIndex:
         entries = entries[order].astype(np.int32)
         slot_starts = offsets_of(np.bincount(slots, minlength=slot_count)).astype(np.int32)
         shapes, is_narrow = shapes_of(folded)
+        shapes[is_renumbered[order]] = RENUMBERED
         return Spellings(
             slot_starts,
             folded.offsets,
@@ -203,6 +213,11 @@ def _variant_patterns(folded: Folded) -> Array:
     patterns = np.zeros(len(folded.offsets) - 1, np.int64)
     np.bitwise_xor.at(patterns, owners, 1 << (positions - folded.offsets[owners]) % 62)
     return patterns
+
+
+def _joined(first: Folded, second: Folded) -> Folded:
+    offsets = np.concatenate([first.offsets, second.offsets[1:] + len(first.letters)])
+    return Folded(np.concatenate([first.letters, second.letters]), np.concatenate([first.gaps, second.gaps]), offsets)
 
 
 def _taken(folded: Folded, indices: Array) -> Folded:

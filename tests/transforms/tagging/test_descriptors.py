@@ -28,4 +28,4 @@ def test_a_word_has_every_use_of_its_heading():
 
 
 def test_no_word_of_the_rule_has_a_zero():
-    assert [word for word in words(*SECTIONS) if "0" in word] == []
+    assert [word for uses in SECTIONS for word in words(*uses) if "0" in word] == []

@@ -119,6 +119,77 @@ def test_the_kernel_equals_the_plain_rule_and_explain_agrees(keywords, mode, dat
     assert all(loss.refusals for loss in explained.losses)
 
 
+NAMES = [
+    "Lost",
+    "Dark Ark",
+    "侣行",
+    "李侣行",
+    "미생",
+    "リング",
+    "あさ",
+    "Rem 2",
+    "Lost II",
+    "侣行Ⅱ",
+    "侣行二",
+    "李侣行第2季",
+    "Lost S02",
+]
+PARTS = [
+    "The",
+    "Lost",
+    "Rem",
+    "侣行",
+    "S01E02",
+    "E05",
+    "2x05",
+    "第3集",
+    "1080p",
+    "x264",
+    "5.1",
+    "HD",
+    "2019",
+    "mkv",
+    "韩剧",
+]
+PARTS += [
+    "字幕组",
+    "Subs",
+    "www.",
+    "www.a.com",
+    "com",
+    "[组]",
+    "[",
+    "]",
+    "2",
+    "II",
+    "二",
+    "三",
+    "第二季",
+    "S02",
+    "李",
+    "全集",
+]
+PARTS += ["물", "시즌", "의", "영화", "ス", "ー", "の", "ひ"]
+
+
+@settings(max_examples=examples(50))
+@given(
+    st.lists(
+        st.builds(Keyword, st.sampled_from(NAMES), st.sampled_from("xy"), st.just(""), rules), min_size=1, max_size=4
+    ),
+    modes,
+    st.integers(),
+)
+def test_the_same_for_names_as_releases_have_them(keywords, mode, seed):
+    chance = random.Random(seed)
+    parts = PARTS + [keyword.keyword for keyword in keywords] * 4
+    joints = ["", "", "", "", ".", ".", " ", " ", "-", "-", " - ", "/", "丨", "丶", "&"]
+    texts = ["".join(chance.choice(parts) + chance.choice(joints) for _ in range(6)) for _ in range(20)]
+    found = Tagger(keywords, match=mode, analyzer=Pairs()).match_many(texts)
+    for text, matches in zip(texts, found, strict=True):
+        assert matches == slow_match(keywords, text, mode, Pairs()), text
+
+
 @settings(max_examples=examples(25))
 @given(tables, modes, st.data())
 def test_the_same_with_the_real_analyzer(keywords, mode, data):
