@@ -90,7 +90,7 @@ def next_letter(text, at):
 def leads_group_name(text, end):
     if is_walled(text, end):
         return False
-    if (not gap_after(text, end) or script(next_letter(text, end)) == "LATIN") and past("group", text, end) > end:
+    if (not gap_after(text, end) or script(next_letter(text, end)) == "LATIN") and past("source", text, end) > end:
         return True
     if past_www(text, end):
         after = address_end(text, end)
@@ -104,7 +104,7 @@ def leads_group_name(text, end):
         if is_walled(text, at - len(gap_before(text, at))):
             break
         later = (
-            address_end(text, at) if past_www(text, at) else past(("group", "group in brackets", "domain"), text, at)
+            address_end(text, at) if past_www(text, at) else past(("source", "source in brackets", "domain"), text, at)
         )
         if not splits_run(text, at) and later > at and "]" in gap_after(text, later):
             return True

@@ -20,14 +20,12 @@ _SEASONS = [(f"第{_CHINESE[n]}季", f"第{n}季", f"S{n:02}", f"S{n}", f"Season
 _SEQUELS = [(str(n), _ROMAN[n], _CHINESE[n]) for n in range(2, len(_ROMAN))]
 
 _MAY_HAVE_NUMBER = r"(?i)季|(?:[^\d]\d\d?|[ ._\p{Han}][iv][ivx]*|[Ⅱ-Ⅸ二三四五六七八九]) ?(?:$|[:：])"
-_SEASON = (
-    r"(?i)^(?P<stem>.*\pL.*?)[ ._]*"
-    r"(?P<number>第 ?[0-9一二三四五六七八九十]+ ?季|\b(?:s|season ?)\d\d?$)(?P<rest>.*)$"
-)
-# The title before a sequel's number has two Chinese characters or three other letters. F9 and 张三 are no sequels.
+# The pattern of a number with what follows it, and one that the title before it must have.
+_SEASON = (r"(?i)[ ._]*(?P<number>第 ?[0-9一二三四五六七八九十]+ ?季|\b(?:s|season ?)\d\d?$)(?P<rest>.*)$", r"\pL")
+# A sequel's title ends in two Chinese characters or three other letters. F9 and 张三 are no sequels.
 _SEQUEL = (
-    r"(?i)^(?P<stem>.*(?:\p{Han}{2}|\pL{3})[!?！？]?)[ ._]*"
-    r"(?P<number>[2-9Ⅱ-Ⅸ二三四五六七八九]|\b[iv][ivx]*)(?P<rest> ?[:：].*|)$"
+    r"(?i)[ ._]*(?P<number>[2-9Ⅱ-Ⅸ二三四五六七八九]|\b[iv][ivx]*)(?P<rest> ?[:：].*|)$",
+    r"(?:\p{Han}{2}|\pL{3})[!?！？]?$",
 )
 _ENDS_IN_NO_TITLE = r"(?i)(?:[第期周初零一二两三四五六七八九十百千万]|\bseason)$"
 
@@ -42,7 +40,7 @@ def renumbered(keywords: pa.Array, keys: pa.Array, categories: pa.Array) -> tupl
     if not len(rows):  # Compiling the patterns would take longer than the rest of a small table's index.
         return fold(keywords[:0]), rows
     numbered = pc.replace_substring(keywords.take(rows), "／", "/")
-    made = pa.concat_tables([*_respelled(numbered, _SEASON, _SEASONS), *_respelled(numbered, _SEQUEL, _SEQUELS)])
+    made = pa.concat_tables([*_respelled(numbered, *_SEASON, _SEASONS), *_respelled(numbered, *_SEQUEL, _SEQUELS)])
     texts, stems, places = (column.combine_chunks() for column in made.columns)
     rows = rows.take(places.to_numpy())
     text_keys, stem_keys = keys_of(texts), keys_of(stems)
@@ -56,14 +54,16 @@ def renumbered(keywords: pa.Array, keys: pa.Array, categories: pa.Array) -> tupl
     return folded, rows[is_wanted]
 
 
-def _respelled(keywords: pa.Array, pattern: str, numbers: list[tuple[str, ...]]) -> Iterator[pa.Table]:
+def _respelled(keywords: pa.Array, pattern: str, title: str, numbers: list[tuple[str, ...]]) -> Iterator[pa.Table]:
     """For each way to write the number, it gives the spellings, their titles before it, and their keywords' places."""
     places = np.flatnonzero(mask_of(pc.match_substring_regex(keywords, pattern)))
-    stems, written, rests = pc.extract_regex(keywords.take(places), pattern).flatten()
+    written, rests = pc.extract_regex(keywords.take(places), pattern).flatten()
+    stems = pc.replace_substring_regex(keywords.take(places), pattern, "")
     ways = len(numbers[0])
     known = pa.array([way for row in numbers for way in row])
     own = pc.index_in(_plain(written), _plain(known)).fill_null(-1).to_numpy()
     is_usable = (own >= 0) & ~mask_of(pc.match_substring_regex(stems, _ENDS_IN_NO_TITLE))
+    is_usable &= mask_of(pc.match_substring_regex(stems, title))
     is_chinese = mask_of(pc.match_substring_regex(stems, r"\p{Han}$"))
     for way, example in enumerate(numbers[0]):
         # A bare Chinese numeral follows only a Chinese title.
