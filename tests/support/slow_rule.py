@@ -139,7 +139,7 @@ def category_of(keyword):
 def renumbered(keyword):
     """Each spelling with another numeral, and its title before that. Only the numbers 2 and 3 are known here."""
     for digit, roman, chinese in (("2", "II", "二"), ("3", "III", "三")):
-        seasons = [f"第{chinese}季", f"第{digit}季", f"S0{digit}", f"S{digit}", f"Season {digit}"]
+        seasons = [f"第{chinese}季", f"第{digit}季", f"第0{digit}季", f"S0{digit}", f"S{digit}", f"Season {digit}"]
         season = rf"(.*[^\W\d_].*?)[ ._]*(第[{digit}{chinese}]季|(?<![a-z0-9_])(?:s0?|season ?){digit}$)(.*)"
         sign = "Ⅱ" if digit == "2" else "Ⅲ"
         sequel = rf"(.*(?:{HAN}{{2}}|[^\W\d_①Ⅱ]{{3}}))[ ._]*([{digit}{sign}{chinese}]|(?<![a-z0-9_]){roman})()"

@@ -1,6 +1,6 @@
 """The other ways to write a keyword's season or sequel: 第二季, 第2季 and S02, or 2, II and 二."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,10 @@ _CHINESE = [tens + unit for tens in ("", "十", "二十", "三十") for unit in 
 _ROMAN = ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
 
 # A row has the ways to write one number. A keyword may have any of them, and gets all the others.
-_SEASONS = [(f"第{_CHINESE[n]}季", f"第{n}季", f"S{n:02}", f"S{n}", f"Season {n}") for n in range(1, len(_CHINESE))]
+_SEASONS = [
+    (f"第{_CHINESE[n]}季", f"第{n}季", f"第{n:02}季", f"S{n:02}", f"S{n}", f"Season {n}")
+    for n in range(1, len(_CHINESE))
+]
 # A first part is seldom numbered, and I and X are more often words than numbers.
 _SEQUELS = [(str(n), _ROMAN[n], _CHINESE[n]) for n in range(2, len(_ROMAN))]
 
@@ -54,7 +57,7 @@ def renumbered(keywords: pa.Array, keys: pa.Array, categories: pa.Array) -> tupl
     return folded, rows[is_wanted]
 
 
-def _respelled(keywords: pa.Array, pattern: str, title: str, numbers: list[tuple[str, ...]]) -> Iterator[pa.Table]:
+def _respelled(keywords: pa.Array, pattern: str, title: str, numbers: Sequence[tuple[str, ...]]) -> Iterator[pa.Table]:
     """For each way to write the number, it gives the spellings, their titles before it, and their keywords' places."""
     places = np.flatnonzero(mask_of(pc.match_substring_regex(keywords, pattern)))
     written, rests = pc.extract_regex(keywords.take(places), pattern).flatten()

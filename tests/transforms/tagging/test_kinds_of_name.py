@@ -90,6 +90,7 @@ FOUND = [
     ("明星大侦探 S03", "明星大侦探第三季何炅.mp4"),
     ("Fleabag Season 2", "Fleabag.S02E01.mkv"),
     ("Fleabag 第2季", "Fleabag Season 2"),
+    ("Fleabag 第二季", "Fleabag 第02季"),
     ("Tom & Jerry 2", "Tom.Jerry.II.avi"),
     ("斗罗", "斗罗年番.mp4"),
     ("乘风", "乘风纯享.mp4"),
