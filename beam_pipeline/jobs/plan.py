@@ -43,7 +43,7 @@ def start_run(
     """Claims the output folder, and stages the keywords in it. Every check must come before this."""
     job.claim.take()
     exchange = Exchange(bucket_count(buckets, execution.workers), job.claim.staging if execution.spills else None)
-    return Plan(listing, Staged.of(keywords, job.claim.staging), exchange, tuple(notes))
+    return Plan(listing, Staged.of(keywords, job.claim.staging), exchange, (*listing.notes, *notes))
 
 
 def pinned_input(job: Job, execution: Execution) -> Listing:
@@ -53,11 +53,13 @@ def pinned_input(job: Job, execution: Execution) -> Listing:
 
 
 def checked_input(job: Job, workers: int) -> Listing:
-    files = list_files(map(tokens_or_itself, job.input.inputs) if job.input.takes_tokens else job.input.inputs)
+    notes: list[str] = []
+    inputs = map(tokens_or_itself, job.input.inputs) if job.input.takes_tokens else job.input.inputs
+    files = list_files(inputs, notes.append)
     if not job.claim.was_taken():
         read_paths = [*list_folders(job.read_paths, but=job.output), *(file.path for file in files)]
         check_output(job.output, job.overwrite, read_paths)
-    return Listing(files, workers, checked_columns(files, job.input))
+    return Listing(files, workers, checked_columns(files, job.input), notes=tuple(notes))
 
 
 def check_what_the_launcher_sees(job: Job) -> None:

@@ -12,6 +12,7 @@ from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.core.batches import ROW_HASH, labelled
 from beam_pipeline.transforms.core.ptransforms import Composite, Spread, SumMetrics, count, each_batch, labels_from
 from beam_pipeline.transforms.records import work
@@ -162,7 +163,7 @@ def _listing(start: beam.pvalue.PBegin, inputs: Sequence[str], spec: InputSpec |
 
 
 def _list(inputs: list[str], spec: InputSpec | None, workers: int) -> Any:
-    files = list(map(pinned, list_files(inputs)))
+    files = list(map(pinned, list_files(inputs, notices.tell)))
     return work.Listing(files, workers, checked_columns(files, spec) if spec else ())
 
 

@@ -34,6 +34,7 @@ class Listing(NamedTuple):
     workers: int
     columns: tuple[str, ...] = ()  # The columns that its records will have.
     starts: Mapping[str, int] = {}  # Where to go on, in files whose first bytes an earlier run has counted.
+    notes: tuple[str, ...] = ()  # What the user should know of these files.
 
     @property
     def input_bytes(self) -> int:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple, Protocol
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
@@ -23,6 +23,9 @@ class Match(NamedTuple):
     files: list[File] | None = None  # The file, or all below the folder, if the glob has listed them.
 
 
+Watcher = Callable[[File], None]
+
+
 class FileSystem(Protocol):
     def open(self, path: str) -> BinaryIO: ...
 
@@ -40,10 +43,13 @@ class FileSystem(Protocol):
 
     def is_folder(self, path: str) -> bool: ...
 
-    def walk(self, folder: str, hidden: bool = True) -> Iterator[File]:
-        """Yields every file below the folder. Without `hidden`, it skips hidden files and folders."""
+    def walk(self, folder: str, hidden: bool = True, watch: Watcher | None = None) -> Iterator[File]:
+        """Yields every file below the folder. Without `hidden`, it skips hidden files and folders.
 
-    def glob(self, folder: str, pattern: str) -> Iterator[Match]:
+        A remote store lists more than it yields, and shows all of that to `watch`. So it does for a glob.
+        """
+
+    def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[Match]:
         """Yields the files and folders whose path below the folder matches."""
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:

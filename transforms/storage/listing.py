@@ -2,23 +2,37 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.storage import WILDCARD, File, FileSystem, Match, file_system, is_hidden, is_remote
+from beam_pipeline.transforms.storage import (
+    WILDCARD,
+    File,
+    FileSystem,
+    Match,
+    Watcher,
+    file_system,
+    is_hidden,
+    is_remote,
+)
+from beam_pipeline.transforms.storage.tables import Tables
 
 
-def list_files(inputs: Iterable[str]) -> list[File]:
+def list_files(inputs: Iterable[str], warn: Callable[[str], None] = lambda note: None) -> list[File]:
     """Returns the files that the inputs name. Each is listed once, however many inputs name it."""
     files: dict[str, File] = {}
+    tables = Tables()
     for name in inputs:
-        matches = _without_indexes(sorted(_expand(name)))
+        may_be_glob = WILDCARD.search(name) and file_system(name).size(name) is None
+        root = root_of(name) if may_be_glob else name
+        matches = _without_indexes(sorted(_expand(name, root, tables.notice)))
         if not matches:
             cause = "holds no input file" if file_system(name).is_folder(name) else "matches no file"
             raise PipelineError(f"{name} {cause}. Check the path; names that start with _ or . are skipped.")
+        tables.look_around(root, matches)
         for real_path, file in zip(real_paths(file.path for file in matches), matches, strict=True):
             files.setdefault(real_path, file)
-    return list(files.values())
+    return tables.rows_only(list(files.values()), warn)
 
 
 def real_paths(paths: Iterable[str]) -> Iterator[str]:
@@ -67,18 +81,16 @@ def root_of(name: str) -> str:
     return name
 
 
-def _expand(name: str) -> Iterator[File]:
+def _expand(name: str, root: str, watch: Watcher) -> Iterator[File]:
     system = file_system(name)
-    may_be_glob = WILDCARD.search(name) and system.size(name) is None
-    root = root_of(name) if may_be_glob else name
     if root != name:
         pattern = name[len(root) :].lstrip("/")
         hidden_asked_for = any(map(is_hidden, pattern.split("/")))
-        for match in system.glob(root, pattern):
+        for match in system.glob(root, pattern, watch):
             if hidden_asked_for or not _is_hidden_below(root, match.path):
                 yield from _files_of(system, match)
     else:
-        yield from _files_at(system, name)
+        yield from _files_at(system, name, watch)
 
 
 def _is_hidden_below(folder: str, path: str) -> bool:
@@ -93,13 +105,13 @@ def _files_of(system: FileSystem, match: Match) -> Iterable[File]:
     return itself or [file for file in match.files if not _is_hidden_below(match.path, file.path)]
 
 
-def _files_at(system: FileSystem, path: str) -> Iterable[File]:
+def _files_at(system: FileSystem, path: str, watch: Watcher | None = None) -> Iterable[File]:
     file = system.status(path)
     if file:
         return [file]
     if not is_remote(path) and os.path.exists(path) and not os.path.isdir(path):
         raise PipelineError(f"{path} is a pipe or a device. Save it to a file first.")
-    return system.walk(path, hidden=False)
+    return system.walk(path, hidden=False, watch=watch)
 
 
 def _without_indexes(files: list[File]) -> list[File]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.storage import File, Match, is_hidden
+from beam_pipeline.transforms.storage import File, Match, Watcher, is_hidden
 
 
 class LocalFileSystem:
@@ -38,7 +38,7 @@ class LocalFileSystem:
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(path)
 
-    def walk(self, folder: str, hidden: bool = True) -> Iterator[File]:
+    def walk(self, folder: str, hidden: bool = True, watch: Watcher | None = None) -> Iterator[File]:
         # os.walk would pass over a folder that it cannot read.
         with os.scandir(folder) if os.path.isdir(folder) else contextlib.nullcontext(()) as listing:
             entries = [entry for entry in listing if hidden or not is_hidden(entry.name)]
@@ -54,7 +54,7 @@ class LocalFileSystem:
             elif not entry.is_symlink() or not _leads_back(entry.path, folder):
                 yield from self.walk(entry.path, hidden)
 
-    def glob(self, folder: str, pattern: str) -> Iterator[Match]:
+    def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[Match]:
         return (Match(os.path.join(folder, path)) for path in glob.iglob(pattern, root_dir=folder, recursive=True))
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO
 
-from beam_pipeline.transforms.storage import WILDCARD, File, Match, is_hidden
+from beam_pipeline.transforms.storage import WILDCARD, File, Match, Watcher, is_hidden
 
 _BUFFER_BYTES = 8 << 20
 # A run over terabytes has a hundred thousand parts, and each move is a copy.
@@ -65,15 +65,19 @@ class ObjectStore:
                 if key.startswith(prefix) and not key.endswith("/") and status["type"] == "file":
                     yield _file(f"{folder}/{key.removeprefix(prefix)}", status)
 
-    def walk(self, folder: str, hidden: bool = True) -> Iterator[File]:
+    def walk(self, folder: str, hidden: bool = True, watch: Watcher | None = None) -> Iterator[File]:
         for file in self._files(folder):
+            if watch:
+                watch(file)
             if hidden or not any(map(is_hidden, file.path[len(folder) + 1 :].split("/"))):
                 yield file
 
-    def glob(self, folder: str, pattern: str) -> Iterator[Match]:
+    def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[Match]:
         patterns = pattern.split("/")
         matches = defaultdict(list)
         for file in self._files(folder, start=WILDCARD.split(patterns[0])[0]):
+            if watch:
+                watch(file)
             if names := _matching_prefix(file.path[len(folder) + 1 :].split("/"), patterns):
                 matches["/".join([folder, *names])].append(file)
         return (Match(path, files) for path, files in matches.items())

@@ -53,7 +53,7 @@ def evaluate(call: Call) -> None:
 
 
 def _batches(spec: InputSpec) -> Iterator[pa.RecordBatch]:
-    files = list_files(spec.inputs)
+    files = list_files(spec.inputs, notices.tell)
     item = WorkItem(0, [Piece(file) for file in files], columns=checked_columns(files, spec))
     rejected = 0
     reason = ""

@@ -21,6 +21,7 @@ from beam_pipeline.transforms.records.work import Piece, WorkItem
 from beam_pipeline.transforms.storage import connecting
 from beam_pipeline.transforms.storage.listing import list_files, list_folders
 from tests.support.running import TAG, cli, copy_folder, error_of, log_text, result, write
+from tests.transforms.storage.test_tables import LOGS_THAT_REMOVE, OLD, table
 
 # One worker runs them all, so each server starts once.
 pytestmark = pytest.mark.xdist_group("storage")
@@ -180,3 +181,21 @@ def test_a_data_node_that_stalls_is_named(monkeypatch):
                 storage.file_system("hdfs://data/a").read_range("hdfs://data/a", 0, 1)
         finally:
             parse_options([], [])
+
+
+@pytest.mark.parametrize("remote", ["s3", "gcs", "hdfs"], indirect=True)
+def test_a_delta_table_is_found_without_a_request_for_each_file(remote, monkeypatch):
+    root = storage.absolute(f"{remote}/lake")
+    table(LOGS_THAT_REMOVE["checkpoint"], root=f"{root}/t", save=storage.write_bytes)
+    for pattern in ("", "/t", "/t/dt=1%3A0", "/*/dt=*/*.parquet", "/t/dt=*", f"/t/{OLD}"):
+        with pytest.raises(PipelineError, match="lake/t is a Delta Lake table"):
+            list_files([root + pattern])
+    for day in range(8):
+        storage.write_bytes(f"{root}/plain/day{day}/a.parquet", b"PAR1")
+    asked = []
+    kind = type(storage.file_system(root))
+    is_folder = kind.is_folder
+    monkeypatch.setattr(kind, "is_folder", lambda system, path: asked.append(path) or is_folder(system, path))
+    assert len(list_files([f"{root}/plain", f"{root}/plain/*/*.parquet"])) == 8
+    assert asked
+    assert not [path for path in asked if "/day" in path]
