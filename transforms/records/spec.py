@@ -18,8 +18,10 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 class MissingFieldError(PipelineError):
     def __init__(self, path: str, field: Field, present: Iterable[str], advice: str = "") -> None:
-        names = ", ".join(repr(name[:40]) for name in list(present)[:40]) or "none"
+        self.present = list(present)[:40]
+        names = ", ".join(repr(name[:40]) for name in self.present) or "none"
         super().__init__(f"{path} has no field {field!r}. Its fields are: {names}. {advice}".strip())
+        self.field = field
         # A file with no header has a user's row where its names should be.
         is_numbers = re.fullmatch(r"[\d', ]*", names)
         self.private_message = (
@@ -95,7 +97,7 @@ class InputSpec:
 
     @property
     def has_numbered_field(self) -> bool:
-        return any(isinstance(field, int) for field in self.fields)
+        return any(isinstance(first_step(field), int) for field in self.fields)
 
     def _check_pattern(self, pattern: str) -> None:
         try:
@@ -103,8 +105,15 @@ class InputSpec:
         except re.error as error:
             raise PipelineError(f"`pattern` is not a regular expression: {error}.") from None
         for field in self.fields:
-            if field not in compiled.groupindex and field not in range(1, compiled.groups + 1):
+            group = first_step(field)
+            if group not in compiled.groupindex and group not in range(1, compiled.groups + 1):
                 raise MissingFieldError("`pattern`", field, compiled.groupindex, "Name a group as in (?P<text>...).")
+
+
+def first_step(field: Field) -> Field:
+    """Returns the name or the column number with which a dotted path starts."""
+    step = str(field).partition(".")[0]
+    return int(step) if step.isdecimal() and int(step) else step
 
 
 def absolute_paths(paths: Paths) -> tuple[str, ...]:

@@ -32,6 +32,7 @@ class Format:
     """One open input file."""
 
     has_keys = False  # If true, each record has a field `key`, which is its id unless another is named.
+    follows_paths_into_texts = False  # If false, `inner_json` does that for the format.
     unpacked: Ends | None = None  # The fingerprint of a compressed file's content, once it has been read.
 
     def __init__(self, stream: BinaryIO, path: str, spec: InputSpec) -> None:
@@ -163,13 +164,22 @@ def open_format(stream: BinaryIO, path: str, spec: InputSpec) -> Format:
     if spec.input_format != "files":
         for container in CONTAINERS:
             if container.matches(path, head):
-                return container.load_reader()(stream, path, spec)
+                return _following_paths(container.load_reader(), spec)(stream, path, spec)
     reader = FORMATS[_format_name(path, head, spec)].load_reader()
     if issubclass(reader, TextFormat):
         _refuse_corrupt_binary(path, head, spec.encoding)
         if spec.pattern:
             reader = FORMATS["lines"].load_reader()
-    return reader(stream, path, spec)
+    return _following_paths(reader, spec)(stream, path, spec)
+
+
+def _following_paths(reader: type[Format], spec: InputSpec) -> type[Format]:
+    """Returns a reader whose dotted fields go on into texts that hold JSON."""
+    if reader.follows_paths_into_texts or not any("." in str(field) for field in spec.fields):
+        return reader
+    from beam_pipeline.transforms.records.formats.inner_json import with_inner_json
+
+    return with_inner_json(reader)
 
 
 def _format_name(path: str, head: bytes, spec: InputSpec) -> str:

@@ -32,6 +32,9 @@ class PlainLines(TextFormat):
 class Pattern:
     def __init__(self, pattern: str, fields: Sequence[Field]) -> None:
         self._pattern = compile_pattern(pattern)
+        for field in fields:
+            if isinstance(field, str) and field not in self._pattern.groupindex:
+                raise MissingFieldError("`pattern`", field, self._pattern.groupindex)
         self._groups = {field: self._pattern.groupindex.get(str(field)) or int(field) for field in fields}
 
     def parse(self, lines: Lines) -> Fields:

@@ -9,10 +9,10 @@ from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets
 from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.formats.base import Format
-from beam_pipeline.transforms.records.formats.jsonl import JsonObjects
 from beam_pipeline.transforms.records.formats.lines import Pattern
 from beam_pipeline.transforms.records.rows import Fields, Lines, Rows, to_utf8, undecodable_reason
 from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError
+from beam_pipeline.transforms.records.text.json_objects import JsonObjects
 from beam_pipeline.transforms.records.text.layout import find_layout
 from beam_pipeline.transforms.sequencefile import writables
 from beam_pipeline.transforms.sequencefile.reader import Chunk, SequenceFileReader
