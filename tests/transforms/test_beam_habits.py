@@ -203,6 +203,21 @@ def test_a_time_that_cannot_be_read_is_named(here):
         first_seen(["soon"], batched=False)
 
 
+@pytest.mark.parametrize("batched", [False, True])
+def test_dates_that_have_the_day_first_and_the_month_first_stop_the_job(here, batched):
+    assert first_seen(["13/02/2026", "14/02/2026"], batched) == datetime(2026, 2, 13, tzinfo=UTC)
+    with pytest.raises(Exception, match="contradict each other"):
+        first_seen(["13/02/2026", "02/14/2026"], batched)
+
+
+def test_such_dates_stop_it_from_different_batches_too():
+    batches = [
+        pa.record_batch({"user": [time], "text": ["跑男"], "time": [time]}) for time in ("13/2/2026", "2/14/2026")
+    ]
+    with pytest.raises(Exception, match="contradict each other"), pipeline() as p:
+        _ = p | beam.Create(batches) | TagRecords([RUNNING], text_field="text") | BuildProfiles()
+
+
 def test_a_row_with_no_text_is_not_taken_for_an_id_and_a_text():
     with pytest.raises(Exception, match="text_field"), pipeline() as p:
         _ = p | beam.Create([beam.Row(path="奔跑吧兄弟", user="u")] * 2) | TagRecords([RUNNING])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.pvalue import AsSingleton
+from apache_beam.pvalue import AsSingleton, TaggedOutput
 
 from beam_pipeline.transforms.core.batches import Label, Origin, label_of, labelled
 from beam_pipeline.transforms.core.ptransforms import (
@@ -26,6 +26,7 @@ from beam_pipeline.transforms.profiles.counts import Counts, CountSumming
 from beam_pipeline.transforms.profiles.database import ProfileStore
 from beam_pipeline.transforms.profiles.half_lines import SummingWholeLines, half_line_counts, whole_lines, with_logs_of
 from beam_pipeline.transforms.profiles.metrics import CountedMetrics, Trend
+from beam_pipeline.transforms.profiles.own_times import check_date_orders, with_instants
 from beam_pipeline.transforms.profiles.privacy import UserHasher
 from beam_pipeline.transforms.profiles.profile import Profile, Thresholds, profile_batch, profiles_in
 from beam_pipeline.transforms.profiles.pruning import UserSumming, gone_users, users_batch
@@ -58,7 +59,7 @@ class BuildProfiles(beam.PTransform):
             by_user = tagged | beam.FlatMap(_keyed_by_user).with_output_types(tuple[str, Any]) | beam.GroupByKey()
             return _SessionProfilesFn(self._thresholds).applied_to(by_user, Profile)
         batches = GatherFn(lambda element: (usage_of(element), 0), usage_batch).applied_to(tagged, pa.RecordBatch)
-        counts = {"counts": batches | CountUsage()} | SumByBucket(CountSumming())
+        counts = {"counts": batches | ReadOwnTimes() | CountUsage()} | SumByBucket(CountSumming())
         return counts | MakeProfiles(self._thresholds, type_in_kind(tagged, Profile))
 
     def with_history(self, earlier: beam.PCollection, rules: beam.PCollection, time_parser: TimeParser) -> Any:
@@ -74,6 +75,24 @@ class BuildProfiles(beam.PTransform):
             return labelled_tagged | BuildProfilesByDay(self._thresholds, time_parser, labelled_earlier, rules)
 
         return with_history()
+
+
+class ReadOwnTimes(beam.PTransform):
+    """Turns the times of batches into instants. It fails if some dates have the day first and others the month."""
+
+    def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        read = batches | "Read" >> beam.FlatMap(_read_times).with_outputs("orders", main="batches")
+        read.batches.element_type = pa.RecordBatch
+        keyed = read.orders | "Key" >> beam.Map(lambda order: (0, order)).with_output_types(tuple[int, str])
+        _ = keyed | beam.GroupByKey() | "Compare" >> beam.MapTuple(lambda _, orders: check_date_orders(set(orders)))
+        return read.batches
+
+
+def _read_times(batch: Any) -> Iterator[Any]:
+    batch, orders = with_instants(batch)
+    for order in orders:
+        yield TaggedOutput("orders", order)
+    yield batch
 
 
 class CountUsage(beam.PTransform):

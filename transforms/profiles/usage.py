@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import Array, encode, filled, flat, lists_of, mask_of
 from beam_pipeline.transforms.core.batches import ENTRIES, Origin
-from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.kernels.counting import NO_FIRST, NO_LAST
 from beam_pipeline.transforms.profiles.counts import Counts, as_instants, in_one_dictionary
 from beam_pipeline.transforms.profiles.keyword_sets import encode_keywords, encode_sets
+from beam_pipeline.transforms.profiles.own_times import with_instants
 from beam_pipeline.transforms.profiles.rows import NO_DAY, CountRows
-from beam_pipeline.transforms.records.columns import trimmed_times
 from beam_pipeline.transforms.records.model import TIME_TYPE, column_of, fields_of, text_array
 from beam_pipeline.transforms.records.times import TimeParser
 from beam_pipeline.transforms.tagging.tagger import TaggedRecord
@@ -36,24 +34,11 @@ def usage_batch(usages: Sequence[tuple[Any, ...]]) -> pa.RecordBatch:
     shows = [text_array([match.category for match in all_matches]), text_array([match.title for match in all_matches])]
     lists = lists_of(np.fromiter(map(len, matches), np.int64), pa.StructArray.from_arrays(shows, ["category", "title"]))
     if all(time is None or isinstance(time, datetime) for time in times):
-        instants = pa.array(times, TIME_TYPE, from_pandas=True)
+        column = pa.array(times, TIME_TYPE, from_pandas=True)
     else:
-        instants = _instants(pa.array([None if time is None else str(time) for time in times], pa.string()))
-    columns = {"user": pa.array(users, pa.string()), "matches": lists, "time": instants}
+        column = pa.array([None if time is None else str(time) for time in times], pa.string())
+    columns = {"user": pa.array(users, pa.string()), "matches": lists, "time": column}
     return Origin(gathered=True).stamp(pa.record_batch(columns))
-
-
-def _instants(times: pa.Array) -> pa.Array:
-    """Text and numbers in a user's own column are read as they would be in a file."""
-    if pa.types.is_timestamp(times.type):
-        return times.cast(TIME_TYPE, safe=False)
-    texts = trimmed_times(times.cast(pa.string()))
-    is_missing = pc.is_in(texts, pa.array(["nan", "NaT"]))  # This is how pandas leaves a gap.
-    read = TimeParser().parse(pc.if_else(is_missing, None, texts), "The column 'time'")
-    if read.unreadable.any():
-        value = texts[int(read.unreadable.argmax())].as_py()
-        raise PipelineError(f"The column 'time' holds {value!r}, which is no time. Make it a datetime, or rename it.")
-    return read.instants
 
 
 class UsageCounter:
@@ -72,7 +57,7 @@ class UsageCounter:
         users = column_of(batch, "user").cast(pa.string())
         matches = column_of(batch, "matches")
         match_counts = filled(matches.value_lengths(), 0).to_numpy()
-        times = _instants(batch["time"]) if "time" in batch.schema.names else pa.nulls(0, TIME_TYPE)
+        times = with_instants(batch)[0]["time"] if "time" in batch.schema.names else pa.nulls(0, TIME_TYPE)
         self._users.append(users)
         self._match_counts.append(match_counts)
         self._times.append(times)
