@@ -38,6 +38,7 @@ _DEFAULTS: dict[str, Any] = {
     "until": None,
     "table_categories": [],
     "suggestion_examples": {},
+    "encoding": "utf-8",
 }
 
 
@@ -69,7 +70,7 @@ def render(summary: dict[str, Any], statistics: dict[str, Any], files: Mapping[s
         },
     }
     scripts = [(_FOLDER / name).read_text(encoding="utf-8") for name in _SCRIPTS]
-    page = _template().render(
+    page = _template(statistics["encoding"]).render(
         statistics,
         summary=summary,
         captions=captions_of(summary, statistics),
@@ -89,7 +90,7 @@ def render(summary: dict[str, Any], statistics: dict[str, Any], files: Mapping[s
     return page.encode(errors="replace")
 
 
-def _template() -> jinja2.Template:
+def _template(encoding: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER),
         autoescape=True,
@@ -104,7 +105,7 @@ def _template() -> jinja2.Template:
     environment.filters["count"] = lambda number: number if isinstance(number, str) else f"{number:,}"
     environment.filters["share"] = lambda part, whole: f"{part / whole if whole else 0:.1%}"
     environment.filters["period"] = period
-    environment.filters["readable"] = readable
+    environment.filters["readable"] = lambda example: readable(example, encoding)
     environment.filters["largest"] = lambda counts: Counter(counts).most_common(_MOST_VALUES)
     return environment.get_template("page.html")
 

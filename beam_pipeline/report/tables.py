@@ -38,7 +38,7 @@ def tables_in(folder: str) -> dict[str, bytes]:
 def keywords_of(files: Mapping[str, bytes], statistics: Row) -> Table:
     """The first release has no file of keywords. Its top titles stand in, with the keywords that never hit."""
     if KEYWORD_HITS in files:
-        return _head(files, KEYWORD_HITS, "keyword")
+        return _head(files, KEYWORD_HITS, "keyword", statistics["encoding"])
     rows = [
         show | {"keyword": show["title"], "example": readable("".join(example.values()))}
         for show in statistics["top_titles"]
@@ -79,7 +79,7 @@ def day_cells(days: dict[str, dict[str, int]]) -> list[list[Any]]:
     return [["day", "all tags", *largest], *rows]
 
 
-def _head(files: Mapping[str, bytes], name: str, key: str) -> Table:
+def _head(files: Mapping[str, bytes], name: str, key: str, encoding: str = "utf-8") -> Table:
     """People edit suggestions.tsv, so a row may be short, and one without its `key` is left out."""
     header, *lines = files[name].split(b"\n", MOST_ROWS + 1)
     rest = lines.pop().count(b"\n") if len(lines) > MOST_ROWS else 0
@@ -91,7 +91,7 @@ def _head(files: Mapping[str, bytes], name: str, key: str) -> Table:
             if row.get(column, "").isdecimal():
                 row[column] = int(row[column])
         if row.get("example"):
-            row["example"] = readable(row["example"])
+            row["example"] = readable(row["example"], encoding)
     return Table(rows, len(rows) + rest, name)
 
 

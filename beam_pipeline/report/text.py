@@ -2,16 +2,19 @@
 
 import re
 
+from beam_pipeline.transforms.tagging.legacy_escapes import LegacyEscapes
+
 _ESCAPES = re.compile(r"(?:%[0-9A-Fa-f]{2})+")
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _DIRECTION_MARKS = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
-def readable(example: str) -> str:
+def readable(example: str, encoding: str = "utf-8") -> str:
     """Decodes percent-escapes, and takes out what would break the line or turn it round."""
     if "%" not in example and example.isprintable():
         return example
+    example = LegacyEscapes(encoding).decoded(example)
     return _CONTROLS.sub(" ", in_order(_ESCAPES.sub(_decoded, example)))
 
 

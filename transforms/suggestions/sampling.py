@@ -16,6 +16,7 @@ from beam_pipeline.transforms.core.batches import LEFT_OUT, ROW_HASH, Origin
 from beam_pipeline.transforms.records.model import TAG_COLUMNS
 from beam_pipeline.transforms.suggestions.phrases import phrases_in
 from beam_pipeline.transforms.tagging.folding import keys_of
+from beam_pipeline.transforms.tagging.legacy_escapes import LegacyEscapes
 
 _WHOLE_INPUT_BYTES = 32 * limits.MIB
 _LEAST_SAMPLE_BYTES = 12 * limits.MIB
@@ -126,8 +127,9 @@ class Sightings:
 class Sampler:
     """Collects Sightings from tagged batches. Its files go to the job's staging folder."""
 
-    def __init__(self, staging: str) -> None:
+    def __init__(self, staging: str, encoding: str = "utf-8") -> None:
         self._staging = staging
+        self._escapes = LegacyEscapes(encoding)
         self._sightings = Sightings()
         self._size = 0
 
@@ -144,6 +146,9 @@ class Sampler:
         # Beside a very long text, the matches are dictionary encoded.
         matches = sample["matches"].cast(TAG_COLUMNS["matches"])
         sample = sample.drop_columns("matches").append_column("matches", matches).replace_schema_metadata()
+        sample = sample.set_column(
+            sample.schema.get_field_index("text"), "text", self._escapes.decoded_all(sample["text"])
+        )
         self._sightings.uncut.append(sample)
         self._size += sample.get_total_buffer_size()
         if self._size >= _BYTES_HELD:

@@ -92,10 +92,10 @@ _REFUSALS = {
 }
 
 
-def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str) -> Explanation:
+def explain(text: str, table: KeywordTable, analyzer: Analyzer, match: str, encoding: str = "utf-8") -> Explanation:
     index = KeywordIndex(table)
-    matcher = Matcher(index, analyzer, match)
-    folded = fold(text_array([text]))
+    matcher = Matcher(index, analyzer, match, encoding)
+    folded = fold(text_array([matcher.escapes.decoded(text)]))
     edges = [*np.flatnonzero(folded.gaps & EDGE), len(folded.letters)]
     words = [as_text(folded.letters[start:end]) for start, end in pairwise(edges)]
     tokens = [token for word in words for token in (matcher.analyzer or analyzer).tokenize(word)]

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_pipeline.transforms.analysis.protocol import Analyzer, cuts_in
 from beam_pipeline.transforms.analysis.word_set import utf8_of
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, distinct_pairs, lists_of
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, distinct_pairs, lists_of, mask_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.kernels.callback import IS_INITIAL, LEARN_CHARACTER, Callback
 from beam_pipeline.transforms.kernels.layout import ASKED, CUT, RULES, Spellings, Text
@@ -21,6 +22,7 @@ from beam_pipeline.transforms.tagging.characters import CHARACTERS, learn
 from beam_pipeline.transforms.tagging.descriptors import load_descriptors
 from beam_pipeline.transforms.tagging.folding import as_text
 from beam_pipeline.transforms.tagging.index import KeywordIndex
+from beam_pipeline.transforms.tagging.legacy_escapes import LegacyEscapes
 from beam_pipeline.transforms.tagging.pinyin import initials_of
 
 MATCH_MODES = ("names", "prose", "titles")
@@ -74,8 +76,11 @@ class _Answers:
 class Matcher:
     """Without an analyzer it takes texts to be tokens joined by TOKEN_JOINER, and matches runs of whole tokens."""
 
-    def __init__(self, index: KeywordIndex, analyzer: Analyzer | None, match: str = "names") -> None:
+    def __init__(
+        self, index: KeywordIndex, analyzer: Analyzer | None, match: str = "names", encoding: str = "utf-8"
+    ) -> None:
         self.index = index
+        self.escapes = LegacyEscapes(encoding)
         self._mode = TOKENS if analyzer is None else RULES.index(check_match_mode(match))
         self.analyzer = None if analyzer is None else index.vocabulary.taught_to(analyzer)
         self._answers = _Answers(self.analyzer)
@@ -107,14 +112,26 @@ class Matcher:
 
     def findings_in(self, text: str, explaining: bool = False) -> list[list[int]]:
         """Searches one text, without the cost of a batch."""
-        data = utf8_of(text)
-        offsets = np.array([0, len(data)], np.int32)
-        findings: list[list[int]] = self.findings(data, offsets, len(data), explaining).tolist()
-        return findings
+        decoded = self.escapes.decoded(text)
+        data = utf8_of(decoded)
+        findings = self.findings(data, np.array([0, len(data)], np.int32), len(data), explaining)
+        if decoded != text:
+            self._move_spans_back(findings, text)
+        rows: list[list[int]] = findings.tolist()
+        return rows
+
+    def _move_spans_back(self, findings: Array, text: str) -> None:
+        findings[:, START : END + 1] = self.escapes.places_in(text).take(findings[:, START : END + 1])
 
     def find(self, texts: pa.Array) -> Hits:
-        data, offsets = bytes_and_offsets(texts)
+        decoded = self.escapes.decoded_all(texts)
+        data, offsets = bytes_and_offsets(decoded)
         findings = self.findings(data, offsets, int(np.diff(offsets).max(initial=0)))
+        if self.escapes.can_occur:
+            rows, firsts, counts = np.unique(findings[:, ROW], return_index=True, return_counts=True)
+            for changed in np.flatnonzero(mask_of(pc.not_equal(texts.take(rows), decoded.take(rows)))).tolist():
+                of_row = findings[firsts[changed] : firsts[changed] + counts[changed]]
+                self._move_spans_back(of_row, texts[rows[changed]].as_py())
         if self._has_blocks:
             findings = findings[~self.blocks.take(findings[:, ENTRY])]
         return Hits(findings[:, ROW].astype(np.int64), *(findings[:, column].copy() for column in (ENTRY, START, END)))

@@ -20,6 +20,7 @@ from beam_pipeline.transforms.keywords.ptransforms import Keywords, as_side_inpu
 from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.keywords.supply import FromLabel, Refreshed, Supply, ToolsByTable
 from beam_pipeline.transforms.records.model import TAG_COLUMNS, Record, column_of, fields_of, record_fields, text_array
+from beam_pipeline.transforms.records.spec import encoding_name
 from beam_pipeline.transforms.tagging.characters import TOKEN_JOINER
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Matcher, check_match_mode
@@ -49,6 +50,7 @@ class TagRecords(beam.PTransform):
         text_field: The column to tag, in dicts, named tuples, `beam.Row`s or batches of your own. Each comes back with
             all its columns, and with `tags` and `matches`. A named tuple comes back as a `beam.Row`.
         refresh: Read the source again after this many seconds. If that fails, the last table stays in use.
+        encoding: The encoding, such as `gbk`, of the bytes in percent-escapes that are not UTF-8.
     """
 
     def __init__(
@@ -60,11 +62,14 @@ class TagRecords(beam.PTransform):
         keep_untagged: bool = True,
         text_field: str | None = None,
         refresh: float | None = None,
+        encoding: str = "utf-8",
     ) -> None:
         super().__init__()
         resolve_analyzer(analyzer)
         self._keywords = checked(keywords)
-        self._settings = _Settings(analyzer, check_match_mode(match), keep_untagged, text_field or "text")
+        self._settings = _Settings(
+            analyzer, check_match_mode(match), keep_untagged, text_field or "text", encoding_name(encoding)
+        )
         self._has_own_rows = text_field is not None
         self._refreshed = None if refresh is None else _refreshed(self._keywords, refresh)
 
@@ -103,9 +108,9 @@ class BuildIndex(beam.PTransform):
 class TagBatches(beam.PTransform):
     """Tags the batches of `ReadBatches`, whose label leads to the staged index. It has no side input of its own."""
 
-    def __init__(self, match: str, analyzer: str) -> None:
+    def __init__(self, match: str, analyzer: str, encoding: str) -> None:
         super().__init__()
-        self._settings = _Settings(analyzer, match)
+        self._settings = _Settings(analyzer, match, encoding=encoding)
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
         return _TagJobBatchesFn(self._settings, FromLabel()).applied_to(batches, pa.RecordBatch)
@@ -146,6 +151,7 @@ class _Settings:
     match: str
     keep_untagged: bool = True
     text_field: str = "text"
+    encoding: str = "utf-8"
 
 
 class TagRecordsFn(BatchingFn):
@@ -162,7 +168,7 @@ class TagRecordsFn(BatchingFn):
         return build_analyzer(self._settings.analyzer) if self._settings.analyzer else None
 
     def _new_matcher(self, keywords: Any, analyzer: Any) -> Matcher:
-        return Matcher(_index_of(keywords), analyzer, self._settings.match)
+        return Matcher(_index_of(keywords), analyzer, self._settings.match, self._settings.encoding)
 
     def start_bundle(self) -> None:
         super().start_bundle()

@@ -16,6 +16,7 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.source import read_table
 from beam_pipeline.transforms.keywords.table import Keyword
 from beam_pipeline.transforms.records.model import TAG_COLUMNS, text_array
+from beam_pipeline.transforms.records.spec import encoding_name
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Hits, Matcher
 
@@ -109,7 +110,8 @@ def matches_by_row(matcher: Matcher, texts: Any) -> dict[int, list[Match]]:
 class Tagger:
     """Finds keywords in text, with no pipeline. It can be pickled, as Spark and Dask need for a function of yours.
 
-    `keywords` is a list of `Keyword`s, a path, or a MongoDB address.
+    `keywords` is a list of `Keyword`s, a path, or a MongoDB address. `encoding` is that of the bytes in
+    percent-escapes that are not UTF-8.
 
     >>> Tagger([Keyword("奔跑吧兄弟", "综艺")]).match("奔跑吧兄弟.E01.mp4")
     [Match(keyword='奔跑吧兄弟', title='奔跑吧兄弟', category='综艺', start=0, end=5)]
@@ -121,16 +123,17 @@ class Tagger:
         *,
         match: str = "names",
         analyzer: str | Analyzer = "jieba",
+        encoding: str = "utf-8",
     ) -> None:
-        self.__setstate__((KeywordIndex(read_table(keywords)), analyzer, match))
+        self.__setstate__((KeywordIndex(read_table(keywords)), analyzer, match, encoding_name(encoding)))
 
-    def __getstate__(self) -> tuple[KeywordIndex, str | Analyzer, str]:
+    def __getstate__(self) -> tuple[KeywordIndex, str | Analyzer, str, str]:
         return self._settings
 
-    def __setstate__(self, settings: tuple[KeywordIndex, str | Analyzer, str]) -> None:
+    def __setstate__(self, settings: tuple[KeywordIndex, str | Analyzer, str, str]) -> None:
         """The built-in analyzers cannot be pickled, so each copy builds its own from the name."""
-        index, analyzer, match = self._settings = settings
-        self._matcher = Matcher(index, build_analyzer(analyzer) if isinstance(analyzer, str) else analyzer, match)
+        index, analyzer, *options = self._settings = settings
+        self._matcher = Matcher(index, build_analyzer(analyzer) if isinstance(analyzer, str) else analyzer, *options)
         self._names: dict[int, tuple[str, str, str] | None] = {}
 
     def match(self, text: str) -> list[Match]:

@@ -37,7 +37,7 @@ def evaluate(call: Call) -> None:
         spec = InputSpec.of(flags.input, id_field=flags.label_field, **reading)
     index = KeywordIndex(keyword_source(flags, flags.keywords).snapshot())
     print_notes(index.table.notes)
-    matcher = Matcher(index, analyzer, flags.match)
+    matcher = Matcher(index, analyzer, flags.match, spec.encoding)
     scores = Scores()
     for batch in _batches(spec):
         matches = matches_by_row(matcher, batch["text"])

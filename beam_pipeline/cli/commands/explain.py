@@ -7,6 +7,7 @@ from beam_pipeline.cli.parser import Call
 from beam_pipeline.cli.settings import as_wrong_call, keyword_source
 from beam_pipeline.jobs.wording import with_flags
 from beam_pipeline.transforms.analysis.registry import build_analyzer
+from beam_pipeline.transforms.records.spec import encoding_name
 from beam_pipeline.transforms.tagging.explain import explain
 
 
@@ -16,9 +17,10 @@ def explain_text(call: Call) -> None:
     text = " ".join(flags.text)
     with as_wrong_call():
         analyzer = build_analyzer(flags.analyzer)
+        encoding = encoding_name(flags.encoding)
     table = keyword_source(flags, flags.keywords or str(sample.KEYWORDS)).snapshot()
     print_notes(table.notes)
-    folded, tokens, matches, losses = explain(text, table, analyzer, flags.match)
+    folded, tokens, matches, losses = explain(text, table, analyzer, flags.match, encoding)
     lines = [] if flags.keywords else ["No --keywords: using the sample's."]
     lines += [f"Text     {text}", f"Folded   {folded}", f"Tokens   {' | '.join(tokens)}"]
     for keyword, title, category, start, end in matches:

@@ -18,7 +18,7 @@ def build_tag(pipeline: beam.Pipeline, job: TagJob, execution: Execution) -> Non
     run = index | PlanRun(plan_tag, job, execution)
     # The side input joins each work item here. No later step on records has one, so they all stay in this stage.
     read = run.listing | ReadBatches(job.input, job.reject_limit, run.labels)
-    tagged = read.batches | PrepareRecords(job) | TagBatches(job.match, job.analyzer)
+    tagged = read.batches | PrepareRecords(job) | TagBatches(job.match, job.analyzer, job.input.encoding)
     show_progress(tagged, execution)
 
     metrics = [read.totals, read.rejects | WriteRejects(job), tagged | Summarize(job)]

@@ -68,6 +68,7 @@ def statistics_of(
         "until": _local_time(job.selection.until, timezone),
         "table_categories": list(filter(None, plan.keywords.open().category_names[:_LISTED_CATEGORIES].to_pylist())),
         "suggestion_examples": {} if suggestions is None else _examples_of(suggestions, sightings),
+        "encoding": job.input.encoding,
     }
 
 

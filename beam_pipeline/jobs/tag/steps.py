@@ -50,7 +50,7 @@ class SamplePhrases(Collect):
     """Samples the phrases that no keyword accounts for. The commit makes the suggestions from them."""
 
     def __init__(self, job: TagJob) -> None:
-        super().__init__(partial(Sampler, job.claim.staging))
+        super().__init__(partial(Sampler, job.claim.staging, job.input.encoding))
 
 
 class WriteTagged(beam.PTransform):
