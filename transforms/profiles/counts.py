@@ -23,6 +23,7 @@ from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.profiles.keyword_sets import shows_of
 from beam_pipeline.transforms.profiles.rows import NO_DAY, CountRows
 from beam_pipeline.transforms.records.model import TIME_TYPE
+from beam_pipeline.transforms.records.users import plain_users
 
 _ROWS_BEFORE_ADDING = 1 << 21
 _INPUT_BYTES_PER_BUCKET = 128 * limits.MIB
@@ -50,6 +51,14 @@ class Counts:
         user_ids, users = _without_unused(rows.users, self.users)
         set_ids, sets = _without_unused(rows.sets, self.sets)
         return Counts(users, sets, rows._replace(users=user_ids, sets=set_ids))
+
+    def with_plain_users(self) -> "Counts":
+        """Gives the rows of `101.0`, as earlier releases stored it, to `101`. The rows keep their order."""
+        plain = plain_users(self.users)
+        if plain is self.users:
+            return self
+        new_ids, users = encode(plain)
+        return Counts(users, self.sets, self.rows._replace(users=new_ids.astype(np.int32).take(self.rows.users)))
 
     def by_show(self) -> "Counts":
         """Adds all days up, and puts shows in place of sets. Users and shows are sorted, and the rows follow them."""

@@ -12,10 +12,13 @@ from typing import Any
 import pyarrow as pa
 
 from beam_pipeline.transforms.records.model import PROFILE_COLUMNS
+from beam_pipeline.transforms.records.users import spellings_of
 from beam_pipeline.transforms.storage.mongo import UNAUTHORIZED, MongoCollection
 
 AS_OF = "as_of"  # The time of the newest record of the result that wrote the document.
 _OUR_FIELDS = [*PROFILE_COLUMNS, AS_OF]
+_FIELD_NAMES = {"$map": {"input": {"$objectToArray": "$$ROOT"}, "in": "$$this.k"}}
+_ALL_OURS = {"$expr": {"$setIsSubset": [_FIELD_NAMES, ["_id", *_OUR_FIELDS]]}}
 _DOCUMENTS_PER_WRITE = 5_000
 _USERS_PER_BATCH = 200_000
 _DUPLICATE_KEY = 11000
@@ -85,7 +88,25 @@ class ProfileStore:
                     if others or error.details["writeConcernErrors"]:
                         raise BulkWriteError({**error.details, "writeErrors": others}) from None
                     metrics.left_alone += len(failures)
+                stale = _stored_under_old_spellings(documents, [row["user"] for row in rows])
+                if stale:
+                    metrics.add(self._remove_stale(stale, current_until or newest))
         return metrics
+
+    def _remove_stale(self, users: Sequence[str], newest: datetime | None) -> DatabaseMetrics:
+        """A role that may not delete documents can still take our fields out of them."""
+        from pymongo.errors import OperationFailure
+
+        with self.collection.connect(is_checked=True) as documents:
+            wanted = {"_id": {"$in": users}} | self._replaceable(newest)
+            deleted = 0
+            try:
+                deleted = documents.delete_many(wanted | _ALL_OURS).deleted_count
+            except OperationFailure as error:
+                if error.code != UNAUTHORIZED:
+                    raise
+            emptied = documents.update_many(wanted, {"$unset": dict.fromkeys(_OUR_FIELDS, "")}).modified_count
+        return DatabaseMetrics(removed=deleted + emptied)
 
     def users(self) -> Iterator[pa.Array]:
         """Gives the users who have a profile there, a batch at a time."""
@@ -102,15 +123,13 @@ class ProfileStore:
     def remove(self, users: Sequence[str], newest: datetime | None) -> DatabaseMetrics:
         """Takes our fields out, and the whole document if it has no others."""
         metrics = DatabaseMetrics()
-        names = {"$map": {"input": {"$objectToArray": "$$ROOT"}, "in": "$$this.k"}}
-        all_ours = {"$expr": {"$setIsSubset": [names, ["_id", *_OUR_FIELDS]]}}
         with self.collection.connect() as documents:
             for start in range(0, len(users), _DOCUMENTS_PER_WRITE):
                 some = users[start : start + _DOCUMENTS_PER_WRITE]
                 is_user = [{"_id": {"$in": some}}, {"_id": {"$in": _numbers_among(some)}, "user": {"$in": some}}]
                 theirs = {"$or": is_user, "labels": {"$exists": True}}
                 wanted = theirs | self._replaceable(newest)
-                metrics.removed += documents.delete_many(wanted | all_ours).deleted_count
+                metrics.removed += documents.delete_many(wanted | _ALL_OURS).deleted_count
                 unset = documents.update_many(wanted, {"$unset": dict.fromkeys(_OUR_FIELDS, "")})
                 metrics.removed += unset.modified_count
                 metrics.left_alone += documents.count_documents(theirs)
@@ -140,13 +159,22 @@ def _numbers_among(users: Sequence[str]) -> list[int]:
 
 def _stored_under_numbers(documents: Any, users: Sequence[str]) -> set[str]:
     """Gives the users for whom another system has made a document whose `_id` is a number."""
+    return _found(documents, _numbers_among(users), {})
+
+
+def _stored_under_old_spellings(documents: Any, users: Sequence[str]) -> list[str]:
+    """Gives the profiles that an earlier release wrote as `101.0`, for those of the users that are like `101`."""
+    others = [spelling for user in users for spelling in spellings_of(user)[1:]]
+    return sorted(_found(documents, others, {"labels": {"$exists": True}}))
+
+
+def _found(documents: Any, ids: Sequence[object], condition: dict[str, Any]) -> set[str]:
     from pymongo.errors import OperationFailure
 
-    numbers = _numbers_among(users)
-    if not numbers:
+    if not ids:
         return set()
     try:
-        found = documents.find({"_id": {"$in": numbers}}, {"_id": True}, batch_size=len(numbers))
+        found = documents.find({"_id": {"$in": ids}} | condition, {"_id": True}, batch_size=len(ids))
         return {_user_of(document["_id"]) for document in found}
     except OperationFailure as error:
         if error.code != UNAUTHORIZED:  # A role may write documents and not read them.

@@ -43,6 +43,7 @@ class Manifest:
     # The time of the newest record, in milliseconds, even if it has since been forgotten or corrected away.
     reach: int | None = None
     timezones: list[str] = field(default_factory=list)  # Those of the days of the results that went into it.
+    hashes_plain_users: bool = False  # Whether `101.0` became `101` before it was hashed. Stored only if true.
 
     @property
     def zones_of_days(self) -> list[str]:
@@ -50,7 +51,7 @@ class Manifest:
         return [*self.timezones, *own]
 
     def to_bytes(self) -> bytes:
-        fields = vars(self)
+        fields = {name: value for name, value in vars(self).items() if value or name != "hashes_plain_users"}
         if self.format_version == 1:
             first_fields = {name: fields[name] for name in ("format_version", *list(fields)[:5])}
             return json.dumps(first_fields | {"inputs": [counted[:4] for counted in self.inputs]}).encode()

@@ -16,16 +16,16 @@ from beam_pipeline.transforms.profiles.own_times import with_instants
 from beam_pipeline.transforms.profiles.rows import NO_DAY, CountRows
 from beam_pipeline.transforms.records.model import TIME_TYPE, column_of, fields_of, text_array
 from beam_pipeline.transforms.records.times import TimeParser
+from beam_pipeline.transforms.records.users import plain_user, plain_users
 from beam_pipeline.transforms.tagging.tagger import TaggedRecord
 
 
 def usage_of(element: Any) -> tuple[Any, Any, Any]:
     """Gives the user, the time and the matches of a TaggedRecord, or of a row of the user's own."""
     if type(element) is TaggedRecord:
-        return element.user, element.time, element.matches or ()
+        return plain_user(element.user), element.time, element.matches or ()
     fields = fields_of(element) if isinstance(element, dict) or hasattr(element, "_asdict") else vars(element)
-    user = column_of(fields, "user")
-    return None if user is None else str(user), fields.get("time"), column_of(fields, "matches")
+    return plain_user(column_of(fields, "user")), fields.get("time"), column_of(fields, "matches")
 
 
 def usage_batch(usages: Sequence[tuple[Any, ...]]) -> pa.RecordBatch:
@@ -54,7 +54,7 @@ class UsageCounter:
         self._times: list[pa.Array] = []
 
     def add(self, batch: pa.RecordBatch) -> None:
-        users = column_of(batch, "user").cast(pa.string())
+        users = plain_users(column_of(batch, "user"))
         matches = column_of(batch, "matches")
         match_counts = filled(matches.value_lengths(), 0).to_numpy()
         times = with_instants(batch)[0]["time"] if "time" in batch.schema.names else pa.nulls(0, TIME_TYPE)

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, fille
 from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.records.rows import Fields, Rows
 from beam_pipeline.transforms.records.spec import InputSpec
+from beam_pipeline.transforms.records.users import ROUNDED, plain_users, rounded_users
 
 Columns = dict[str, pa.Array]
 
@@ -34,33 +36,47 @@ def salt_of(source: str, size: int) -> int:
 
 
 def columns_of(rows: Rows, fields: Fields, spec: InputSpec, has_keys: bool) -> tuple[Columns, list[str]]:
-    """Returns the columns, and the orders of day and month that the times show. It refuses unreadable times."""
+    """Returns the columns, and the orders of day and month that the times show. It refuses unreadable rows."""
     texts = [filled(fields[field], "") for field in spec.text_fields]
     columns = {"text": pc.binary_join_element_wise(*texts, "/") if len(texts) > 1 else texts[0]}
     for name, field in spec.optional_fields.items():
         if field == "key" and name == "id":
             columns[name] = fields[field]
         else:
-            columns[name] = _trimmed(fields[field], _nulls_of(name, spec))
+            columns[name] = _trimmed(fields[field], _nulls_of(name, rows, spec))
     if has_keys and "id" not in columns:
         columns["id"] = fields["key"]
-    if not spec.time_fields:
-        return columns, []
+    orders: list[str] = []
+    if spec.time_fields:
+        columns["time"], unreadable, orders = _times_of(rows, fields, spec)
+        columns = _without(unreadable, "its time cannot be read (see `time_format`)", rows, columns)
+    if "user" in columns:
+        columns["user"] = plain_users(columns["user"])
+        columns = _without(rounded_users(columns["user"]), ROUNDED, rows, columns)
+    return columns, orders
+
+
+def _without(refused: Array, reason: str, rows: Rows, columns: Columns) -> Columns:
+    if not refused.any():
+        return columns
+    rows.refuse(refused, reason)
+    return {name: column.filter(~refused) for name, column in columns.items()}
+
+
+def _times_of(rows: Rows, fields: Fields, spec: InputSpec) -> tuple[pa.Array, Array, list[str]]:
     time, *more = (trimmed_times(fields[field]) for field in spec.time_fields)
     for part in more:
         time = pc.coalesce(pc.binary_join_element_wise(time, part, " "), time)
-    columns["time"], unreadable, orders = spec.time_parser.parse(time, rows.source, spec.private)
-    if unreadable.any():
-        rows.refuse(unreadable, "its time cannot be read (see `time_format`)")
-        columns = {name: column.filter(~unreadable) for name, column in columns.items()}
-    return columns, list(orders)
+    parser = replace(spec.time_parser, timezone="UTC") if rows.times_are_utc else spec.time_parser
+    instants, unreadable, orders = parser.parse(time, rows.source, spec.private)
+    return instants, unreadable, list(orders)
 
 
-def _nulls_of(column: str, spec: InputSpec) -> list[str]:
+def _nulls_of(column: str, rows: Rows, spec: InputSpec) -> list[str]:
     """Returns the texts that stand for a missing value in that column."""
     if column == "user":
         return _NULLS + _MORE_NULLS
-    return [*_NULLS, "-"] if spec.pattern else _NULLS
+    return [*_NULLS, "-"] if spec.pattern or rows.dash_is_null else _NULLS
 
 
 def placed(columns: Columns, places: Places, spec: InputSpec) -> Columns:

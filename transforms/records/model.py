@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.core.arrays import filled, flat
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.records.users import plain_user
 
 TIME_TYPE = pa.timestamp("ms", "UTC")
 COLUMN_TYPES = {"id": pa.string(), "user": pa.string(), "time": TIME_TYPE, "text": pa.string()}
@@ -56,7 +57,7 @@ def record_fields(element: Any) -> tuple[str, str | None, Any, datetime | None]:
         )
     if not (time is None or isinstance(time, datetime)):
         raise PipelineError(f"A record's time must be a datetime, not {time!r}.")
-    return text or "", None if user is None else str(user), identifier, time
+    return text or "", plain_user(user), identifier, time
 
 
 def _is_pair(element: Any) -> bool:

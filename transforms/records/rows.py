@@ -19,6 +19,10 @@ ENCODING_ADVICE = "Name the file's encoding, such as `encoding`=gbk, gb18030, bi
 
 
 class Rows:
+    # A format whose specification says so sets these.
+    times_are_utc = False
+    dash_is_null = False
+
     def __init__(self, source: str, positions: Array, original: Callable[[int], bytes]) -> None:
         self.source = source
         self.indices = np.arange(len(positions))  # The indices of the rows that are left.

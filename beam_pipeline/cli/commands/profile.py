@@ -10,12 +10,14 @@ from beam_pipeline.cli.settings import as_wrong_call
 from beam_pipeline.cli.tables import print_table
 from beam_pipeline.jobs.tag.questions.result import Result
 from beam_pipeline.runners.engine import FlagError
+from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.profiles.counts import Counts, as_times
 from beam_pipeline.transforms.profiles.keyword_sets import FIELDS
 from beam_pipeline.transforms.profiles.privacy import UserHasher
 from beam_pipeline.transforms.profiles.profile import CategoryProfile, Thresholds, profile_batch, profiles_in
 from beam_pipeline.transforms.records.times import TimeParser, date_of
+from beam_pipeline.transforms.records.users import spellings_of
 from beam_pipeline.transforms.storage.secrets import check_reference
 
 _Title = tuple[str, int, str, str]  # Its name, its records, and its first and last day.
@@ -34,11 +36,22 @@ def print_profile(call: Call) -> None:
         raise PipelineError(f"{result.folder} has no profiles. Only a tag run with --user_field has them.")
     hasher = UserHasher(key) if key else None
     check_key(result.state, hasher, [user])
-    stored = result.counts_of(hasher.hash(user)) if hasher else Counts.empty()
-    stored = stored if len(stored) else result.counts_of(user)
-    if not len(stored):
+    by_spelling = {spelling: _counts_of(result, spelling, hasher) for spelling in spellings_of(user)}
+    found = [spelling for spelling, counts in by_spelling.items() if len(counts)]
+    if not found:
         raise PipelineError(f"{result.folder} has no record of the user {user!r}. Check the spelling.")
-    _print_reasons(result, user, stored)
+    if len(found) > 1:
+        mend = "Tag its logs again" if result.state.manifest.user_key else "Give it to --merge_with"
+        notices.tell(f"Note: this result counts {found[0]} and {found[1]} apart. {mend} to make them one user.")
+    for spelling in found:
+        if spelling != found[0]:
+            print()
+        _print_reasons(result, spelling, by_spelling[spelling])
+
+
+def _counts_of(result: Result, user: str, hasher: UserHasher | None) -> Counts:
+    hashed = result.counts_of(hasher.hash(user)) if hasher else Counts.empty()
+    return hashed if len(hashed) else result.counts_of(user)
 
 
 def _print_reasons(result: Result, user: str, stored: Counts) -> None:

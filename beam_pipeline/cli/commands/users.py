@@ -22,6 +22,7 @@ from beam_pipeline.transforms.profiles.database import ProfileStore
 from beam_pipeline.transforms.profiles.privacy import UserHasher
 from beam_pipeline.transforms.profiles.state import EarlierRun
 from beam_pipeline.transforms.records.spec import absolute_paths, encoding_name
+from beam_pipeline.transforms.records.users import spellings_of
 from beam_pipeline.transforms.storage.listing import list_folders
 from beam_pipeline.transforms.storage.secrets import check_reference
 from beam_pipeline.transforms.tagging.selection import Selection
@@ -76,6 +77,7 @@ def forget_users(call: Call) -> None:
     names = sorted({line.strip() for line in re.split("[\r\n]", text)} - {""})
     if not names:
         raise PipelineError(f"{path} names no user. Write one on each line.")
+    names = sorted({spelling for name in names for spelling in spellings_of(name)})
     hasher = UserHasher(key) if key else None
     stored_as = [*names, *map(hasher.hash, names)] if hasher else names
     runs = [EarlierRun.open(folder) for folder in list_folders(absolute_paths(flags.folder), but="")]

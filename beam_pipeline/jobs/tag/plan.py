@@ -43,6 +43,7 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
     manifest = _manifest(job, history, index.fingerprint, {file.path for file in listing.files})
     history.check(manifest.user_key, bool(job.window_days), job.remap)
     notes = [*history.notes, *history.differences(None if job.remap else index.fingerprint, manifest.settings)]
+    notes += _notes_on_hashed_spellings(history)
     replaced: tuple[str, ...] = ()
     if history.runs or job.input.input_format != "files":
         new = history.new_input(
@@ -87,6 +88,7 @@ def _manifest(job: TagJob, history: History, keywords_fingerprint: str, paths: s
         has_keywords=all(manifest.has_keywords for manifest in earlier),
         reach=reach_with(corrected, *(manifest.reach for manifest in earlier)),
         timezones=sorted({zone for manifest in earlier for zone in manifest.zones_of_days}),
+        hashes_plain_users=key is not None,
     )
 
 
@@ -102,6 +104,16 @@ def _window(job: TagJob, manifest: Manifest) -> Window | None:
                 "Give the `timezone` that they all have, or tag their logs again in one zone."
             )
     return window
+
+
+def _notes_on_hashed_spellings(history: History) -> Iterator[str]:
+    for run in history.runs:
+        if run.manifest.user_key and not run.manifest.hashes_plain_users:
+            yield (
+                f"An older release made {run.folder} with `hash_users`, and hashed users such as 101.0 apart from 101. "
+                "Hashes cannot be joined, so if its logs spell users that way, tag them again."
+            )
+            return
 
 
 def _notes_on_untagged_rows(history: History, window_end: int) -> Iterator[str]:
