@@ -5,6 +5,9 @@ import re
 # A text file may start with SEQ or PAR1 too, but no control character follows then.
 SEQUENCE_FILE = re.compile(rb"SEQ([\0-\x08]|\Z)")
 PARQUET = re.compile(rb"PAR1[\0-\x08\x0b\x0c\x0e-\x1f]")
+# The header of a compressed chunk follows, or else a row index or a footer. Hive's text has \x02 only further on.
+ORC = re.compile(rb"(?s)ORC(?:(?:.{0,2}|\n.{0,8})[\x02-\x08]|.*\0)")
+AVRO = re.compile(rb"Obj\x01")
 
 ZIP_MEMBER = b"PK\x03\x04"
 ZIP = re.compile(ZIP_MEMBER + rb"|PK\x05\x06")  # The second is an empty archive.
@@ -23,9 +26,6 @@ UNREADABLE = {
     b"\xff\x06\0\0sNaPpY": "in Snappy's own framing, not Hadoop's",
     b"\x04\x22\x4d\x18": "in LZ4's own framing, not Hadoop's",
     OFFICE_DOCUMENT: "an Office document",
-    b"Obj\x01": "an Avro file",
-    b"ORC\n": "an ORC file",
-    b"ORC\x11": "an ORC file",
     b"RCF\x01": "a Hive RCFile",
 }
 

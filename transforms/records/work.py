@@ -53,7 +53,9 @@ class WorkItem(NamedTuple):
 
 def unpacked_size(file: File) -> int:
     """Estimates a file's size once it is decompressed. The estimate only sizes the work."""
-    return file.size * (_ARCHIVE_GROWTH if file.path.lower().endswith((*ARCHIVE_EXTENSIONS, ".parquet")) else 1)
+    return file.size * (
+        _ARCHIVE_GROWTH if file.path.lower().endswith((*ARCHIVE_EXTENSIONS, ".parquet", ".orc", ".avro")) else 1
+    )
 
 
 def work_items(listing: Listing) -> Iterator[WorkItem]:

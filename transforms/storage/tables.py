@@ -15,7 +15,7 @@ _MARKS = {
     _DELTA: re.compile(rf"/{delta.LOG}/"),
     _HUDI: re.compile(r"/\.hoodie/"),
     _ICEBERG: re.compile(f"/{_ICEBERG_METADATA}"),
-    _HIVE: re.compile(r"(?:/[^/=]+=[^/]*)*/(?:base|(?:delete_)?delta)_\d+[\d_v]*/bucket_\d+[\d_]*$"),
+    _HIVE: re.compile(r"(?:/[^/=]+=[^/]*)*/(?:base|(?:delete_)?delta)_\d+[\d_v]*/(?:bucket_\d+|\d{6}_\d)[\d_]*$"),
 }
 _DELETION_VECTOR = re.compile(r"/deletion_vector[_-][^/]*\.bin$")
 
@@ -30,7 +30,7 @@ class Tables:
     def notice(self, file: File) -> None:
         """Takes any file that a listing has passed, hidden or not."""
         path = file.path
-        if "/_delta" in path or "/.hoodie/" in path or "/metadata/" in path or "/bucket_" in path:
+        if "/_delta" in path or "/.hoodie/" in path or "/metadata/" in path or "delta_" in path or "/base_" in path:
             for kind, mark in _MARKS.items():
                 if found := mark.search(path):
                     self._kinds[path[: found.start()]].add(kind)

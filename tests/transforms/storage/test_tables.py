@@ -91,6 +91,7 @@ def test_a_vacuumed_table_is_read_and_a_damaged_log_is_named(here):
         ("Hudi", ".hoodie/hoodie.properties", "2026/10/a.parquet"),
         ("Iceberg", "metadata/v1.metadata.json", "data/dt=1/a.parquet"),
         ("transactional Hive", "_SUCCESS", "dt=1/delta_0000001_0000001_0000/bucket_00000"),
+        ("transactional Hive", "_SUCCESS", "base_0000002/000000_0"),
     ],
 )
 def test_other_tables_get_a_warning(here, kind, mark, data):

@@ -66,6 +66,18 @@ def _parquet() -> type[Format]:
     return Parquet
 
 
+def _orc() -> type[Format]:
+    from beam_pipeline.transforms.records.formats.orc import Orc
+
+    return Orc
+
+
+def _avro() -> type[Format]:
+    from beam_pipeline.transforms.records.formats.avro import Avro
+
+    return Avro
+
+
 def _plain_lines() -> type[Format]:
     from beam_pipeline.transforms.records.formats.lines import PlainLines
 
@@ -102,6 +114,8 @@ FORMATS = {
     "csv": FormatEntry(_csv, (".csv",)),
     "jsonl": FormatEntry(_json_lines, (".jsonl", ".ndjson", ".json")),
     "parquet": FormatEntry(_parquet, magic=magic.PARQUET),
+    "orc": FormatEntry(_orc, (".orc",), magic.ORC),
+    "avro": FormatEntry(_avro, (".avro",), magic.AVRO),
     "lines": FormatEntry(_plain_lines),
     "files": FormatEntry(_documents),
 }

@@ -167,6 +167,7 @@ def open_format(stream: BinaryIO, path: str, spec: InputSpec) -> Format:
                 return _following_paths(container.load_reader(), spec)(stream, path, spec)
     reader = FORMATS[_format_name(path, head, spec)].load_reader()
     if issubclass(reader, TextFormat):
+        _refuse_typed_file(path, head, spec.input_format)
         _refuse_corrupt_binary(path, head, spec.encoding)
         if spec.pattern:
             reader = FORMATS["lines"].load_reader()
@@ -187,6 +188,12 @@ def _format_name(path: str, head: bytes, spec: InputSpec) -> str:
         return spec.input_format
     fallback = "tsv" if spec.has_numbered_field or spec.delimiter else "lines"
     return format_of(path, head) or fallback
+
+
+def _refuse_typed_file(path: str, head: bytes, input_format: str) -> None:
+    for name, start in (("an ORC", magic.ORC), ("an Avro", magic.AVRO)):
+        if start.match(head):
+            raise PipelineError(f"{path} is {name} file, not {input_format}. Leave `input_format` out.")
 
 
 def _refuse_corrupt_binary(path: str, head: bytes, encoding: str) -> None:

@@ -16,9 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import Array, filled
+from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.formats.base import Format, TextFormat
-from beam_pipeline.transforms.records.rows import ENCODING_ADVICE, Fields, Lines, Rows
+from beam_pipeline.transforms.records.rows import ENCODING_ADVICE, Fields, Lines, Rows, to_utf8
 from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError, first_step
 from beam_pipeline.transforms.records.text.json_objects import JsonObjects, as_lines
 
@@ -133,6 +134,17 @@ class _InnerJsonOfText(_InnerJson, TextFormat):
     def _rewind(self) -> None:
         """A text file keeps its start in memory, so only the layout is worked out again."""
         vars(self).pop("_reading", None)
+
+
+def values_inside(texts: pa.Array, field: Field, holder: Field, spec: InputSpec) -> pa.Array:
+    """Returns a field's value from the JSON in each of its holder's texts, or null where that has none."""
+    decoded = to_utf8(Spans.of(texts.cast(pa.binary()).fill_null(b"").to_pylist()), spec.encoding).text.strings()
+    lines = Lines("", as_lines(_texts(decoded)), np.arange(len(texts)), "utf-8")
+    lines.drop_blank()
+    values = JsonObjects(spec, [field], holder).parse(lines)[field]
+    places = np.full(len(texts), -1)
+    places[lines.indices] = np.arange(len(lines))
+    return values.take(pa.array(places, mask=places < 0))
 
 
 def _is_numbered_path(field: Field) -> bool:

@@ -1,0 +1,180 @@
+"""From an Avro schema and its records to Arrow's types and columns."""
+
+import io
+import json
+from collections.abc import Sequence
+from itertools import accumulate, chain
+from typing import Any
+
+import fastavro
+import pyarrow as pa
+
+Node = Any  # This is a part of a schema, as JSON gives it.
+
+_PRIMITIVES = {
+    "null": pa.string(),
+    "boolean": pa.bool_(),
+    "int": pa.int64(),
+    "long": pa.int64(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "string": pa.string(),
+    "enum": pa.string(),
+    "bytes": pa.binary(),
+    "fixed": pa.binary(),
+}
+_UNITS = {"millis": "ms", "micros": "us", "nanos": "ns"}
+_LOGICAL = {
+    ("int", "date"): pa.date32(),
+    ("int", "time-millis"): pa.time32("ms"),
+    ("long", "time-micros"): pa.time64("us"),
+    ("fixed", "uuid"): pa.uuid(),
+    **{("long", f"timestamp-{name}"): pa.timestamp(unit, "UTC") for name, unit in _UNITS.items()},
+    **{("long", f"local-timestamp-{name}"): pa.timestamp(unit) for name, unit in _UNITS.items()},
+}
+_MOST_DIGITS = 76  # Arrow's decimals hold no more.
+
+
+class Schema:
+    """A writer's schema. A record may contain itself, so its types are followed only `depth` levels down."""
+
+    def __init__(self, written: Node, depth: int) -> None:
+        self._named: dict[str, Any] = {}
+        parsed = fastavro.parse_schema(_without_defaults(written), self._named)
+        kind = self._type(parsed, depth)
+        self._is_bare = not pa.types.is_struct(kind)  # Its records are single values, such as lines of text.
+        self.columns = pa.schema([("value", self._type(parsed, depth - 1))] if self._is_bare else kind)
+        # fastavro would parse a bare array's schema again at each call.
+        records = {"name": "records", "type": {"type": "array", "items": _raw(_without_defaults(written))}}
+        self._block = fastavro.parse_schema({"type": "record", "name": "_Block", "fields": [records]})
+
+    def decode(self, count: int, data: bytes) -> list[Any]:
+        """Returns a block's records. They are framed as one array, so that one call decodes them all."""
+        if count > len(data):
+            raise ValueError("A block is too short for the number of records that it states.")
+        stream = io.BytesIO()
+        fastavro.schemaless_writer(stream, "long", count)
+        stream.write(data + b"\0" if count else data)
+        stream.seek(0)
+        block: Any = fastavro.schemaless_reader(stream, self._block, None, handle_unicode_errors="replace")
+        records: list[Any] = block["records"]
+        if len(records) != count or stream.read(1):
+            raise ValueError("A block does not have the number of records that it states.")
+        return [{"value": record} for record in records] if self._is_bare else records
+
+    def batch(self, records: list[Any], paths: Sequence[Sequence[str]]) -> pa.RecordBatch:
+        """Returns the columns in which the paths start, with only the fields that lie on them."""
+        return pa.RecordBatch.from_struct_array(_column(records, pa.struct(self.columns), paths))
+
+    def _type(self, node: Node, depth: int) -> pa.DataType:
+        if isinstance(node, list):
+            return _merged([self._type(branch, depth) for branch in node if branch != "null"])
+        if isinstance(node, str):
+            return _PRIMITIVES[node] if node in _PRIMITIVES else self._type(self._named[node], depth)
+        kind = node["type"]
+        if kind in ("record", "error"):
+            fields = node["fields"] if depth > 0 else []
+            return pa.struct([(field["name"], self._type(field["type"], depth - 1)) for field in fields])
+        if kind == "map":
+            return pa.map_(pa.string(), self._type(node["values"], depth - 1))
+        if kind == "array":
+            return pa.list_(self._type(node["items"], 0))
+        logical = node.get("logicalType")
+        if logical == "decimal" and kind in ("bytes", "fixed"):
+            return pa.decimal256(_MOST_DIGITS, node.get("scale", 0))
+        return _LOGICAL.get((kind, logical), self._type(kind, depth))
+
+
+def _merged(branches: list[pa.DataType]) -> pa.DataType:
+    """Returns the type of a union. Records pool their fields, and any other mixture is text."""
+    if len(set(branches)) == 1:
+        return branches[0]
+    if not branches or not all(map(pa.types.is_struct, branches)):
+        return pa.string()
+    fields: dict[str, list[pa.DataType]] = {}
+    for branch in branches:
+        for field in branch:
+            fields.setdefault(field.name, []).append(field.type)
+    return pa.struct([(name, _merged(kinds)) for name, kinds in fields.items()])
+
+
+def _without_defaults(node: Node) -> Node:
+    """Drops the defaults. Reading needs none, and Java's writers long let through some that fastavro refuses."""
+    if isinstance(node, list):
+        return [_without_defaults(child) for child in node]
+    if isinstance(node, dict):
+        return {key: _without_defaults(child) for key, child in node.items() if key != "default"}
+    return node
+
+
+def _raw(node: Node, is_mixed: bool = False) -> Node:
+    """Returns a schema of the same bytes, whose values are quick to decode and cannot fail to.
+
+    Strings stay bytes, and logical types stay numbers. Only in a mixed union, where nothing else would tell a time
+    from a number, does fastavro convert them.
+    """
+    if isinstance(node, list):
+        is_mixed = is_mixed or (len(node) - node.count("null") > 1 and not all(map(_may_be_record, node)))
+        return [_raw(branch, is_mixed) for branch in node]
+    if not isinstance(node, dict):
+        return "bytes" if node == "string" else node
+    raw = {key: child for key, child in node.items() if key != "logicalType" or is_mixed}
+    for key in raw.keys() & {"type", "fields", "items", "values"}:
+        raw[key] = [_raw(field, is_mixed) for field in raw[key]] if key == "fields" else _raw(raw[key], is_mixed)
+    return raw["type"] if raw.keys() == {"type"} else raw
+
+
+def _may_be_record(node: Node) -> bool:
+    return node["type"] == "record" if isinstance(node, dict) else node == "null" or node not in _PRIMITIVES
+
+
+def _column(values: list[Any], kind: pa.DataType, paths: Sequence[Sequence[str]]) -> pa.Array:
+    if pa.types.is_struct(kind):
+        names = list(dict.fromkeys(path[0] for path in paths))
+        children = [
+            _column(
+                [None if value is None else value.get(name) for value in values],
+                kind.field(name).type,
+                [path[1:] for path in paths if path[0] == name],
+            )
+            for name in names
+        ]
+        return pa.StructArray.from_arrays(children, names)
+    if pa.types.is_map(kind):
+        maps = [value or {} for value in values]
+        offsets = [0, *accumulate(map(len, maps))]
+        keys = pa.array(chain.from_iterable(maps), pa.string())
+        items = [item for entries in maps for item in entries.values()]
+        return pa.MapArray.from_arrays(offsets, keys, _column(items, kind.item_type, [path[1:] for path in paths]))
+    return _leaves(values, kind)
+
+
+def _leaves(values: list[Any], kind: pa.DataType) -> pa.Array:
+    if pa.types.is_string(kind):
+        try:
+            return pa.array(values, pa.binary()).view(kind)
+        except pa.ArrowTypeError:
+            return pa.array(map(_spelt, values), pa.binary()).view(kind)
+    if pa.types.is_decimal(kind):
+        width = kind.byte_width
+        numbers = [
+            None if raw is None else int.from_bytes(raw, signed=True).to_bytes(width, "little", signed=True)
+            for raw in values
+        ]
+        return pa.array(numbers, pa.binary(width)).view(kind)
+    if kind == pa.uuid():
+        return pa.ExtensionArray.from_storage(kind, pa.array(values, kind.storage_type))
+    return pa.array(values, kind)
+
+
+def _spelt(value: object) -> bytes | None:
+    """Returns a value of a mixed union as text."""
+    if value is None or isinstance(value, bytes):
+        return value
+    if isinstance(value, bool | dict | list):
+        return json.dumps(value, ensure_ascii=False, default=_spelt_in_json).encode()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).encode()
+
+
+def _spelt_in_json(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

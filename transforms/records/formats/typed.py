@@ -1,0 +1,226 @@
+"""What Parquet, ORC and Avro share: finding fields in a schema, and turning typed columns into text."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.arrays import Array, nested
+from beam_pipeline.transforms.core.spans import Spans
+from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.records import magic
+from beam_pipeline.transforms.records.formats.base import Format
+from beam_pipeline.transforms.records.formats.inner_json import values_inside
+from beam_pipeline.transforms.records.rows import Fields, Rows, to_utf8, undecodable_reason
+from beam_pipeline.transforms.records.spec import Field, MissingFieldError, find_name
+from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES
+
+MOST_BATCH_ROWS = 16_384
+_TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+class Route(NamedTuple):
+    """The way to a field."""
+
+    names: list[str]  # These are the column's name, and then those inside any structs.
+    keys: list[str]  # These go on from there, if that is a map.
+
+
+Routes = dict[Field, Route]
+
+
+class TypedFormat(Format):
+    """A format whose files state their own schema. A subclass gives their rows as Arrow batches."""
+
+    name: str
+    damage: tuple[type[Exception], ...] = (pa.ArrowException, OSError, UnicodeError, OverflowError)
+
+    def open(self) -> pa.Schema:
+        """Reads the file's header or footer, and returns its schema."""
+        raise NotImplementedError
+
+    def batches(self, routes: Routes, start: int, end: int) -> Iterator[tuple[Array, pa.RecordBatch]]:
+        """Yields the positions of the rows that belong to these offsets, and the columns in which the routes start."""
+        raise NotImplementedError
+
+    def column(self, field: Field, route: Route, batch: pa.RecordBatch) -> pa.Array:
+        """Returns a field's values. Where a map lacks the key `a.b`, its key `a` may hold JSON that has `b`."""
+        column = follow(route, batch)
+        key = route.keys[-1] if route.keys and column.type in _TEXTS else ""
+        while "." in key:
+            key = key.rpartition(".")[0]
+            texts = follow(route._replace(keys=[*route.keys[:-1], key]), batch)
+            if texts.null_count < len(texts):
+                holder = str(field).removesuffix(route.keys[-1]) + key
+                column = pc.coalesce(column, values_inside(texts, field, holder, self.spec).cast(column.type))
+        return column
+
+    def read(self, start: int, end: int) -> Iterator[tuple[Rows, Fields]]:
+        try:
+            schema = self.open()
+            routes = {field: _route(field, schema, self.path) for field in self.spec.fields}
+            unseen = {field for field, route in routes.items() if route.keys}
+            has_rows = False
+            for positions, batch in self.batches(routes, start, end):
+                rows = Rows(self.path, positions, partial(_as_json, batch))
+                columns = {field: self.column(field, route, batch) for field, route in routes.items()}
+                unseen = {field for field in unseen if columns[field].null_count == len(batch)}
+                has_rows = True
+                yield rows, self._fields(columns, rows)
+            if has_rows:  # A schema does not list a map's keys, so a misspelt one shows only here.
+                self.notes += [f"{self.path} has no value for {field!r} in a long run of rows." for field in unseen]
+        except PipelineError:
+            raise
+        except self.damage as error:
+            if self.head.startswith(tuple(magic.CODECS)) or magic.BZIP2.match(self.head):
+                raise PipelineError(
+                    f"{self.path} is compressed as a whole. Unpack it to read it as {self.name}."
+                ) from None
+            cause = "" if self.spec.private else " ".join(str(error).split())
+            raise PipelineError(
+                f"{self.path} cannot be read as {self.name}; it may be cut short or corrupt. {cause}"
+            ) from None
+
+    def _fields(self, columns: Fields, rows: Rows) -> Fields:
+        spec = self.spec
+        fields = {}
+        undecodable = np.zeros(len(rows), bool)
+        for field, column in columns.items():
+            # Nothing makes a writer check its strings.
+            if pa.types.is_fixed_size_binary(column.type) or not _is_valid(column):
+                column = column.cast(pa.binary())
+            if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):  # Impala stores strings so.
+                text, bad = to_utf8(Spans.of(column.fill_null(b"").to_pylist()), spec.encoding)
+                column = text.strings()
+                undecodable |= bad
+            elif pa.types.is_decimal(column.type) and field == spec.user_field and field != spec.id_field:
+                column = _decimal_users(column)
+            elif not ((field,) == spec.time_fields and _is_time(column.type)):
+                column = _as_text(column)
+                if (pc.max(pc.binary_length(column)).as_py() or 0) > limits.RECORD_BYTES:
+                    raise PipelineError(
+                        f"{rows.source}: a row from number {rows.positions[0]} on {limits.RECORD_TOO_LARGE}."
+                    )
+            fields[field] = column
+        if not undecodable.any():
+            return fields
+        rows.refuse(undecodable, undecodable_reason(spec.encoding))
+        return {field: column.filter(~undecodable) for field, column in fields.items()}
+
+
+def batch_rows(rows: int, size: int) -> int:
+    """Returns how many rows make a batch, where so many rows have that size in bytes."""
+    return int(np.clip(CHUNK_BYTES * rows // max(size, 1), 1, MOST_BATCH_ROWS))
+
+
+def _is_time(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+
+def _route(field: Field, schema: pa.Schema, path: str) -> Route:
+    if isinstance(field, int):
+        steps = schema.names[field - 1 : field] or [str(field)]
+    elif field in schema.names:
+        steps = [field]
+    else:
+        steps = field.split(".")
+        if steps[0].isdecimal() and steps[0] not in schema.names and 0 < int(steps[0]) <= len(schema):
+            steps[0] = schema.names[int(steps[0]) - 1]
+    route = Route([], [])
+    kind = pa.struct(schema)
+    while steps:
+        step = steps.pop(0)
+        if pa.types.is_map(kind):
+            kind = kind.item_type
+            if not pa.types.is_nested(kind):  # Nothing lies below, so the dots that are left belong to the key.
+                step, steps = ".".join([step, *steps]), []
+            route.keys.append(step)
+            continue
+        names = [child.name for child in kind] if pa.types.is_struct(kind) else []
+        index = find_name(step, names, path)
+        if index is None:
+            present = (".".join([*route.names, *route.keys, name]) for name in names)
+            raise MissingFieldError(path, field, present, _advice(names))
+        (route.keys or route.names).append(names[index])
+        kind = kind[index].type
+    if pa.types.is_nested(kind):
+        raise PipelineError(f"{path}: the field {field!r} is {kind}, not text.")
+    return route
+
+
+def _advice(names: list[str]) -> str:
+    if names[:1] == ["_col0"]:
+        return "Hive kept the names in its metastore, so give the column's number: _col0 is 1."
+    return ""
+
+
+def follow(route: Route, batch: pa.RecordBatch) -> pa.Array:
+    column = nested(batch[route.names[0]], route.names[1:])
+    for key in route.keys:
+        column = _value_of(key, column) if pa.types.is_map(column.type) else nested(column, [key])
+    if isinstance(column, pa.ExtensionArray) and column.type.storage_type in _TEXTS:  # Parquet's JSON is one.
+        return column.storage
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _value_of(key: str, maps: pa.Array) -> pa.Array:
+    """Returns each map's value for a key, or null. Of a repeated key the last counts, as Parquet's format says."""
+    kind = maps.type.key_type
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+        maps = maps.cast(pa.map_(kind, maps.type.item_type))
+    try:
+        typed_key = pa.scalar(key).cast(kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return pa.nulls(len(maps), maps.type.item_type)
+    return pc.map_lookup(maps, typed_key, "last")
+
+
+def _as_json(batch: pa.RecordBatch, row: int) -> bytes:
+    """Returns a row as JSON, which stands for its original bytes in a reject."""
+    columns = zip(batch.schema.names, batch.columns, strict=True)
+    return json.dumps({name: _plain(column[row]) for name, column in columns}, default=str).encode()
+
+
+def _plain(value: pa.Scalar) -> object:
+    """Returns a value for Python, even if it holds a text that is not UTF-8 or a time beyond the year 9999."""
+    try:
+        return value.as_py()
+    except UnicodeError:
+        if not pa.types.is_nested(value.type):
+            return value.as_buffer().to_pybytes()
+    except (OverflowError, ValueError):
+        if not pa.types.is_nested(value.type):
+            return value.value
+    if pa.types.is_struct(value.type):
+        return {name: _plain(child) for name, child in value.items()}
+    return [_plain(child) for child in value.values]
+
+
+def _is_valid(column: pa.Array) -> bool:
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _decimal_users(column: pa.Array) -> pa.Array:
+    """Spells whole numbers without their zeros. Spark exports Oracle's NUMBER with ten places."""
+    return pc.replace_substring_regex(column.cast(pa.string()), r"^(?:(-?\d+)\.0+|(0)E-\d+)$", r"\1\2")
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    if column.type == pa.uuid():
+        return pa.array([raw and str(uuid.UUID(bytes=raw)) for raw in column.storage.to_pylist()], pa.string())
+    if pa.types.is_floating(column.type):  # pandas stores whole numbers so, once one is missing.
+        is_integer = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
+        integers = pc.if_else(is_integer, column, None).cast(pa.int64(), safe=False).cast(pa.string())
+        return pc.coalesce(integers, pc.if_else(pc.is_nan(column), None, column).cast(pa.string()))
+    return column.cast(pa.string())
