@@ -46,6 +46,7 @@ _INPUT = [
     Flag("timezone", "Zone of the times that state none, such as Asia/Shanghai or +08:00. Default: UTC"),
     Flag("time_format", "A strptime format, for times that are ambiguous or unusual"),
     Flag("delimiter", r"Separator of delimited text; \t and \x01 may be typed so"),
+    Flag("escape_char", "The character that escapes quotes and separators in CSV from Spark or MySQL: a backslash"),
     _switch("header", "The files have a header although the fields are numbered"),
     Flag("pattern", "A regular expression whose named groups are the fields of a line"),
     _ENCODING,

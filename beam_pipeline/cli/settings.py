@@ -31,6 +31,7 @@ from beam_pipeline.transforms.vectors.settings import DictionarySettings, Prunin
 
 _INPUT_SETTINGS = (
     "input_format text_field user_field id_field time_field delimiter pattern encoding header timezone time_format"
+    " escape_char"
 )
 _NEEDS = [
     ("remap", "merge_with"),

@@ -57,6 +57,7 @@ class ReadRecords(beam.PTransform):
         with_rejects: bool = False,
         batched: bool = False,
         max_rejected: float | str | None = None,
+        escape_char: str | None = None,
     ) -> None:
         super().__init__()
         self._spec = InputSpec.of(
@@ -72,6 +73,7 @@ class ReadRecords(beam.PTransform):
             header=header,
             timezone=timezone,
             time_format=time_format,
+            escape_char=escape_char,
         )
         self._limit = None if max_rejected is None else RejectLimit.parse(str(max_rejected))
         self._batched = batched

@@ -74,7 +74,8 @@ def _loaded(piece: Piece, spec: InputSpec) -> _Loaded:
     first_line = None if data.startswith(magic.TEXT_LIKE_PREFIXES) else _PLAIN_START.match(data)
     if not first_line or has_grown(file):
         return _Loaded(piece)
-    if spec.identifies_files and _may_end_inside_quotes(data):
+    may_end_escaped = spec.escape_char and not data.endswith(b"\n")
+    if spec.identifies_files and (may_end_escaped or _may_end_inside_quotes(data)):
         return _Loaded(piece)
     return _Loaded(piece, data, _kind_of(file.path, first_line[0], spec))
 

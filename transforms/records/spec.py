@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+import string
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ class InputSpec:
     always_ids: bool = False  # If true, a record that has no id gets its path and position as one.
     takes_tokens: bool = False  # If true, `tokenized-documents` are read as tokens, and not as text.
     identifies_files: bool = False  # If true, the reader notes how each file can be known again.
+    escape_char: str | None = None
 
     @classmethod
     def of(
@@ -64,6 +66,7 @@ class InputSpec:
         header: bool = False,
         timezone: str = "UTC",
         time_format: str | None = None,
+        escape_char: str | None = None,
     ) -> "InputSpec":
         """Checks the settings as a user types them."""
         if input_format not in ("auto", *FORMATS):
@@ -81,7 +84,10 @@ class InputSpec:
             encoding_name(encoding),
             header,
             TimeParser(timezone, time_format or None),
+            escape_char=_escape_char(escape_char) if escape_char else None,
         )
+        if spec.escape_char and spec.escape_char in (spec.delimiter or ",;|"):
+            raise PipelineError("`escape_char` cannot be a separator too.")
         if pattern:
             spec._check_pattern(pattern)
         return spec
@@ -152,6 +158,15 @@ def _delimiter(typed: str) -> str:
     if {"\n", "\r", '"'} & set(typed):
         raise PipelineError("`delimiter` cannot hold a line break or a double quote.")
     return {"tab": "\t", "^A": "\x01"}.get(typed, typed)
+
+
+def _escape_char(typed: str) -> str | None:
+    if typed == '"':  # A doubled quote is always understood.
+        return None
+    character = "\\" if typed == "\\\\" else typed  # SQL and Scala spell a backslash so.
+    if len(character) != 1 or character not in string.punctuation:
+        raise PipelineError("`escape_char` takes one ASCII punctuation mark, such as '\\'.")
+    return character
 
 
 def loose(name: str) -> str:

@@ -22,7 +22,7 @@ from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Matcher
 from beam_pipeline.transforms.tagging.tagger import matches_by_row
 
-_READING = ("input_format", "text_field", "delimiter", "pattern", "encoding", "header")
+_READING = ("input_format", "text_field", "delimiter", "escape_char", "pattern", "encoding", "header")
 _MISFIRES_SHOWN = 15
 _EXAMPLE_LENGTH = 100
 

@@ -20,7 +20,7 @@ class Workbook(Format):
         return False
 
     def read(self, start: int, end: int) -> Iterator[tuple[Rows, Fields]]:
-        spec = replace(self.spec, encoding="utf-8", delimiter=",", pattern=None)
+        spec = replace(self.spec, encoding="utf-8", delimiter=",", pattern=None, escape_char=None)
         failures: dict[str, MissingFieldError] = {}
         has_read = False
         for name, rows in sheets_of(self.stream, self.path):

@@ -1,9 +1,12 @@
 """Reading TSV, CSV and the like, once their layout is known."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from beam_pipeline.transforms.core.arrays import Array
+from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.rows import Fields, Lines
 from beam_pipeline.transforms.records.spec import Field
@@ -18,23 +21,38 @@ class ColumnLayout:
     most: int
     header: bytes = b""
     header_position: int = -1
+    respell: Callable[[bytes], bytes] | None = None  # Gives a line that does not fit a second chance.
 
     def parse(self, lines: Lines) -> Fields:
         lines.drop_blank(self.dialect.delimiter + (b'"' if self.dialect.quoting else b""))
         if self.header:
             self._drop_titles(lines)
             self._drop_headers(lines)
-        grid = Grid(lines.text, self.dialect)
-        unclosed = grid.has_open_quote()
-        wrong = unclosed | (grid.counts < self.fewest) | grid.has_content_beyond(self.most)
+        grid, unclosed, wrong = self._cut(lines.text)
+        if self.respell and wrong.any():
+            pieces = list(lines.text.pieces())
+            for row in np.flatnonzero(wrong).tolist():
+                pieces[row] = self.respell(pieces[row])
+            grid, unclosed, wrong = self._cut(Spans.of(pieces))
         if wrong.any():
-            reasons = [
-                self._why_wrong(is_open, count)
-                for is_open, count in zip(unclosed[wrong].tolist(), grid.counts[wrong].tolist(), strict=True)
-            ]
+            rows = zip(
+                unclosed[wrong].tolist(), grid.counts[wrong].tolist(), lines.text.take(wrong).pieces(), strict=True
+            )
+            reasons = [self._why_wrong(is_open, count) + self._advice(line) for is_open, count, line in rows]
             lines.refuse(wrong, reasons)
             grid.keep(~wrong)
         return {field: grid.column(index) for field, index in self.columns.items()}
+
+    def _cut(self, text: Spans) -> tuple[Grid, Array, Array]:
+        """Returns the grid, which lines have an open quote, and which do not fit for any reason."""
+        grid = Grid(text, self.dialect)
+        unclosed = grid.has_open_quote()
+        return grid, unclosed, unclosed | (grid.counts < self.fewest) | grid.has_content_beyond(self.most)
+
+    def _advice(self, line: bytes) -> str:
+        looks_escaped = b'\\"' in line or b"\\" + self.dialect.delimiter in line or line.endswith(b"\\")
+        takes_escapes = not self.dialect.escape and not self.respell
+        return " (if its backslashes are escapes, give `escape_char`)" if looks_escaped and takes_escapes else ""
 
     def _why_wrong(self, has_open_quote: bool, count: int) -> str:
         if has_open_quote:

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, lists_of, offsets_of
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, lists_of, offsets_of
 from beam_pipeline.transforms.core.spans import Spans
+from beam_pipeline.transforms.records.text.escaping import masked, unescaped
 from beam_pipeline.transforms.records.text.marks import marks_by_line, offsets_of_byte
 from beam_pipeline.transforms.records.text.quoting import find_quoted
 from beam_pipeline.transforms.records.text.textfile import line_breaks
@@ -17,8 +18,12 @@ from beam_pipeline.transforms.records.text.textfile import line_breaks
 class Dialect(NamedTuple):
     delimiter: bytes
     quoting: bool
+    escape: bytes = b""
+    encoding: str = "utf-8"  # That of the bytes in which `breaks` looks. A grid's lines are in UTF-8 already.
+    quotes_within_lines: bool = False
 
     def breaks(self, data: bytes, final: bool) -> Array:
+        data = masked(data, self.escape, self.delimiter, final, self.encoding)
         ends = line_breaks(data, final)
         if not self.quoting or b'"' not in data:
             return ends
@@ -33,12 +38,16 @@ class Grid:
         self._lines = lines
         self._width = len(dialect.delimiter)
         self._may_have_spaces = dialect.delimiter in (b",", b";", b"|")
-        data = lines.data
+        self._dialect = dialect
+        self._has_escapes = bool(dialect.escape) and dialect.escape in lines.data
+        self._masked = data = masked(lines.data, dialect.escape, dialect.delimiter, True)
+        self._quoted = None
+        if dialect.quoting and b'"' in data:
+            self._quoted = find_quoted(data, dialect.delimiter, True, dialect.quotes_within_lines)
         mark = dialect.delimiter[0]
         if self._width > 1:  # UTF-8 uses neither of these bytes.
             data = data.replace(dialect.delimiter, b"\xff".ljust(self._width, b"\xfe"))
             mark = 0xFF
-        self._quoted = find_quoted(lines.data, dialect.delimiter, True) if dialect.quoting and b'"' in data else None
         marks = offsets_of_byte(data, mark)
         self._marks = np.append(self._quoted.outside(marks) if self._quoted else marks, len(data))
         self._firsts, marks_per_line = marks_by_line(self._marks, lines)
@@ -88,7 +97,7 @@ class Grid:
             if len(starts) and len(unclosed):
                 strays = starts[~np.isin(starts, self._quoted.opens)]
                 for row in set((np.searchsorted(self._lines.starts, strays, side="right") - 1).tolist()) - {-1}:
-                    unclosed[row] = self._lines.piece(row).count(b'"') % 2
+                    unclosed[row] = self._masked.count(b'"', self._lines.starts[row], self._lines.ends[row]) % 2
         return unclosed
 
     def column(self, index: int) -> pa.Array:
@@ -98,14 +107,19 @@ class Grid:
         if index and self._may_have_spaces:
             starts = _past_spaces(np.frombuffer(self._lines.data, np.uint8), starts, ends)
         if not self._quoted or not len(self._quoted.opens):
-            return Spans(self._lines.data, starts, ends).strings()
+            return self._unescaped(Spans(self._lines.data, starts, ends).strings(), are_quoted=False)
         nearest = np.searchsorted(self._quoted.opens, starts)
         opens, closes = (quotes.take(nearest, mode="clip") for quotes in self._quoted[:2])
         inside = (opens >= starts) & (opens < ends)
         values = Spans(self._lines.data, np.where(inside, opens + 1, starts), np.where(inside, closes, ends)).strings()
-        return (
-            pc.if_else(inside, pc.replace_substring(values, '""', '"'), values) if b'""' in self._lines.data else values
-        )
+        if not self._has_escapes and b'""' not in self._lines.data:
+            return values
+        return pc.if_else(inside, self._unescaped(values, are_quoted=True), self._unescaped(values, are_quoted=False))
+
+    def _unescaped(self, values: pa.Array, are_quoted: bool) -> pa.Array:
+        if self._has_escapes and self._dialect.escape[0] in bytes_and_offsets(values)[0]:
+            return unescaped(values, self._dialect.escape, self._dialect.delimiter, are_quoted)
+        return pc.replace_substring(values, '""', '"') if are_quoted else values
 
 
 def _past_spaces(data: Array, starts: Array, ends: Array) -> Array:

@@ -13,6 +13,7 @@ from beam_pipeline.transforms.records.rows import ENCODING_ADVICE, Lines
 from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError, find_name
 from beam_pipeline.transforms.records.text.columns import ColumnLayout
 from beam_pipeline.transforms.records.text.grid import Dialect, Grid
+from beam_pipeline.transforms.records.text.streams import is_wide
 from beam_pipeline.transforms.records.text.textfile import Breaks, TextFile
 
 _DELIMITERS = {False: (b"\t", b"\x01"), True: (b"\t", b",", b";", b"|")}
@@ -25,13 +26,15 @@ def find_layout(
     """Returns the layout that gives the fields. `sample` gives the file's first lines, not all of them blank."""
     usual = b"," if quoting else b"\t"
     choices = [spec.delimiter.encode()] if spec.delimiter else list(dict.fromkeys([usual, *_DELIMITERS[quoting]]))
+    escape = (spec.escape_char or "").encode()
+    encoding = "utf-8" if is_wide(spec.encoding) else spec.encoding
     candidates: list[_Candidate] = []
     for delimiter in choices:
         if not candidates or delimiter in candidates[0].lines.text.data:
-            candidates.append(_Candidate(sample, Dialect(delimiter, quoting)))
+            candidates.append(_Candidate(sample, Dialect(delimiter, quoting, escape, encoding)))
     has_no_tab = not quoting and not spec.delimiter and max(candidate.usual_count(1) for candidate in candidates) == 1
     if has_no_tab and list(fields) != [1]:  # A spreadsheet may have saved it with another separator.
-        candidates += [_Candidate(sample, Dialect(delimiter, True)) for delimiter in (b",", b";")]
+        candidates += [_Candidate(sample, Dialect(delimiter, True, escape, encoding)) for delimiter in (b",", b";")]
     if any(isinstance(field, str) for field in fields):
         return _by_header(candidates, fields, spec.private)
     return _by_counts(candidates, fields, spec.header)

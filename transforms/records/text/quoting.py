@@ -7,6 +7,7 @@ import numpy as np
 
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import Array
+from beam_pipeline.transforms.records.text.marks import offsets_of_byte
 
 _QUOTE = ord('"')
 
@@ -25,7 +26,7 @@ class Quoted(NamedTuple):
         return unquoted
 
 
-def find_quoted(data: bytes, delimiter: bytes, final: bool) -> Quoted:
+def find_quoted(data: bytes, delimiter: bytes, final: bool, within_lines: bool = False) -> Quoted:
     """Returns where the quoted fields are. `data` must start at the start of a record."""
     bytes_ = np.frombuffer(data, np.uint8)
     # What follows the last line break may lack the character that says what its last quote is.
@@ -39,17 +40,23 @@ def find_quoted(data: bytes, delimiter: bytes, final: bool) -> Quoted:
         after = bytes_.take(closes + 1, mode="clip")
         starts_field = (before == delimiter[-1]) | (before == ord("\n")) | (opens == 0)
         ends_field = (after == delimiter[0]) | (after == ord("\n")) | (after == ord("\r"))
-        if starts_field.all() and ends_field.all():
-            return Quoted(opens, closes, size)
-    return _one_by_one(data, size, delimiter, final)
+        quoted = Quoted(opens, closes, size)
+        if starts_field.all() and ends_field.all() and not (within_lines and _spans_lines(quoted, data)):
+            return quoted
+    return _one_by_one(data, size, delimiter, final, within_lines)
 
 
-def _one_by_one(data: bytes, size: int, delimiter: bytes, final: bool) -> Quoted:
+def _spans_lines(quoted: Quoted, data: bytes) -> bool:
+    breaks = offsets_of_byte(data, ord("\n"))
+    return len(quoted.outside(breaks)) < len(breaks)
+
+
+def _one_by_one(data: bytes, size: int, delimiter: bytes, final: bool, within_lines: bool) -> Quoted:
     """Follows the quotes field by field, for data in which they do not simply pair up."""
     first, last = re.escape(delimiter[:1]), re.escape(delimiter[-1:])
     spaces = b"" if b" " in delimiter else b" *+"
     opening = re.compile(rb'(?:^|(?<=[\n%b])|(?<=\n\xef\xbb\xbf))%b"' % (last, spaces))
-    body = re.compile(rb'(?:[^"]++|"")*+')
+    body = re.compile(rb'(?:[^"\n]++|"")*+' if within_lines else rb'(?:[^"]++|"")*+')
     ending = re.compile(rb'"%b[\r\n%b]' % (spaces, first))
     opens = []
     closes = []
