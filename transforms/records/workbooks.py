@@ -4,27 +4,41 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, BinaryIO
 
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records import magic
+from beam_pipeline.transforms.records.zip_members import open_member
 
 MAGICS = (magic.ZIP_MEMBER, magic.OFFICE_DOCUMENT)
 _COLUMNS = re.compile(rb' r="([A-Z]{1,3})\d')
 _ROWS = re.compile(rb'row r="(\d{1,9})"')
+_EMPTY_CELL = re.compile(rb"<(?:\w+:)?c [^<>]*+(?:(?<=/)>|>\s*+</(?:\w+:)?c>)")
+_EMPTY_ROW = re.compile(rb"<(?:\w+:)?row [^<>]*+(?:(?<=/)>|>\s*+</(?:\w+:)?row>)")
+_EXPLORER_FILE = re.compile(r"(?i)(?:^|[/\\])(?:(?:eh)?thumbs(?:_vista)?\.db|desktop\.ini)$")
 
 
-def sheets_of(stream: BinaryIO, path: str) -> Iterator[tuple[str, Iterator[list[Any]]]]:
+def is_explorer_file(path: str) -> bool:
+    """Windows leaves these in folders. Thumbs.db starts with the same bytes as an .xls workbook."""
+    return bool(_EXPLORER_FILE.search(path))
+
+
+def sheets_of(
+    stream: BinaryIO, path: str, on_hidden: Callable[[str], None] | None = None
+) -> Iterator[tuple[str, Iterator[list[Any]]]]:
     """Yields each sheet's name and rows, from A1 on. A merged cell's value stands in all the rows that it covers."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     data = io.BytesIO(stream.read(limits.WORKBOOK_BYTES + 1))
     try:
         _check(data, path)
         data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
+        for sheet in book.sheets_metadata:
+            if on_hidden and sheet.visible != SheetVisibleEnum.Visible:
+                on_hidden(sheet.name)
         for name in book.sheet_names:
             yield name, _rows(book.get_sheet_by_name(name))
     except (
@@ -53,19 +67,31 @@ def _check(data: io.BytesIO, path: str) -> None:
     if not archive:
         return
     for member in members:
-        with archive.open(member) as xml:
-            cells = _cells_spanned(xml)
+        with open_member(archive, member, path) as xml:
+            cells = _cells_spanned(_whole_rows(xml))
+            if cells > limits.SHEET_CELLS:  # A cell that has only a format takes no memory, but is slower to tell.
+                xml.seek(0)
+                cells = _cells_spanned(_EMPTY_ROW.sub(b"", _EMPTY_CELL.sub(b"", rows)) for rows in _whole_rows(xml))
         if cells > limits.SHEET_CELLS:
             raise PipelineError(
                 f"{path} has a sheet that spans more than the limit of {limits.SHEET_CELLS:,} cells. Save it as CSV."
             )
 
 
-def _cells_spanned(xml: IO[bytes]) -> int:
+def _whole_rows(xml: IO[bytes]) -> Iterator[bytes]:
+    """Yields the XML in chunks that end where a row does."""
+    pending = b""
+    while chunk := xml.read(8 * limits.MIB):
+        rows, row_end, pending = (pending + chunk).rpartition(b"row>")
+        yield rows + row_end
+    yield pending
+
+
+def _cells_spanned(chunks: Iterable[bytes]) -> int:
     """Returns the number of cells from A1 to the last row and column that a sheet's XML names."""
     last_row = 0
     columns = {b""}
-    while chunk := xml.read(8 * limits.MIB):
+    for chunk in chunks:
         last_row = max([last_row, *map(int, _ROWS.findall(chunk))])
         columns.update(_COLUMNS.findall(chunk))
     return last_row * max(map(_column_number, columns))

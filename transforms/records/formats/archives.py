@@ -17,6 +17,8 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.formats.base import Format, TextFormat, open_format
 from beam_pipeline.transforms.records.rows import Fields, Rows
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES, archive_codec, unpacked_pieces
+from beam_pipeline.transforms.records.workbooks import is_explorer_file
+from beam_pipeline.transforms.records.zip_members import open_member
 from beam_pipeline.transforms.storage import is_hidden
 
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
@@ -33,6 +35,10 @@ DAMAGE = (
 )
 
 
+def _is_skipped(name: str) -> bool:
+    return is_explorer_file(name) or any(is_hidden(part) for part in name.split("/") if part not in (".", ".."))
+
+
 class Archive(Format):
     def members(self) -> Iterator[tuple[str, IO[bytes]]]:
         raise NotImplementedError
@@ -43,7 +49,7 @@ class Archive(Format):
     def read(self, start: int, end: int) -> Iterator[tuple[Rows, Fields]]:
         try:
             for name, stream in self.members():
-                if not any(is_hidden(part) for part in name.split("/") if part not in (".", "..")):
+                if not _is_skipped(name):
                     yield from self._read_member(f"{self.path}!{name}", stream)
         except DAMAGE as error:
             raise PipelineError(
@@ -105,7 +111,7 @@ class Zip(Archive):
             for member in archive.infolist():
                 if member.flag_bits & _ENCRYPTED:
                     raise PipelineError(f"{self.path} cannot be read: it is encrypted.")
-                with archive.open(member) as stream:
+                with open_member(archive, member, self.path) as stream:
                     yield member.filename, stream
 
 
@@ -126,16 +132,33 @@ class Tar(Archive):
         unpacked = io.BufferedReader(
             _ForwardStream(unpacked_pieces(self.stream, self.path, archive_codec(self.path, self.head)))
         )
+        links: list[str] = []
         with tarfile.open(fileobj=unpacked, mode="r|", tarinfo=_CheckedHeader) as archive:
             for member in archive:
                 self.check_size(member.offset_data + member.size)
                 stream = archive.extractfile(member) if member.isfile() else None
                 if stream:
                     yield member.name, stream
+                elif (member.islnk() or member.issym()) and not _is_skipped(member.name):
+                    links.append(self._checked_link(member))
+            if links:
+                self.notes.append(
+                    f"Left out {len(links):,} link(s) in {self.path}, such as {links[0]}. "
+                    "Each file that the archive holds counts once."
+                )
             # Reading to the end also has the compression's checksum verified.
             while rest := archive.fileobj.read(CHUNK_BYTES):
                 if rest.strip(b"\0"):
                     raise tarfile.ReadError("data follows its end")
+
+    def _checked_link(self, link: tarfile.TarInfo) -> str:
+        """A tar holds a file's bytes once, under the first of its names, and is read only forwards."""
+        if link.islnk() and _is_skipped(link.linkname):
+            raise PipelineError(
+                f"{self.path}!{link.name} is a hard link to {link.linkname}, which is skipped for its name. "
+                "Unpack the archive, or make it again with tar --hard-dereference."
+            )
+        return link.name
 
 
 class _ForwardStream(io.RawIOBase):

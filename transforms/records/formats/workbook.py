@@ -12,7 +12,7 @@ from beam_pipeline.transforms.records.formats.base import Format
 from beam_pipeline.transforms.records.formats.csv import Csv
 from beam_pipeline.transforms.records.rows import Fields, Rows
 from beam_pipeline.transforms.records.spec import MissingFieldError
-from beam_pipeline.transforms.records.workbooks import sheets_of
+from beam_pipeline.transforms.records.workbooks import is_explorer_file, sheets_of
 
 
 class Workbook(Format):
@@ -20,10 +20,13 @@ class Workbook(Format):
         return False
 
     def read(self, start: int, end: int) -> Iterator[tuple[Rows, Fields]]:
+        if is_explorer_file(self.path):
+            return
         spec = replace(self.spec, encoding="utf-8", delimiter=",", pattern=None, escape_char=None)
         failures: dict[str, MissingFieldError] = {}
-        has_read = False
-        for name, rows in sheets_of(self.stream, self.path):
+        hidden: list[str] = []
+        with_rows: set[str] = set()
+        for name, rows in sheets_of(self.stream, self.path, hidden.append):
             with tempfile.TemporaryFile() as saved:
                 text = io.TextIOWrapper(saved, "utf-8", newline="")
                 csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(
@@ -32,13 +35,19 @@ class Workbook(Format):
                 text.detach().seek(0)
                 try:
                     for block, fields in Csv(cast(BinaryIO, saved), f"{self.path}!{name}", spec).read(0, sys.maxsize):
-                        has_read |= bool(len(block))
+                        if len(block):
+                            with_rows.add(name)
                         yield block, fields
                 except MissingFieldError as error:
                     failures[name] = error
-        if failures and not has_read:
+        if failures and not with_rows:
             raise next(iter(failures.values()))
         self.notes += [f"Left out the sheet {name} of {self.path}, which lacks the fields." for name in failures]
+        self.notes += [
+            f"The sheet {name} of {self.path} is hidden, and its rows count too. To leave them out, delete it."
+            for name in hidden
+            if name in with_rows
+        ]
 
 
 def _cell_text(cell: object) -> str:
