@@ -5,6 +5,7 @@ import os
 import re
 import runpy
 
+import pyarrow.parquet as pq
 import pytest
 
 from beam_pipeline import Keyword, Tagger
@@ -62,6 +63,14 @@ def steady(output):
     """Leaves out what differs from run to run: the working folder, the time taken, and whether it had to compile."""
     output = output.replace(os.getcwd(), "/…")
     return [line for line in output.splitlines() if not line.startswith(("Done in", "Compiling"))]
+
+
+def test_a_hive_table_from_end_to_end(here):
+    check_transcript(page("docs/hive.md"))
+    created = blocks("docs/hive.md", "sql")[-1]
+    columns = re.findall(r"(\w+)`? (?:STRING|BIGINT|ARRAY<STRING>)", created)
+    (part,) = pq.ParquetDataset(here / "current/profiles").files[:1]
+    assert columns == pq.read_schema(part).names[: len(columns)] == ["user", "records", "labels"]
 
 
 def test_the_walkthrough_and_the_next_day(here):

@@ -1,7 +1,7 @@
 """Which earlier results and which input a run counts, so that every record counts exactly once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from beam_pipeline.transforms.records.known_files import (
     Content,
     Counted,
     KnownFiles,
+    PartitionFields,
     contents_of,
     may_be_one_path,
     repeated,
@@ -33,13 +34,25 @@ class NewInput:
     files: list[File] = field(default_factory=list)
     starts: dict[str, int] = field(default_factory=dict)  # Where to read on, in files that have grown.
     notes: list[str] = field(default_factory=list)
-    replaced: list[str] = field(default_factory=list)  # The `ends` of the logs whose half lines are read again.
+    replaced: list[str] = field(default_factory=list)  # The `log` of the files whose half lines are read again.
+
+
+def _no_partitions(file: File) -> tuple[str, ...]:
+    return ()
+
+
+def _partition_fields_of(runs: Iterable[EarlierRun]) -> list[str]:
+    lists = {counted.partition_fields for run in runs for counted in run.manifest.inputs}
+    return sorted({name for names in lists if names for name in names.split("/")})
 
 
 class History:
     """Earlier results, none of which holds a record of another."""
 
-    def __init__(self, patterns: Sequence[str], output: str) -> None:
+    def __init__(
+        self, patterns: Sequence[str], output: str, partition_fields: PartitionFields = _no_partitions
+    ) -> None:
+        self._partition_fields = partition_fields
         named = [EarlierRun.open(folder) for folder in list_folders(patterns, but=output)]
         self.notes: list[str] = []
         self.runs: list[EarlierRun] = []
@@ -58,9 +71,10 @@ class History:
     def _keep_those_not_contained(self, named: list[EarlierRun]) -> None:
         """Fills `runs`, and leaves out with a note each result whose inputs are all in other results."""
         folder_of: dict[object, str] = {}
+        in_use = _partition_fields_of(named)
         # The largest comes first, so that each finds the one that contains it. Of two equals, the last named counts.
         for run in sorted(named, key=lambda run: (len(run.manifest.inputs), named.index(run)), reverse=True):
-            identities = [counted.identity for counted in run.manifest.inputs]
+            identities = [counted.identity(in_use) for counted in run.manifest.inputs]
             if identities and all(identity in folder_of for identity in identities):
                 container = min(folder_of[identity] for identity in identities)
                 self.notes.append(f"All of {run.folder} is in {container}, so it counts once.")
@@ -125,9 +139,9 @@ class History:
                 return can_grow(whole.file) or part.ends().size == whole.ends().size
             return (has_times or bool(self.runs)) and can_grow(whole.file)
 
-        copies = repeated(contents, may_repeat)
-        known = KnownFiles(self.inputs)
-        folders = {counted.ends: run.folder for run in self.runs for counted in run.manifest.inputs}
+        copies = repeated(contents, may_repeat, self._partition_fields)
+        known = KnownFiles(self.inputs, self._partition_fields)
+        folders = {(counted.path, counted.ends): run.folder for run in self.runs for counted in run.manifest.inputs}
         new = NewInput()
         already_counted = []
         cut_lines = []
@@ -139,13 +153,13 @@ class History:
             longer = known.longer_than(content) if has_grown or not earlier else None
             if longer and can_grow(content.file):
                 raise PipelineError(
-                    f"{path} starts as {longer.path} does, which {folders[longer.ends]} counted at a greater "
-                    "length, so its rows would count twice. Leave it out."
+                    f"{path} starts as {longer.path} does, which {folders[longer.path, longer.ends]} counted at a "
+                    "greater length, so its rows would count twice. Leave it out."
                 )
             if not earlier:
                 new.files.append(content.file)
                 continue
-            folder = folders[earlier.ends]
+            folder = folders[earlier.path, earlier.ends]
             if earlier.period not in ("", period):
                 raise PipelineError(
                     f"{folder} counted {path} with another `since` or `until`, and so left some of its "
@@ -166,7 +180,7 @@ class History:
                     cut_lines.append(path)
             elif earlier.half_line != NO_HALF_LINE:
                 new.starts[path] = earlier.half_line
-                new.replaced.append(earlier.ends)
+                new.replaced.append(earlier.log)
         new.notes = list(self._notes_on(new, already_counted, copies))
         if cut_lines:
             new.notes.append(
@@ -226,23 +240,25 @@ class History:
 
     def dropped_from(self, replaced: EarlierRun, files: Sequence[File]) -> list[str]:
         """Gives the inputs that a result has counted, and that neither this history nor these files hold."""
-        kept = {counted.identity for counted in self.inputs}
-        missing = [counted for counted in replaced.manifest.inputs if counted.identity not in kept]
+        in_use = _partition_fields_of([*self.runs, replaced])
+        kept = {counted.identity(in_use) for counted in self.inputs}
+        missing = [counted for counted in replaced.manifest.inputs if counted.identity(in_use) not in kept]
         if not missing:
             return []
-        known = KnownFiles(missing)
+        known = KnownFiles(missing, self._partition_fields)
         read_again = set()
         for content in contents_of(files):
             earlier, _ = known.find(content)
             if earlier:
-                read_again.add(earlier.ends)
+                read_again.add(earlier.log)
                 if earlier.start:
                     read_again.add(earlier.path)
-        return [counted.path for counted in missing if not read_again & {counted.ends, counted.path}]
+        return [counted.path for counted in missing if not read_again & {counted.log, counted.path}]
 
 
 def _refuse_overlap(counted: Counted, folder: str, other: Counted, other_folder: str) -> None:
-    if counted.may_overlap(other) or counted.ends == other.packed or counted.packed == other.ends:
+    is_alike = counted.may_overlap(other) or counted.ends == other.packed or counted.packed == other.ends
+    if is_alike and not counted.is_apart_from(other.path, other.partition_fields.split("/")):
         advice = _USE_WINDOW if counted.period != other.period else "Merge results that have no input in common."
         raise PipelineError(
             f"{other_folder} and {folder} partly overlap: both counted rows of {counted.path}, which would "

@@ -3,13 +3,14 @@
 import os
 import zlib
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, filled, scrambled
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, encode, filled, scrambled
 from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.records.rows import Fields, Rows
 from beam_pipeline.transforms.records.spec import InputSpec
@@ -64,12 +65,41 @@ def _without(refused: Array, reason: str, rows: Rows, columns: Columns) -> Colum
 
 
 def _times_of(rows: Rows, fields: Fields, spec: InputSpec) -> tuple[pa.Array, Array, list[str]]:
-    time, *more = (trimmed_times(fields[field]) for field in spec.time_fields)
-    for part in more:
-        time = pc.coalesce(pc.binary_join_element_wise(time, part, " "), time)
+    time = _joined_time([trimmed_times(fields[field]) for field in spec.time_fields], spec)
     parser = replace(spec.time_parser, timezone="UTC") if rows.times_are_utc else spec.time_parser
     instants, unreadable, orders = parser.parse(time, rows.source, spec.private)
     return instants, unreadable, list(orders)
+
+
+def _joined_time(parts: list[pa.Array], spec: InputSpec) -> pa.Array:
+    """Joins a date and a time of day, or numbers from the year or the day down, as in `year=2026/month=1/day=5`."""
+    time, *more = parts
+    has_numbers = any(pc.any(pc.match_substring_regex(_short(part), r"^\d")).as_py() for part in more[:2])
+    if has_numbers and not spec.time_parser.time_format:
+        ids, spellings = encode(pc.binary_join_element_wise(*parts, "\t", null_handling="replace"))
+        return pa.array([_time_of(text.split("\t")) for text in spellings.to_pylist()], pa.string()).take(ids)
+    for part in more:
+        time = pc.coalesce(pc.binary_join_element_wise(time, part, " "), time)
+    return time
+
+
+def _short(texts: pa.Array) -> pa.Array:
+    return texts.filter(pc.less(pc.binary_length(texts), 3))
+
+
+def _time_of(parts: list[str]) -> str | None:
+    """Spells a time from its parts, as far as they are known. Without a whole date there is none."""
+    second = next(filter(None, parts[1:]), "0")
+    if not (second.isdecimal() and len(second) < 3):
+        return " ".join(filter(None, parts)) if parts[0] else None
+    date_parts = 3 if len(parts) >= 3 and len(parts[0]) == 4 else 1
+    known = [part.zfill(2) for part in takewhile(bool, parts)]
+    if len(known) < date_parts:
+        return None
+    clock = known[date_parts:]
+    if len(clock) == 1 and len(clock[0]) == 2:
+        clock.append("00")
+    return f"{'-'.join(known[:date_parts])} {':'.join(clock)}".rstrip()
 
 
 def _nulls_of(column: str, rows: Rows, spec: InputSpec) -> list[str]:

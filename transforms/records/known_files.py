@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.records.partitions import are_apart, folder_values
 from beam_pipeline.transforms.records.text.streams import archive_codec, unpacked_pieces
 from beam_pipeline.transforms.storage import File
 
@@ -21,6 +22,7 @@ _PREFIX_BYTES = [1 << power for power in range(5, 12)]
 DIGEST_LENGTH = 32
 NO_HALF_LINE = -1
 FORGOTTEN = "…"  # `forget` puts it in place of a name.
+PartitionFields = Callable[[File], tuple[str, ...]]  # It gives the fields that a file takes from its folders.
 THREADS = 16  # A plan makes many small reads.
 
 
@@ -36,10 +38,27 @@ class Counted(NamedTuple):
     prefixes: str = ""  # Hashes of a few shorter openings.
     period: str = ""  # The run's period, if it left out any records for being outside it.
     half_line: int | None = None  # Where a last line without a line break starts. Older state does not say.
+    partition_fields: str = ""  # The fields that folders of its path gave, joined by slashes.
+    partitioned_ends: str = ""  # A hash of `ends` and of those fields' values.
+
+    def in_partition(self, fields: Sequence[str]) -> "Counted":
+        if not fields:
+            return self
+        values = repr([self.ends, *folder_values(self.path, fields).values()])
+        return self._replace(partition_fields="/".join(fields), partitioned_ends=_digest(values.encode()))
 
     @property
-    def identity(self) -> tuple[str, int, int, str]:
-        return self.ends, self.start, self.size, self.period
+    def log(self) -> str:
+        """The name under which the state keeps its half line."""
+        return self.partitioned_ends or self.ends
+
+    def is_apart_from(self, path: str, fields: Iterable[str]) -> bool:
+        """Says whether a file lies in another partition, by a field that either uses. Equal bytes then both count."""
+        in_use = [field for field in (*self.partition_fields.split("/"), *fields) if field]
+        return are_apart(self.path, path, in_use, may_be_one_path)
+
+    def identity(self, partition_fields: Sequence[str]) -> tuple[object, ...]:
+        return self.ends, self.start, self.size, self.period, *folder_values(self.path, partition_fields).items()
 
     def may_overlap(self, other: "Counted") -> bool:
         """Says whether they are the same log, or seem to be that log at two lengths."""
@@ -134,24 +153,28 @@ def contents_of(files: Sequence[File]) -> list[Content]:
 
 
 class KnownFiles:
-    def __init__(self, counted: Iterable[Counted]) -> None:
+    def __init__(self, counted: Iterable[Counted], partition_fields: PartitionFields) -> None:
+        self._partition_fields = partition_fields
         self._by_opening: defaultdict[str, list[Counted]] = defaultdict(list)
-        self._by_packed: dict[str, Counted] = {}
         for entry in sorted(counted, key=lambda entry: -entry.size):
             self._by_opening[entry.opening].append(entry)
-            self._by_packed[entry.packed] = entry
         sizes = {min(entry.size, OPENING_BYTES) for entries in self._by_opening.values() for entry in entries}
         self._opening_sizes = sorted(sizes, reverse=True)
 
-    def _starting_like(self, opening: bytes) -> list[Counted]:
+    def _starting_like(self, opening: bytes, file: File) -> list[Counted]:
         digests = (_digest(opening[:size]) for size in self._opening_sizes if size <= len(opening))
-        return [entry for digest in digests for entry in self._by_opening.get(digest, ())]
+        return [entry for digest in digests for entry in self._in_partition_of(file, digest)]
+
+    def _in_partition_of(self, file: File, opening: str) -> Iterator[Counted]:
+        for entry in self._by_opening.get(opening, ()):
+            if entry.path == file.path or not entry.is_apart_from(file.path, self._partition_fields(file)):
+                yield entry
 
     def longer_than(self, content: Content) -> Counted | None:
         """Returns a counted log of another path that seems to start with all of this content."""
         if len(content.opening) < OPENING_BYTES:
             return None
-        longest = next(iter(self._by_opening.get(_digest(content.opening), ())), None)
+        longest = next(self._in_partition_of(content.file, _digest(content.opening)), None)
         if not longest or longest.path == content.file.path or content.is_longer_than(longest.size - 1):
             return None
         return longest
@@ -159,12 +182,14 @@ class KnownFiles:
     def find(self, content: Content) -> tuple[Counted | None, bool]:
         """Returns the longest counted content that this one starts with, if any, and whether this one has more."""
         file = content.file
-        alike = self._starting_like(content.opening)
+        alike = self._starting_like(content.opening, file)
         if content.codec:
-            same = self._by_packed.get(Ends.of_file(file.path, file.size).digest) if alike else None
+            packed = Ends.of_file(file.path, file.size).digest if alike else None
+            same = next((entry for entry in alike if entry.packed == packed), None)
             if same:
                 return same, False
-            for earlier in self._starting_like(content.stored_opening):  # Version 1 knew an archive by its own bytes.
+            # Version 1 knew an archive by its own bytes.
+            for earlier in self._starting_like(content.stored_opening, file):
                 if earlier.size <= file.size and Ends.of_file(file.path, earlier.size).digest == earlier.ends:
                     return earlier._replace(packed=earlier.ends), file.size > earlier.size
         for earlier in alike:
@@ -174,11 +199,26 @@ class KnownFiles:
         return None, False
 
 
-def repeated(contents: Sequence[Content], may_repeat: Callable[[Content, Content], bool]) -> dict[str, str]:
-    """Maps the path of each file that is all or the start of another to the path of that other.
+def repeated(
+    contents: Sequence[Content], may_repeat: Callable[[Content, Content], bool], partition_fields: PartitionFields
+) -> dict[str, str]:
+    """Maps the path of each file that is all or the start of another to the path of that other, in its partition.
 
     `may_repeat` has the last word on each such pair.
     """
+    if not any("=" in content.file.path for content in contents):
+        return _repeated(contents, may_repeat)
+    # A file is opened to learn its partition only if its bytes are like another's.
+    alike = {path for pair in _repeated(contents, lambda part, whole: True).items() for path in pair}
+    partitions = defaultdict(list)
+    for content in contents:
+        file = content.file
+        if file.path in alike:
+            partitions[tuple(folder_values(file.path, partition_fields(file)).items())].append(content)
+    return {path: other for group in partitions.values() for path, other in _repeated(group, may_repeat).items()}
+
+
+def _repeated(contents: Sequence[Content], may_repeat: Callable[[Content, Content], bool]) -> dict[str, str]:
     sharing = Counter(content.opening for content in contents)
     entries = []
     for number, content in enumerate(contents):

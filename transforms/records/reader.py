@@ -13,6 +13,7 @@ from beam_pipeline.transforms.records.formats.base import Format, open_format
 from beam_pipeline.transforms.records.known_files import Ends
 from beam_pipeline.transforms.records.metrics import ReadMetrics
 from beam_pipeline.transforms.records.model import COLUMN_TYPES, Reject
+from beam_pipeline.transforms.records.partitions import folder_values
 from beam_pipeline.transforms.records.small_files import read_joining
 from beam_pipeline.transforms.records.spec import InputSpec, MissingFieldError
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES
@@ -46,6 +47,14 @@ def find_cuts(spec: InputSpec, file: File, wanted: list[int]) -> list[int]:
 def can_grow(spec: InputSpec, file: File) -> bool:
     with _opened(file, spec) as source:
         return source.can_grow()
+
+
+def partition_fields(spec: InputSpec, file: File) -> tuple[str, ...]:
+    """Returns the fields that the file takes from the folders above it."""
+    if not folder_values(file.path, spec.fields):
+        return ()
+    with _opened(file, spec) as source:
+        return source.partition_fields()
 
 
 def checked_columns(files: Sequence[File], spec: InputSpec) -> tuple[str, ...]:
@@ -168,14 +177,16 @@ def _read_piece(piece: Piece, spec: InputSpec, metrics: ReadMetrics) -> Iterator
             half_line = source.half_line() if spec.identifies_files else None
             if half_line is not None:
                 metrics.half_lines[file.path] = half_line
-                log = source.unpacked or Ends.of_file(file.path, file.size)
-                columns[HALF_LINE] = pa.array([log.digest] * len(rows), pa.string())
+                ends = source.unpacked or Ends.of_file(file.path, file.size)
+                log = ends.counted(file.path).in_partition(source.partition_fields()).log
+                columns[HALF_LINE] = pa.array([log] * len(rows), pa.string())
             yield placed(columns, places, spec), sorted(rows.rejects)
         metrics.notes.update(source.notes)
         # A file that is only a header is not noted: it would pass for the start of every later log.
         if spec.identifies_files and piece.is_first and (accepted or piece.end < file.size or piece.start):
             stored = Ends.of_file(file.path, file.size)
             packed = stored.digest if source.unpacked else ""
-            metrics.files.append((source.unpacked or stored).counted(file.path, piece.start, packed))
+            counted = (source.unpacked or stored).counted(file.path, piece.start, packed)
+            metrics.files.append(counted.in_partition(source.partition_fields()))
         if has_grown(file) and not source.has_read_as_planned():
             raise changed(file)

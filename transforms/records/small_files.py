@@ -22,12 +22,14 @@ from beam_pipeline.transforms.records.columns import Columns, Places, columns_of
 from beam_pipeline.transforms.records.formats.base import TextFormat, open_format
 from beam_pipeline.transforms.records.known_files import Ends
 from beam_pipeline.transforms.records.metrics import ReadMetrics
+from beam_pipeline.transforms.records.partitions import folder_values, may_name
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES
 from beam_pipeline.transforms.records.work import Piece
 from beam_pipeline.transforms.storage.changes import blaming_changes, hadoop_checksums_of, has_grown
 
 _SMALL_BYTES = CHUNK_BYTES // 8
+_NAMES_BYTES = 1 << 16
 # No W3C log or JSON array starts so, and no magic other than `magic.TEXT_LIKE_PREFIXES`.
 _PLAIN_START = re.compile(rb"(?:\xef\xbb\xbf)?[\w\"/.{\xe0-\xee][^\0\r\n]*\r*\n")
 _PLAIN_NAME = re.compile(r"(?i)(?!.*\.(?:snappy|deflate|lz4|gz|bz2|xz|zst|zip|parquet|orc|avro|xlsx)$)")
@@ -39,6 +41,7 @@ class _Kind(NamedTuple):
     extension: str
     header: bytes | None
     has_quotes: bool
+    partition_fields: tuple[str, ...]
 
 
 class _Loaded(NamedTuple):
@@ -77,7 +80,16 @@ def _loaded(piece: Piece, spec: InputSpec) -> _Loaded:
     may_end_escaped = spec.escape_char and not data.endswith(b"\n")
     if spec.identifies_files and (may_end_escaped or _may_end_inside_quotes(data)):
         return _Loaded(piece)
-    return _Loaded(piece, data, _kind_of(file.path, first_line[0], spec))
+    partition_fields = tuple(folder_values(file.path, spec.fields))
+    if partition_fields:
+        spec = spec.without(partition_fields)
+        if not spec.fields or any(_may_have_column(data, field, spec) for field in partition_fields):
+            return _Loaded(piece)
+    return _Loaded(piece, data, _kind_of(file.path, first_line[0], spec, partition_fields))
+
+
+def _may_have_column(data: bytes, field: str, spec: InputSpec) -> bool:
+    return field == "text" or field in (spec.pattern or "") or may_name(data[:_NAMES_BYTES], field)
 
 
 def _may_end_inside_quotes(data: bytes) -> bool:
@@ -85,7 +97,7 @@ def _may_end_inside_quotes(data: bytes) -> bool:
     return not data.endswith(b"\n") and data.count(b'"', 0, data.rfind(b"\n")) % 2 == 1
 
 
-def _kind_of(path: str, first_line: bytes, spec: InputSpec) -> _Kind:
+def _kind_of(path: str, first_line: bytes, spec: InputSpec, partition_fields: tuple[str, ...]) -> _Kind:
     name = re.sub(r"\.[\d-]+$", "", os.path.basename(path).lower())
     is_json = first_line.lstrip(b"\xef\xbb\xbf").startswith(b"{")
     needs_header = spec.header or any(isinstance(field, str) for field in spec.fields)
@@ -100,6 +112,7 @@ def _kind_of(path: str, first_line: bytes, spec: InputSpec) -> _Kind:
         extension=os.path.splitext(name)[1],
         header=first_line if may_have_header else None,
         has_quotes=not is_json and b'"' in first_line,
+        partition_fields=partition_fields,
     )
 
 
@@ -108,7 +121,8 @@ def _read_together(files: list[_Loaded], spec: InputSpec, metrics: ReadMetrics) 
     contents = [file.data if file.data.endswith(b"\n") else file.data + b"\n" for file in files]
     starts = offsets_of(np.fromiter(map(len, contents), np.int64, len(contents)))
     paths = [file.piece.file.path for file in files]
-    parsed = _parsed(b"".join(contents), starts, paths[0], spec) if len(files) > 1 else None
+    partition_fields = files[0].kind.partition_fields if files and files[0].kind else ()
+    parsed = _parsed(b"".join(contents), starts, paths, spec, partition_fields) if len(files) > 1 else None
     if not parsed:
         yield from (file.piece for file in files)
         return
@@ -127,7 +141,7 @@ def _read_together(files: list[_Loaded], spec: InputSpec, metrics: ReadMetrics) 
             metrics.accepted[paths[number]] += row_count
             if spec.identifies_files and row_count > 0:
                 data = files[number].data
-                counted = Ends([data]).counted(paths[number])
+                counted = Ends([data]).counted(paths[number]).in_partition(partition_fields)
                 metrics.files.append(counted)
                 if not data.endswith(b"\n"):
                     last_row = first_rows[number + 1] - 1
@@ -135,7 +149,7 @@ def _read_together(files: list[_Loaded], spec: InputSpec, metrics: ReadMetrics) 
                     line_start = data.rfind(b"\n") + 1
                     is_row = row_start >= line_start  # The line may be blank, or a header.
                     metrics.half_lines[paths[number]] = row_start if is_row else line_start
-                    logs[last_row] = counted.ends if is_row else None
+                    logs[last_row] = counted.log if is_row else None
         rows = slice(first_rows[numbers[0]], first_rows[numbers[-1] + 1])
         marks = {HALF_LINE: pa.array(logs[rows], pa.string())} if any(logs[rows]) else {}
         yield {name: column[rows] for name, column in columns.items()} | marks
@@ -152,14 +166,19 @@ def _places_in_own_files(files: list[_Loaded], starts: Array, positions: Array, 
     return Places(sources, salts[file_of_row], positions - starts[file_of_row])
 
 
-def _parsed(data: bytes, starts: Array, path: str, spec: InputSpec) -> tuple[Columns, Array, list[int]] | None:
+def _parsed(
+    data: bytes, starts: Array, paths: list[str], spec: InputSpec, partition_fields: tuple[str, ...]
+) -> tuple[Columns, Array, list[int]] | None:
     """Returns the columns and the positions of the rows and of the rejects, or None if the files cannot be joined."""
     try:
-        source = open_format(io.BytesIO(data), path, spec)
+        source = open_format(io.BytesIO(data), paths[0], spec.without(partition_fields))
         block = source.read_joined(starts) if isinstance(source, TextFormat) else None
         if not block:
             return None
         rows, fields = block
+        for field in partition_fields:
+            values = pa.array([folder_values(path, [field])[field] for path in paths], pa.string())
+            fields[field] = values.take(np.searchsorted(starts, rows.positions, side="right") - 1)
         columns, date_orders = columns_of(rows, fields, spec, has_keys=False)
     except PipelineError:
         return None

@@ -5,8 +5,8 @@ import os
 import re
 import string
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
@@ -15,6 +15,7 @@ from beam_pipeline.transforms.records.times import TimeParser
 
 Field = str | int  # A name, or a column number from 1.
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+ARCHIVE_NAME = r"(?i)\.(?:zip|tar(?:\.\w+)?|t[gx]z|tbz2?)"
 
 
 class MissingFieldError(PipelineError):
@@ -105,6 +106,15 @@ class InputSpec:
     def has_numbered_field(self) -> bool:
         return any(isinstance(first_step(field), int) for field in self.fields)
 
+    def without(self, fields: Collection[Field]) -> "InputSpec":
+        return replace(
+            self,
+            text_fields=tuple(field for field in self.text_fields if field not in fields),
+            user_field=None if self.user_field in fields else self.user_field,
+            id_field=None if self.id_field in fields else self.id_field,
+            time_fields=tuple(field for field in self.time_fields if field not in fields),
+        )
+
     def _check_pattern(self, pattern: str) -> None:
         try:
             compiled = compile_pattern(pattern)
@@ -112,8 +122,15 @@ class InputSpec:
             raise PipelineError(f"`pattern` is not a regular expression: {error}.") from None
         for field in self.fields:
             group = first_step(field)
+            if isinstance(group, str) and any(map(_may_have_partitions, self.inputs)):
+                continue  # A folder may give it. The reader finds out.
             if group not in compiled.groupindex and group not in range(1, compiled.groups + 1):
                 raise MissingFieldError("`pattern`", field, compiled.groupindex, "Name a group as in (?P<text>...).")
+
+
+def _may_have_partitions(name: str) -> bool:
+    is_one_file = not (storage.is_remote(name) or storage.WILDCARD.search(name) or os.path.isdir(name))
+    return not is_one_file or "=" in name or bool(re.search(f"{ARCHIVE_NAME}$", name))
 
 
 def first_step(field: Field) -> Field:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from beam_pipeline.jobs.plan import Plan, pinned_input, start_run
 from beam_pipeline.jobs.settings import Execution
@@ -17,7 +17,7 @@ from beam_pipeline.transforms.profiles.reach import reach_of_profiles, reach_wit
 from beam_pipeline.transforms.profiles.remapping import notes_on_gained_keywords
 from beam_pipeline.transforms.profiles.state import MANIFEST, EarlierRun, Manifest, StatePart
 from beam_pipeline.transforms.profiles.window import Reach, Window
-from beam_pipeline.transforms.records.reader import can_grow
+from beam_pipeline.transforms.records.reader import can_grow, partition_fields
 from beam_pipeline.transforms.storage.listing import list_files
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 
@@ -39,7 +39,7 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
     if not job.has_users:
         return TagPlan(**vars(start_run(job, execution, listing, index)))
 
-    history = History(job.merge_with, job.output)
+    history = _history(job)
     manifest = _manifest(job, history, index.fingerprint, {file.path for file in listing.files})
     history.check(manifest.user_key, bool(job.window_days), job.remap)
     notes = [*history.notes, *history.differences(None if job.remap else index.fingerprint, manifest.settings)]
@@ -66,6 +66,10 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
     plan = start_run(job, execution, listing, index, buckets, notes)
     earlier_state = tuple(part._replace(replaced=replaced) for run in history.runs for part in run.parts)
     return TagPlan(**vars(plan), manifest=manifest, window=window, earlier_state=earlier_state, reach=reach)
+
+
+def _history(job: TagJob) -> History:
+    return History(job.merge_with, job.output, cache(partial(partition_fields, job.input)))
 
 
 def _manifest(job: TagJob, history: History, keywords_fingerprint: str, paths: set[str]) -> Manifest:
@@ -150,6 +154,4 @@ def inputs_that_overwriting_drops(job: TagJob) -> list[str]:
     replaced = _replaced(job)
     if not replaced or not replaced.manifest.is_merged:
         return []
-    return History(job.merge_with, job.output).dropped_from(
-        replaced, list_files(job.input.inputs) if job.has_users else []
-    )
+    return _history(job).dropped_from(replaced, list_files(job.input.inputs) if job.has_users else [])

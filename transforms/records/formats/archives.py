@@ -14,7 +14,7 @@ from typing import IO, Any, BinaryIO, cast
 
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.records.formats.base import Format, TextFormat, open_format
+from beam_pipeline.transforms.records.formats.base import Format, TextFormat, open_format, with_partitions
 from beam_pipeline.transforms.records.rows import Fields, Rows
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES, archive_codec, unpacked_pieces
 from beam_pipeline.transforms.records.workbooks import is_explorer_file
@@ -40,6 +40,8 @@ def _is_skipped(name: str) -> bool:
 
 
 class Archive(Format):
+    holds_files = True
+
     def members(self) -> Iterator[tuple[str, IO[bytes]]]:
         raise NotImplementedError
 
@@ -100,7 +102,7 @@ class Zip(Archive):
         from beam_pipeline.transforms.records.formats.workbook import Workbook
 
         self.stream.seek(0)
-        book = Workbook(self.stream, self.path, self.spec)
+        book = with_partitions(self.stream, self.path, self.spec, Workbook)
         yield from book.read(start, end)
         self.notes += book.notes
 

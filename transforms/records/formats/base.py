@@ -17,6 +17,7 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records import magic
 from beam_pipeline.transforms.records.formats import CONTAINERS, FORMATS
 from beam_pipeline.transforms.records.known_files import Ends
+from beam_pipeline.transforms.records.partitions import folder_values
 from beam_pipeline.transforms.records.rows import Fields, Lines, Rows
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.text.streams import ARCHIVE_EXTENSIONS, archive_codec, is_wide
@@ -24,6 +25,7 @@ from beam_pipeline.transforms.records.text.textfile import Breaks, TextFile, lin
 from beam_pipeline.transforms.records.text.w3c import W3cLog
 
 Parser = Callable[[Lines], Fields]
+Opener = Callable[[BinaryIO, str, InputSpec], "Format"]
 _HEAD_BYTES = 512
 _BINARY_NAME = re.compile(r"(?i)\.(gz|gzip|bz2|xz|zstd?|zip|xlsx|parquet|seq)$")
 
@@ -33,6 +35,7 @@ class Format:
 
     has_keys = False  # If true, each record has a field `key`, which is its id unless another is named.
     follows_paths_into_texts = False  # If false, `inner_json` does that for the format.
+    holds_files = False  # If true, each member takes the values of its own partition folders.
     unpacked: Ends | None = None  # The fingerprint of a compressed file's content, once it has been read.
 
     def __init__(self, stream: BinaryIO, path: str, spec: InputSpec) -> None:
@@ -62,6 +65,10 @@ class Format:
     def has_read_as_planned(self) -> bool:
         """Says whether what was read is still right, although the file has grown meanwhile."""
         return False
+
+    def partition_fields(self) -> tuple[str, ...]:
+        """Gives the fields that the folders above the file supply."""
+        return tuple(folder_values(self.path, self.spec.fields)) if self.holds_files else ()
 
     def check_fields(self) -> bool:
         """Raises if a field is missing from the start of the file. Returns False if it has no rows to tell by."""
@@ -101,6 +108,10 @@ class TextFormat(Format):
         if log is not None:
             return Reading(log.parse, is_sequential=True)
         return self.reading()
+
+    @property
+    def header_position(self) -> int:
+        return self._reading.header_position
 
     def read(self, start: int, end: int) -> Iterator[tuple[Rows, Fields]]:
         parse, breaks, is_sequential, _ = self._reading
@@ -164,7 +175,22 @@ def open_format(stream: BinaryIO, path: str, spec: InputSpec) -> Format:
     if spec.input_format != "files":
         for container in CONTAINERS:
             if container.matches(path, head):
-                return _following_paths(container.load_reader(), spec)(stream, path, spec)
+                reader = _following_paths(container.load_reader(), spec)
+                return reader(stream, path, spec) if reader.holds_files else with_partitions(stream, path, spec, reader)
+    return with_partitions(stream, path, spec, _open_plain_file)
+
+
+def with_partitions(stream: BinaryIO, path: str, spec: InputSpec, opener: Opener) -> Format:
+    """Opens a file so that the folders above it, such as `dt=2026-10-01`, are fields too."""
+    if not folder_values(path, spec.fields):
+        return opener(stream, path, spec)
+    from beam_pipeline.transforms.records.formats.partitioned import Partitioned
+
+    return Partitioned(stream, path, spec, opener)
+
+
+def _open_plain_file(stream: BinaryIO, path: str, spec: InputSpec) -> Format:
+    head = _head(stream)
     reader = FORMATS[_format_name(path, head, spec)].load_reader()
     if issubclass(reader, TextFormat):
         _refuse_typed_file(path, head, spec.input_format)

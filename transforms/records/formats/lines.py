@@ -34,7 +34,9 @@ class Pattern:
         self._pattern = compile_pattern(pattern)
         for field in fields:
             if isinstance(field, str) and field not in self._pattern.groupindex:
-                raise MissingFieldError("`pattern`", field, self._pattern.groupindex)
+                raise MissingFieldError(
+                    "`pattern`", field, self._pattern.groupindex, "Name a group as in (?P<text>...)."
+                )
         self._groups = {field: self._pattern.groupindex.get(str(field)) or int(field) for field in fields}
 
     def parse(self, lines: Lines) -> Fields:
