@@ -7,6 +7,7 @@ from pathlib import Path
 from beam_pipeline.runners.machine import usable_cores
 from benchmarks import (
     cluster,
+    formats,
     growth,
     history,
     keywords,
@@ -22,6 +23,7 @@ from benchmarks.bench import Bench, compile_bytecode
 
 SUITES = {
     "tag": tag.compare,
+    "formats": formats.compare,
     "keywords": keywords.compare,
     "matching": matching.compare,
     "library": library.compare,
