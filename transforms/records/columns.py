@@ -45,6 +45,8 @@ def columns_of(rows: Rows, fields: Fields, spec: InputSpec, has_keys: bool) -> t
             columns[name] = fields[field]
         else:
             columns[name] = _trimmed(fields[field], _nulls_of(name, rows, spec))
+    if "id" in columns and pa.types.is_decimal(columns["id"].type):  # It is the user's column too.
+        columns["id"] = columns["id"].cast(pa.string())
     if has_keys and "id" not in columns:
         columns["id"] = fields["key"]
     orders: list[str] = []

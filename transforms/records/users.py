@@ -41,7 +41,9 @@ def spellings_of(user: str) -> list[str]:
 def plain_users(users: pa.Array) -> pa.Array:
     """Does what `plain_user` does to a column. Strings that need no change come back as the same object."""
     users = flat(users)
-    if pa.types.is_floating(users.type) or pa.types.is_decimal(users.type):
+    if pa.types.is_decimal(users.type):  # Spark exports Oracle's NUMBER with ten places. Arrow spells 0 as 0E-10.
+        return pc.replace_substring_regex(users.cast(pa.string()), r"^(?:(-?\d+)\.0+|(0)E-\d+)$", r"\1\2")
+    if pa.types.is_floating(users.type):
         encoded = users.dictionary_encode()
         return pa.array(map(plain_user, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
     if not pa.types.is_string(users.type):

@@ -73,6 +73,8 @@ def test_paths_lead_into_structs_maps_and_json(name):
     assert texts(path, "props.os,props.file.name")[1] == "tv/名1"
     assert texts(path, "message.name") == NAMES
     assert times(path, "day", "+08:00") == {datetime(2026, 9, 30, 16, tzinfo=UTC)}
+    with pytest.raises(PipelineError, match=r"no field 'props.nome'. Its fields are: 'props.file.name', 'props.os'"):
+        read(path, text_field="props.nome")
     for field, message in [("list", "not text"), ("props", "not text"), ("file.nome", "'file.size', 'file.path'")]:
         with pytest.raises(PipelineError, match=message):
             read(path, text_field=field)
@@ -81,6 +83,8 @@ def test_paths_lead_into_structs_maps_and_json(name):
 @pytest.mark.parametrize("name", EACH_FORMAT)
 def test_a_decimal_id_stays_as_spelt(name):
     assert read(FILES / name, text_field="name", id_field="user")[0][7].id == "1007.0000000000"
+    both = read(FILES / name, text_field="name", id_field="user", user_field="user")[0][7]
+    assert (both.user, both.id) == ("1007", "1007.0000000000")
 
 
 def test_only_whole_decimal_users_lose_their_zeros(here):
@@ -221,6 +225,23 @@ def test_in_archives(here):
             packed.write(FILES / name, str(number))
             tar.add(FILES / name, str(number))
     assert texts("a.zip", "name") == texts("a.tgz", "name") == NAMES * 3
+
+
+def test_small_files_of_every_format_in_one_work_item(here):
+    for number, name in enumerate(EACH_FORMAT * 4):
+        write(f"table/{number:06}_0", (FILES / name).read_bytes())
+    spec = InputSpec.of(["table"], text_field="name")
+    batch, _ = read_item(WorkItem(0, [Piece(file) for file in list_files(spec.inputs)], 1, ("text",)), spec)
+    assert batch["text"].to_pylist() == NAMES * 12
+
+
+def test_a_key_that_a_later_file_lacks_is_noted(here):
+    schema = record_of(props={"type": "map", "values": "string"})
+    paths = [write(f"{key}.avro", avro(schema, [{"props": {key: "x"}}])) for key in "ab"]
+    spec = InputSpec.of(paths, text_field="props.a")
+    batch, metrics = read_item(WorkItem(0, [Piece(file) for file in list_files(spec.inputs)], 1, ("text",)), spec)
+    assert batch["text"].to_pylist() == ["x", ""]
+    assert list(metrics.notes) == ["Some input has no value for 'props.a', which is a key of a map."]
 
 
 @pytest.mark.parametrize("text", ["ORC\n跑男\n", "ORCL\x01a\x02b\n", "ORCHID\t1\n"])

@@ -20,7 +20,8 @@ from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem
 from beam_pipeline.transforms.storage import connecting
 from beam_pipeline.transforms.storage.listing import list_files, list_folders
-from tests.support.running import TAG, cli, copy_folder, error_of, log_text, result, write
+from tests.support.running import TAG, cli, copy_folder, error_of, log_text, read, result, write
+from tests.support.tools import DATA
 from tests.transforms.storage.test_tables import LOGS_THAT_REMOVE, OLD, table
 
 # One worker runs them all, so each server starts once.
@@ -199,3 +200,12 @@ def test_a_delta_table_is_found_without_a_request_for_each_file(remote, monkeypa
     assert len(list_files([f"{root}/plain", f"{root}/plain/*/*.parquet"])) == 8
     assert asked
     assert not [path for path in asked if "/day" in path]
+
+
+@pytest.mark.parametrize("remote", ["s3", "gcs", "hdfs"], indirect=True)
+def test_orc_and_avro_are_read_in_pieces(remote):
+    for name in ("000000_0", "events.avro"):
+        path = f"{remote}/warehouse/{name}"
+        storage.write_bytes(path, (DATA / "warehouse" / name).read_bytes())
+        records, _ = read(path, text_field=1 if name.endswith("avro") else 2, shares=3)
+        assert [record.text for record in records] == [f"名{n}" for n in range(30)]

@@ -36,6 +36,7 @@ class Format:
     has_keys = False  # If true, each record has a field `key`, which is its id unless another is named.
     follows_paths_into_texts = False  # If false, `inner_json` does that for the format.
     holds_files = False  # If true, each member takes the values of its own partition folders.
+    is_checking = False  # If true, a field that the first rows lack is an error.
     unpacked: Ends | None = None  # The fingerprint of a compressed file's content, once it has been read.
 
     def __init__(self, stream: BinaryIO, path: str, spec: InputSpec) -> None:
@@ -72,6 +73,7 @@ class Format:
 
     def check_fields(self) -> bool:
         """Raises if a field is missing from the start of the file. Returns False if it has no rows to tell by."""
+        self.is_checking = True
         return any(True for _ in self.read(0, 1 << 16))
 
 

@@ -41,13 +41,12 @@ class _InnerJson(Format):
         self._asked = spec
         self._holders = {field: field for field in spec.fields}
         self._lacking: dict[Field, MissingFieldError] = {}  # What the reader said of each whole name.
-        self._is_checking = False
 
     def can_be_cut(self) -> bool:
         return self._with_holders(super().can_be_cut)
 
     def check_fields(self) -> bool:
-        self._is_checking = True
+        self.is_checking = True
         return any(True for _ in self.read(0, 1 << 16))
 
     def read(self, start: int, end: int) -> Iterator[Block]:
@@ -107,7 +106,7 @@ class _InnerJson(Format):
                 held[holder].append(field)
         for holder, inner in held.items():
             objects = JsonObjects(self._asked, inner, holder)
-            if self._is_checking and len(rows) and not objects.check(_lines_of(fields[holder], rows), inner):
+            if self.is_checking and len(rows) and not objects.check(_lines_of(fields[holder], rows), inner):
                 self._refuse_plain_column(fields[holder], inner[0])
             lines = _lines_of(fields[holder], rows)
             values = objects.parse(lines)

@@ -70,6 +70,10 @@ class Orc(TypedFormat):
     def _stripe(self, index: int, names: list[str]) -> pa.RecordBatch:
         try:
             return self._file.read_stripe(index, names)
+        except pa.ArrowCapacityError:
+            raise PipelineError(
+                f"{self.path} has a stripe with more than 2 GiB in one column. Write it with a smaller orc.stripe.size."
+            ) from None
         except pa.ArrowInvalid as error:
             if not re.search("timestamp .* out of range", str(error)):
                 raise

@@ -18,7 +18,7 @@ from beam_pipeline.transforms.records import magic
 from beam_pipeline.transforms.records.formats.base import Format
 from beam_pipeline.transforms.records.formats.inner_json import values_inside
 from beam_pipeline.transforms.records.rows import Fields, Rows, to_utf8, undecodable_reason
-from beam_pipeline.transforms.records.spec import Field, MissingFieldError, find_name
+from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError, find_name
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES
 
 MOST_BATCH_ROWS = 16_384
@@ -72,9 +72,11 @@ class TypedFormat(Format):
                 columns = {field: self.column(field, route, batch) for field, route in routes.items()}
                 unseen = {field for field in unseen if columns[field].null_count == len(batch)}
                 has_rows = True
+                for field in unseen if self.is_checking else ():
+                    _check_key(field, routes[field], batch, self.path)
                 yield rows, self._fields(columns, rows)
-            if has_rows:  # A schema does not list a map's keys, so a misspelt one shows only here.
-                self.notes += [f"{self.path} has no value for {field!r} in a long run of rows." for field in unseen]
+            if has_rows:  # A schema does not list a map's keys, so only the rows can show that one is missing.
+                self.notes += [f"Some input has no value for {field!r}, which is a key of a map." for field in unseen]
         except PipelineError:
             raise
         except self.damage as error:
@@ -99,9 +101,7 @@ class TypedFormat(Format):
                 text, bad = to_utf8(Spans.of(column.fill_null(b"").to_pylist()), spec.encoding)
                 column = text.strings()
                 undecodable |= bad
-            elif pa.types.is_decimal(column.type) and field == spec.user_field and field != spec.id_field:
-                column = _decimal_users(column)
-            elif not ((field,) == spec.time_fields and _is_time(column.type)):
+            elif not _keeps_its_type(field, column.type, spec):
                 column = _as_text(column)
                 if (pc.max(pc.binary_length(column)).as_py() or 0) > limits.RECORD_BYTES:
                     raise PipelineError(
@@ -119,8 +119,11 @@ def batch_rows(rows: int, size: int) -> int:
     return int(np.clip(CHUNK_BYTES * rows // max(size, 1), 1, MOST_BATCH_ROWS))
 
 
-def _is_time(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+def _keeps_its_type(field: Field, kind: pa.DataType, spec: InputSpec) -> bool:
+    """Says whether the field is a time or a decimal user, which are better understood by their type than as text."""
+    if pa.types.is_decimal(kind):
+        return field == spec.user_field and field not in (*spec.text_fields, *spec.time_fields)
+    return (field,) == spec.time_fields and (pa.types.is_timestamp(kind) or pa.types.is_date(kind))
 
 
 def _route(field: Field, schema: pa.Schema, path: str) -> Route:
@@ -158,6 +161,20 @@ def _advice(names: list[str]) -> str:
     if names[:1] == ["_col0"]:
         return "Hive kept the names in its metastore, so give the column's number: _col0 is 1."
     return ""
+
+
+def _check_key(field: Field, route: Route, batch: pa.RecordBatch, path: str) -> None:
+    """Raises if the batch's maps have keys, but not the route's, nor one with which that starts."""
+    present = [".".join([*route.names, key]) for key in _keys_in(follow(route._replace(keys=[]), batch))]
+    wanted = ".".join([*route.names, *route.keys, ""])
+    if present and not any(wanted.startswith(f"{name}.") for name in present):
+        raise MissingFieldError(path, field, present, "These are the map's keys in the first rows.")
+
+
+def _keys_in(maps: pa.Array) -> list[str]:
+    entries = maps.cast(pa.list_(pa.struct([maps.type.key_field, maps.type.item_field]))).flatten()
+    keys = entries.flatten()[0].unique().to_pylist()
+    return sorted(key.decode(errors="replace") if isinstance(key, bytes) else str(key) for key in keys)
 
 
 def follow(route: Route, batch: pa.RecordBatch) -> pa.Array:
@@ -209,11 +226,6 @@ def _is_valid(column: pa.Array) -> bool:
     except pa.ArrowInvalid:
         return False
     return True
-
-
-def _decimal_users(column: pa.Array) -> pa.Array:
-    """Spells whole numbers without their zeros. Spark exports Oracle's NUMBER with ten places."""
-    return pc.replace_substring_regex(column.cast(pa.string()), r"^(?:(-?\d+)\.0+|(0)E-\d+)$", r"\1\2")
 
 
 def _as_text(column: pa.Array) -> pa.Array:
