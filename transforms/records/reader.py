@@ -37,11 +37,11 @@ def _opened(file: File, spec: InputSpec) -> Iterator[Format]:
 
 
 def find_cuts(spec: InputSpec, file: File, wanted: list[int]) -> list[int]:
-    """Returns the wanted offsets if the file can be read in pieces, and otherwise none."""
+    """Returns the offsets to cut at if the file can be read in pieces, and otherwise none."""
     if holds_tokens(file, spec):
         return [] if file.path.endswith(TOKEN_TABLES) else wanted
     with _opened(file, spec) as source:
-        return wanted if source.can_be_cut() else []
+        return source.cuts(wanted) if source.can_be_cut() else []
 
 
 def can_grow(spec: InputSpec, file: File) -> bool:

@@ -18,7 +18,7 @@ from pyarrow import orc
 
 from beam_pipeline import PipelineError, Record
 from beam_pipeline.transforms.records.model import records_in
-from beam_pipeline.transforms.records.reader import read_item
+from beam_pipeline.transforms.records.reader import find_cuts, read_item
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem, cut
 from beam_pipeline.transforms.storage.listing import list_files
@@ -176,6 +176,14 @@ def test_pieces_give_each_row_once_with_the_same_id(name, field):
     assert len({record.id for record in whole}) == 30
     for shares in (2, 3, 7, 150):
         assert records(shares) == whole
+
+
+@pytest.mark.parametrize(("shares", "rows"), [(2, [18, 12]), (4, [12, 6, 6, 6]), (10, [6] * 5)])
+def test_stripes_go_to_pieces_that_follow_each_other(shares, rows):
+    spec = InputSpec.of([FILES / "000000_0"], text_field=2)
+    whole = WorkItem(0, [Piece(*list_files(spec.inputs))], shares, ("text",))
+    items = cut(whole, lambda *at: find_cuts(spec, *at))
+    assert [len(next(read_item(item, spec))) for item in items] == rows
 
 
 def test_hives_own_kinds_of_orc():

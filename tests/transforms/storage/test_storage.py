@@ -205,7 +205,7 @@ def test_a_delta_table_is_found_without_a_request_for_each_file(remote, monkeypa
 @pytest.mark.parametrize("remote", ["s3", "gcs", "hdfs"], indirect=True)
 def test_orc_and_avro_are_read_in_pieces(remote):
     for name in ("000000_0", "events.avro"):
-        path = f"{remote}/warehouse/{name}"
+        path = storage.absolute(f"{remote}/warehouse/{name}")
         storage.write_bytes(path, (DATA / "warehouse" / name).read_bytes())
         records, _ = read(path, text_field=1 if name.endswith("avro") else 2, shares=3)
         assert [record.text for record in records] == [f"名{n}" for n in range(30)]

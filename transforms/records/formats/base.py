@@ -55,6 +55,10 @@ class Format:
         """Says whether the file can be read in pieces, which may then start at any offset."""
         return True
 
+    def cuts(self, wanted: list[int]) -> list[int]:
+        """Returns the wanted offsets, or at most as many others that share the file out more evenly."""
+        return wanted
+
     def can_grow(self) -> bool:
         """Says whether the file can be read up to an offset, and later on from there."""
         return False

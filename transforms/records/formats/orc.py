@@ -40,6 +40,17 @@ class Orc(TypedFormat):
         self._root = pa.field("", pa.struct(schema))
         return schema
 
+    def cuts(self, wanted: list[int]) -> list[int]:
+        """Stripes are few. Even cuts could leave every second piece empty, and with it one of two workers."""
+        with self.naming_damage():
+            self.open()
+        pieces = np.array_split(np.arange(self._file.nstripes), len(wanted) + 1)
+        return [self._offset_of(int(stripes[0])) for stripes in pieces[1:] if len(stripes)]
+
+    def _offset_of(self, stripe: int) -> int:
+        """Stripes are of about one size, so each is given an even share of the file."""
+        return int(stripe * self._size // self._file.nstripes)
+
     def column(self, field: Field, route: Route, batch: pa.RecordBatch) -> pa.Array:
         column = super().column(field, route, batch)
         if not route.keys:
@@ -51,8 +62,7 @@ class Orc(TypedFormat):
     def batches(self, routes: Routes, start: int, end: int) -> Iterator[tuple[Array, pa.RecordBatch]]:
         names = list(dict.fromkeys(".".join(route.names) for route in routes.values()))
         count = self._file.nstripes
-        # Stripes are of about one size, so each is given an even share of the offsets.
-        stripes = [index for index in range(count) if start <= index * self._size // count < end]
+        stripes = [index for index in range(count) if start <= self._offset_of(index) < end]
         rows = 0
         for index in stripes:
             stripe = self._stripe(index, names)

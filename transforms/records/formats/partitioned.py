@@ -94,6 +94,9 @@ class Partitioned(Format):
     def can_be_cut(self) -> bool:
         return self._source.can_be_cut()
 
+    def cuts(self, wanted: list[int]) -> list[int]:
+        return self._source.cuts(wanted)
+
     def can_grow(self) -> bool:
         return self._source.can_grow()
 

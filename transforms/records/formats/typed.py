@@ -1,5 +1,6 @@
 """What Parquet, ORC and Avro share: finding fields in a schema, and turning typed columns into text."""
 
+import contextlib
 import json
 import uuid
 from collections.abc import Iterator
@@ -62,7 +63,7 @@ class TypedFormat(Format):
         return column
 
     def read(self, start: int, end: int) -> Iterator[tuple[Rows, Fields]]:
-        try:
+        with self.naming_damage():
             schema = self.open()
             routes = {field: _route(field, schema, self.path) for field in self.spec.fields}
             unseen = {field for field, route in routes.items() if route.keys}
@@ -77,6 +78,11 @@ class TypedFormat(Format):
                 yield rows, self._fields(columns, rows)
             if has_rows:  # A schema does not list a map's keys, so only the rows can show that one is missing.
                 self.notes += [f"Some input has no value for {field!r}, which is a key of a map." for field in unseen]
+
+    @contextlib.contextmanager
+    def naming_damage(self) -> Iterator[None]:
+        try:
+            yield
         except PipelineError:
             raise
         except self.damage as error:
