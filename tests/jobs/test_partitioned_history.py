@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from beam_pipeline import PipelineError
+from beam_pipeline.jobs.tag.forgetting import Forgetter
 from beam_pipeline.transforms.profiles.history import History
 from tests.support.running import in_process, rows, write
 
@@ -49,3 +50,13 @@ def test_folders_that_a_column_overrides_do_not_tell_files_apart(here):
     for day in (1, 2):
         write(f"t/dt=2026-10-0{day}/a.tsv", "user\ttext\tdt\nu1\t跑男\t2026-10-09\n")
     assert tag("out", "--input=t", "--time_field=dt")[0] == 1
+
+
+def test_a_day_is_still_known_once_a_user_is_forgotten_from_its_path(here):
+    for day in (1, 2):
+        write(f"t/dt=2026-10-0{day}/who=alice/a", LINE)
+    flags = ("--user_field=who", "--time_field=dt")
+    assert tag("first", "--input=t/dt=2026-10-01", *flags)[0] == 1
+    Forgetter(str(here / "first"), ["alice"], ["alice"]).forget()
+    assert b"alice" not in Path("first/state/manifest.json").read_bytes()
+    assert tag("second", "--input=t", "--merge_with=first", *flags)[0] == 1

@@ -18,6 +18,7 @@ from beam_pipeline.transforms.records.known_files import (
     may_be_one_path,
     repeated,
 )
+from beam_pipeline.transforms.records.partitions import folder_values
 from beam_pipeline.transforms.records.text.streams import ARCHIVE_EXTENSIONS
 from beam_pipeline.transforms.storage import File
 from beam_pipeline.transforms.storage.listing import list_folders
@@ -85,11 +86,19 @@ class History:
 
     def _check_apart(self) -> None:
         """Refuses results that have some rows in common. Only inputs that share a key need comparing."""
-        alike: defaultdict[str, list[tuple[Counted, str]]] = defaultdict(list)
+        inputs = self.inputs
+        # Where every input uses a partition's field, only those of one partition can overlap.
+        shared = [
+            name
+            for name in _partition_fields_of(self.runs)
+            if all(name in one.partition_fields.split("/") and FORGOTTEN not in one.path for one in inputs)
+        ]
+        alike: defaultdict[object, list[tuple[Counted, str]]] = defaultdict(list)
         for run in self.runs:
             for counted in run.manifest.inputs:
                 keys = {counted.opening, counted.path + counted.prefixes[:8], counted.packed or counted.ends}
-                for key in keys:
+                partition = tuple(folder_values(counted.path, shared).values())
+                for key in ((key, partition) for key in keys):
                     for other, other_folder in alike[key]:
                         if other_folder != run.folder:
                             _refuse_overlap(counted, run.folder, other, other_folder)

@@ -20,6 +20,7 @@ Columns = dict[str, pa.Array]
 
 # Hive, nginx, MySQL and Sqoop write a null in these ways.
 _NULLS = ["", r"\N"]
+_TOTALS = ["total", "grand total", "合计", "总计", "合計", "總計"]
 _MORE_NULLS = ["-", "NULL", "null"]
 
 
@@ -56,7 +57,17 @@ def columns_of(rows: Rows, fields: Fields, spec: InputSpec, has_keys: bool) -> t
     if "user" in columns:
         columns["user"] = plain_users(columns["user"])
         columns = _without(rounded_users(columns["user"]), ROUNDED, rows, columns)
+        columns = _without(_totals(columns), "is a row of totals, with no text", rows, columns)
     return columns, orders
+
+
+def _totals(columns: Columns) -> Array:
+    """Finds the rows that a spreadsheet adds below a table, whose label would become a user."""
+    is_total: Array = np.diff(bytes_and_offsets(columns["text"])[1]) == 0
+    if is_total.any():
+        labels = pc.utf8_rtrim(pc.utf8_lower(columns["user"].filter(is_total)), ":：")
+        is_total[is_total] = pc.is_in(labels, pa.array(_TOTALS)).to_numpy(zero_copy_only=False)
+    return is_total
 
 
 def _without(refused: Array, reason: str, rows: Rows, columns: Columns) -> Columns:

@@ -152,9 +152,23 @@ def contents_of(files: Sequence[File]) -> list[Content]:
         return list(pool.map(Context.run, [copy_context() for _ in files], repeat(Content), files))
 
 
+def _partition_of(path: str, fields: Sequence[str]) -> tuple[str, ...]:
+    return tuple(value or "" for value in folder_values(path, fields).values())
+
+
+def _by_partition(entries: Iterable[Counted], fields: Sequence[str]) -> dict[object, list[Counted]]:
+    """Thousands of partitions may hold equal files. Those whose paths do not say their partition are under None."""
+    groups: dict[object, list[Counted]] = defaultdict(list)
+    for entry in entries:
+        values = _partition_of(entry.path, fields)
+        groups[values if len(values) == len(fields) and FORGOTTEN not in "".join(values) else None].append(entry)
+    return groups
+
+
 class KnownFiles:
     def __init__(self, counted: Iterable[Counted], partition_fields: PartitionFields) -> None:
         self._partition_fields = partition_fields
+        self._by_partition: dict[object, dict[object, list[Counted]]] = {}
         self._by_opening: defaultdict[str, list[Counted]] = defaultdict(list)
         for entry in sorted(counted, key=lambda entry: -entry.size):
             self._by_opening[entry.opening].append(entry)
@@ -166,9 +180,18 @@ class KnownFiles:
         return [entry for digest in digests for entry in self._in_partition_of(file, digest)]
 
     def _in_partition_of(self, file: File, opening: str) -> Iterator[Counted]:
-        for entry in self._by_opening.get(opening, ()):
-            if entry.path == file.path or not entry.is_apart_from(file.path, self._partition_fields(file)):
-                yield entry
+        """Yields the entries with that opening, the longest first, but not those of other partitions."""
+        entries = self._by_opening.get(opening)
+        if not entries:
+            return
+        fields = self._partition_fields(file)
+        if fields:
+            if (opening, fields) not in self._by_partition:
+                self._by_partition[opening, fields] = _by_partition(entries, fields)
+            groups = self._by_partition[opening, fields]
+            own = groups.get(_partition_of(file.path, fields), [])
+            entries = sorted([*own, *groups.get(None, [])], key=lambda entry: -entry.size)
+        yield from (entry for entry in entries if not entry.is_apart_from(file.path, fields))
 
     def longer_than(self, content: Content) -> Counted | None:
         """Returns a counted log of another path that seems to start with all of this content."""

@@ -173,7 +173,7 @@ def _parsed(
     try:
         source = open_format(io.BytesIO(data), paths[0], spec.without(partition_fields))
         block = source.read_joined(starts) if isinstance(source, TextFormat) else None
-        if not block:
+        if not block or source.notes:
             return None
         rows, fields = block
         for field in partition_fields:

@@ -228,3 +228,17 @@ def test_work_items_are_even_and_leave_no_file_out():
     sizes = [sum(piece.file.size for piece in one.pieces) / one.shares for one in items]
     assert max(sizes) <= 128 << 20
     assert sorted(sizes)[1] > 100 << 20
+
+
+@pytest.mark.parametrize("label", ["Total", "合计："])
+def test_a_row_of_totals_is_no_user(here, label):
+    records, rejects = read(write("a.tsv", f"{CLEAN}total\ta\t1\nu3\t\t1\n{label}\t\t5\n"), **NAMED)
+    assert records == [*EXPECTED[0], Record("a", "total"), Record("", "u3")]
+    assert [reject.reason for reject in rejects] == ["is a row of totals, with no text"]
+
+
+def test_a_tsv_with_some_quoted_cells_gets_a_note(here):
+    for name in "ab":
+        write(f"log.tsv/{name}.tsv", f'{name}\t"跑男 ""x"".mp4"\nu2\tb\n')
+    assert "--input_format" in in_process(*TAG)
+    assert read("log.tsv/a.tsv", text_field=2, input_format="csv")[0] == [Record('跑男 "x".mp4'), Record("b")]

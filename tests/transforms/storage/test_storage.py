@@ -20,6 +20,7 @@ from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem
 from beam_pipeline.transforms.storage import connecting
 from beam_pipeline.transforms.storage.listing import list_files, list_folders
+from tests.support.files import parquet
 from tests.support.running import TAG, cli, copy_folder, error_of, log_text, read, result, write
 from tests.support.tools import DATA
 from tests.transforms.storage.test_tables import LOGS_THAT_REMOVE, OLD, table
@@ -209,3 +210,12 @@ def test_orc_and_avro_are_read_in_pieces(remote):
         storage.write_bytes(path, (DATA / "warehouse" / name).read_bytes())
         records, _ = read(path, text_field=1 if name.endswith("avro") else 2, shares=3)
         assert [record.text for record in records] == [f"名{n}" for n in range(30)]
+
+
+@pytest.mark.parametrize("remote", ["s3", "gcs", "hdfs"], indirect=True)
+def test_partition_folders_on_remote_storage(remote):
+    root = storage.absolute(f"{remote}/partitioned")
+    storage.write_bytes(f"{root}/dt=2026-10-01 08%3A05/000000_0", b"u\x01a\n")
+    storage.write_bytes(f"{root}/dt=2026-10-02/000000_0", parquet(["b"]))
+    records, _ = read(root, text_field=1, time_field="dt")
+    assert [f"{record.text} {record.time:%d %H:%M}" for record in records] == ["u 01 08:05", "b 02 00:00"]
