@@ -13,6 +13,7 @@ ROUNDED = (
     "its user was rounded to scientific notation, as Excel does, and the lost digits cannot be restored "
     "(export the users as text)"
 )
+_LARGEST = 1 << 63
 _WHOLE = re.compile("0|-?[1-9][0-9]*")  # No number is printed with a leading zero, so 007.0 is a name.
 _POINT_ZERO = rf"^({_WHOLE.pattern})\.0$"
 # Excel's form, in any locale; and the same once pandas or R has saved it again. An id such as 12E45 has no plus sign.
@@ -24,7 +25,7 @@ def plain_user(user: object) -> str | None:
     if type(user) is not str and isinstance(user, float | Decimal):
         if user != user:
             return None
-        if abs(user) < 1 << 63 and user == int(user):
+        if -_LARGEST < user < _LARGEST and user == int(user):
             return str(int(user))
     if user is None:
         return None
@@ -63,10 +64,11 @@ def plain_users(users: pa.Array) -> pa.Array:
 def rounded_users(users: pa.Array) -> Array:
     """Says for each user whether it is in scientific notation, with fewer digits than its number has."""
     rounded = np.zeros(len(users), bool)
-    if not (bytes_and_offsets(users)[0] == ord("+")).any():
+    data = bytes_and_offsets(users)[0]
+    before_plus = data.take(np.flatnonzero(data[1:] == ord("+")))
+    if not ((before_plus == ord("E")) | (before_plus == ord("e"))).any():
         return rounded
-    rows = np.flatnonzero(mask_of(pc.match_substring(users, "+")) & ~mask_of(pc.starts_with(users, "+")))
-    rows = rows[mask_of(pc.match_substring_regex(users.take(rows), _SCIENTIFIC))]
+    rows = np.flatnonzero(mask_of(pc.match_substring_regex(users, _SCIENTIFIC)))
     parts = pc.extract_regex(users.take(rows), r"[.,]?(?P<decimals>[0-9]*)[Ee]\+(?P<exponent>[0-9]+)")
     decimals, exponents = parts.flatten()
     rounded[rows] = mask_of(pc.less(pc.binary_length(decimals), exponents.cast(pa.int32())))
