@@ -186,6 +186,14 @@ def test_stripes_go_to_pieces_that_follow_each_other(shares, rows):
     assert [len(next(read_item(item, spec))) for item in items] == rows
 
 
+def test_an_orc_union_gives_the_value_that_it_holds(here):
+    numbers = range(20_000)  # They make more than one batch.
+    branches = [pa.array([f"u{n}" for n in numbers]), pa.array(numbers)]
+    union = pa.UnionArray.from_sparse(pa.array([n % 3 % 2 for n in numbers], pa.int8()), branches)
+    orc.write_table(pa.table({"text": union}), "a.orc")
+    assert texts("a.orc", "text") == [str(n) if n % 3 == 1 else f"u{n}" for n in numbers]
+
+
 def test_hives_own_kinds_of_orc():
     assert texts(FILES / "000000_0", "_col1") == NAMES
     assert texts(FILES / "empty.orc", "name") == []

@@ -158,7 +158,8 @@ def _route(field: Field, schema: pa.Schema, path: str) -> Route:
             raise MissingFieldError(path, field, present, _advice(names))
         (route.keys or route.names).append(names[index])
         kind = kind[index].type
-    if pa.types.is_nested(kind):
+    kinds = [branch.type for branch in kind] if pa.types.is_union(kind) else [kind]
+    if any(map(pa.types.is_nested, kinds)):
         raise PipelineError(f"{path}: the field {field!r} is {kind}, not text.")
     return route
 
@@ -235,6 +236,9 @@ def _is_valid(column: pa.Array) -> bool:
 
 
 def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_union(column.type):  # ORC's unions come as sparse ones.
+        branches = [_as_text(column.field(index)) for index in range(column.type.num_fields)]
+        return pc.choose(column.type_codes, *branches)
     if column.type == pa.uuid():
         return pa.array([raw and str(uuid.UUID(bytes=raw)) for raw in column.storage.to_pylist()], pa.string())
     if pa.types.is_floating(column.type):  # pandas stores whole numbers so, once one is missing.
