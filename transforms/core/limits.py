@@ -4,6 +4,7 @@ MIB = 1 << 20
 
 RECORD_BYTES = 32 * MIB
 BLOCK_BYTES = 256 * MIB
+RAW_SNAPPY_BYTES = 512 * MIB  # Such a file is one block, which is unpacked whole.
 KEYWORD_CHARACTERS = 256
 KEYWORD_FILE_BYTES = 256 * MIB
 JSON_DEPTH = 500

@@ -30,18 +30,25 @@ from beam_pipeline.transforms import kernels
 _SOURCE_FOLDER = Path(__file__).parent
 _BESIDE_SOURCE = _SOURCE_FOLDER / "__pycache__"
 _CHECKSUM_BYTES = 32
+_compiling: list[str] = []  # The kernel that this process is compiling, if any.
 
 
 def load_or_compile(dispatcher: Any, compile_now: Callable[[Any], Any], build: str, signature: tuple[Any, ...]) -> Any:
     """Gives a kernel its machine code for these types of argument, and gives that code's entry point."""
     name = _file_name(dispatcher, build, signature)
     with global_compiler_lock:
+        if _compiling:  # It would wait for ever for the lock that its caller holds.
+            raise TypeError(f"The kernel {_compiling[0]} calls the kernel {name}. Make that one a step.")
         if signature not in dispatcher.overloads and not _load(dispatcher, name):
             # Of many workers that start at once, one compiles, and the others then load its work.
             with _locked_folder() as folder:
                 if not _load(dispatcher, name):
                     _announce_once()
-                    compile_now(signature)
+                    _compiling.append(name)
+                    try:
+                        compile_now(signature)
+                    finally:
+                        _compiling.clear()
                     if folder:
                         _save(dispatcher.overloads[signature], folder / name)
     return dispatcher.overloads[signature].entry_point

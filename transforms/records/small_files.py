@@ -23,7 +23,7 @@ from beam_pipeline.transforms.records.formats.base import TextFormat, open_forma
 from beam_pipeline.transforms.records.known_files import Ends
 from beam_pipeline.transforms.records.metrics import ReadMetrics
 from beam_pipeline.transforms.records.partitions import folder_values, may_name
-from beam_pipeline.transforms.records.spec import InputSpec
+from beam_pipeline.transforms.records.spec import Field, InputSpec, first_step, loose
 from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES
 from beam_pipeline.transforms.records.work import Piece
 from beam_pipeline.transforms.storage.changes import blaming_changes, hadoop_checksums_of, has_grown
@@ -100,7 +100,7 @@ def _may_end_inside_quotes(data: bytes) -> bool:
 def _kind_of(path: str, first_line: bytes, spec: InputSpec, partition_fields: tuple[str, ...]) -> _Kind:
     name = re.sub(r"\.[\d-]+$", "", os.path.basename(path).lower())
     is_json = first_line.lstrip(b"\xef\xbb\xbf").startswith(b"{")
-    needs_header = spec.header or any(isinstance(field, str) for field in spec.fields)
+    needs_header = spec.header or any(_may_be_named(field, first_line, spec) for field in spec.fields)
     is_plain_lines = (
         spec.fields == ["text"]
         and not name.endswith((".tsv", ".tab", ".csv"))
@@ -114,6 +114,13 @@ def _kind_of(path: str, first_line: bytes, spec: InputSpec, partition_fields: tu
         has_quotes=not is_json and b'"' in first_line,
         partition_fields=partition_fields,
     )
+
+
+def _may_be_named(field: Field, first_line: bytes, spec: InputSpec) -> bool:
+    """`3.name` is a path into a numbered column, unless a header has that very name."""
+    if isinstance(field, str) and isinstance(first_step(field), int):
+        return loose(field) in loose(first_line.decode(spec.encoding, "replace"))
+    return isinstance(field, str)
 
 
 def _read_together(files: list[_Loaded], spec: InputSpec, metrics: ReadMetrics) -> Iterator[Columns | Piece]:

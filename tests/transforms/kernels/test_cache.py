@@ -88,3 +88,14 @@ def test_a_read_only_install_compiles_once_for_workers_that_start_together(insta
     install.environment["XDG_CACHE_HOME"] = str(install.root / users_cache)
     workers = [install.start() for _ in range(3)]
     assert sum(map(has_compiled, workers)) == compilers
+
+
+def test_a_kernel_that_calls_a_kernel_is_told_so(tmp_path):
+    script = (
+        "from beam_pipeline.transforms.kernels.jit import kernel\n"
+        "inner = kernel(lambda number: number + 1)\n"
+        "kernel(lambda number: inner(number))(1)\n"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DISABLE_JIT": "0"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=120)
+    assert "Make that one a step" in done.stderr

@@ -19,7 +19,7 @@ from beam_pipeline.transforms.records.formats import CONTAINERS, FORMATS
 from beam_pipeline.transforms.records.known_files import Ends
 from beam_pipeline.transforms.records.partitions import folder_values
 from beam_pipeline.transforms.records.rows import Fields, Lines, Rows
-from beam_pipeline.transforms.records.spec import InputSpec
+from beam_pipeline.transforms.records.spec import InputSpec, first_step
 from beam_pipeline.transforms.records.text.streams import ARCHIVE_EXTENSIONS, archive_codec, is_wide
 from beam_pipeline.transforms.records.text.textfile import Breaks, TextFile, line_breaks
 from beam_pipeline.transforms.records.text.w3c import W3cLog
@@ -203,7 +203,22 @@ def _open_plain_file(stream: BinaryIO, path: str, spec: InputSpec) -> Format:
         _refuse_corrupt_binary(path, head, spec.encoding)
         if spec.pattern:
             reader = FORMATS["lines"].load_reader()
-    return _following_paths(reader, spec)(stream, path, spec)
+    source = _following_paths(reader, spec)(stream, path, spec)
+    return _as_json_if_so(source) if isinstance(source, TextFormat) else source
+
+
+def _as_json_if_so(source: TextFormat) -> TextFormat:
+    """Where the fields have names, a file of JSON objects is read as such under any file name."""
+    spec = source.spec
+    by_name = format_of(source.path, source.head)
+    if spec.input_format != "auto" or by_name == "jsonl" or spec.pattern or spec.delimiter or spec.has_numbered_field:
+        return source
+    if not by_name and all(first_step(field) == "text" for field in spec.fields):  # Whole lines are wanted.
+        return source
+    from beam_pipeline.transforms.records.formats.jsonl import JsonLines
+
+    json_lines = JsonLines(source.stream, source.path, spec)
+    return json_lines if json_lines.takes_over(source, may_be_a_table=bool(by_name)) else source
 
 
 def _following_paths(reader: type[Format], spec: InputSpec) -> type[Format]:

@@ -21,16 +21,20 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.formats.base import Format, TextFormat
 from beam_pipeline.transforms.records.rows import ENCODING_ADVICE, Fields, Lines, Rows, to_utf8
 from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError, first_step
-from beam_pipeline.transforms.records.text.json_objects import JsonObjects, as_lines
+from beam_pipeline.transforms.records.text.json_objects import JsonObjects
+from beam_pipeline.transforms.records.text.marks import as_lines
 
 Result = TypeVar("Result")
 Block = tuple[Rows, Fields]
 _NO_TEXT = ["", r"\N", "-", "NULL", "null"]
+_readers: dict[type[Format], type[Format]] = {}
 
 
-@functools.cache
 def with_inner_json(reader: type[Format]) -> type[Format]:
-    return type(reader.__name__, (_InnerJsonOfText if issubclass(reader, TextFormat) else _InnerJson, reader), {})
+    if reader not in _readers:
+        front = _InnerJsonOfText if issubclass(reader, TextFormat) else _InnerJson
+        _readers[reader] = type(reader.__name__, (front, reader), {})
+    return _readers[reader]
 
 
 class _InnerJson(Format):

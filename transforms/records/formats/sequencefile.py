@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets
+from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.formats.base import Format
@@ -14,6 +13,7 @@ from beam_pipeline.transforms.records.rows import Fields, Lines, Rows, to_utf8, 
 from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError
 from beam_pipeline.transforms.records.text.json_objects import JsonObjects
 from beam_pipeline.transforms.records.text.layout import find_layout
+from beam_pipeline.transforms.records.text.marks import as_lines
 from beam_pipeline.transforms.sequencefile import writables
 from beam_pipeline.transforms.sequencefile.reader import Chunk, SequenceFileReader
 
@@ -95,8 +95,7 @@ def _as_text(reader: SequenceFileReader, serialized: Spans, java_class: str, pos
         decode = writables.typed_value if java_class == writables.TYPED_BYTES else writables.writable(java_class).decode
         with reader.naming_damage():
             return Spans.of([_text_bytes(decode(piece)) for piece in serialized.pieces()])
-    data, offsets = bytes_and_offsets(pc.binary_join_element_wise(values, b"", b"\n"))
-    return Spans(data.tobytes(), offsets[:-1].astype(np.int64), offsets[1:].astype(np.int64) - 1)
+    return as_lines(values)
 
 
 def _text_bytes(value: object) -> bytes:

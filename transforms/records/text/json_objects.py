@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from beam_pipeline.transforms.core import limits
-from beam_pipeline.transforms.core.arrays import bytes_and_offsets, flat, nested
+from beam_pipeline.transforms.core.arrays import flat, nested
 from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.records.model import text_array
 from beam_pipeline.transforms.records.rows import Fields, Lines
 from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError
+from beam_pipeline.transforms.records.text.json_scalars import scalar, use_of
 from beam_pipeline.transforms.records.text.json_values import (
     BROKEN_JSON,
     MISSING,
@@ -26,8 +27,8 @@ from beam_pipeline.transforms.records.text.json_values import (
     object_in,
     paths_in,
     too_deep,
-    unwrapped,
 )
+from beam_pipeline.transforms.records.text.marks import as_lines
 
 Path = tuple[str, ...]
 
@@ -43,6 +44,7 @@ class JsonObjects:
         self._holder = holder
         steps_outside = 0 if holder is None else str(holder).count(".") + 1
         self._paths = {field: str(field).split(".", steps_outside)[-1] for field in fields}
+        self._uses = {field: use_of(field, spec) for field in fields}
         text_fields = spec.text_fields if holder is None else spec.text_fields[-1:]
         self._required = [field for field in fields if field in text_fields][-1:]
 
@@ -97,7 +99,7 @@ class JsonObjects:
 
     def _text_of(self, value: Any, field: Field) -> str | None:
         """Returns None if the value makes its row a reject."""
-        value = unwrapped(value)
+        value = scalar(value, self._uses[field])
         if isinstance(value, dict | list) or value is BROKEN_JSON or (not is_found(value) and field in self._required):
             return None
         if isinstance(value, bool):
@@ -113,12 +115,6 @@ def _why_refused(value: Any, field: Field) -> str:
     if value is BROKEN_JSON:
         return f"the text that should hold the field {field} is not valid JSON"
     return f"the field {field} is a list or an object, not text"
-
-
-def as_lines(texts: pa.Array) -> Spans:
-    """Returns strings, none of them null, with a line break after each."""
-    data, offsets = bytes_and_offsets(pc.binary_join_element_wise(texts, "", "\n"))
-    return Spans(data.tobytes(), offsets[:-1].astype(np.int64), offsets[1:].astype(np.int64) - 1)
 
 
 def _with_arrow(text: Spans, paths: dict[Field, Path]) -> Fields | None:

@@ -16,10 +16,17 @@ MISSING = object()
 NOT_JSON = object()  # The path meets a text that holds no JSON object.
 BROKEN_JSON = object()  # The path meets a text that only starts as a JSON object.
 _NGINX_ESCAPE = re.compile(rb"\\x([0-9A-Fa-f]{2})|\\.")
-_MONGO_TYPES = ("$date", "$oid", "$numberLong", "$numberInt", "$numberDouble", "$numberDecimal", "$uuid")
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+
+
+class Real(str):
+    """A JSON number that is written with a point or an exponent."""
+
+    __slots__ = ()
+
+
 # Numbers stay as they are written, so that no digit of an id is lost.
-_DECODE = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda name: None, strict=False).decode
+_DECODE = json.JSONDecoder(parse_int=str, parse_float=Real, parse_constant=lambda name: None, strict=False).decode
 
 
 def loads(line: bytes) -> Any:
@@ -37,19 +44,6 @@ def _json_escape(escape: re.Match[bytes]) -> bytes:
         return escape[0]
     byte = int(hex_digits, 16)
     return bytes([byte]) if byte >= 0x80 else b"\\u%04x" % byte
-
-
-def unwrapped(value: Any) -> Any:
-    """Takes a date, an id or a long number out of the object that mongoexport puts around it."""
-    if not isinstance(value, dict) or len(value) != 1:
-        return value
-    kind = next(iter(value))
-    if kind not in _MONGO_TYPES:
-        return value
-    inner = unwrapped(value[kind])
-    if kind == "$date" and isinstance(inner, str) and re.fullmatch(r"-?\d{1,15}", inner):
-        return f"{np.datetime64(int(inner), 'ms')}Z"
-    return inner
 
 
 def object_in(text: str, parsed: dict[str, Any]) -> Any:

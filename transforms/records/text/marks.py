@@ -1,8 +1,10 @@
 """Finding the line breaks and the separators of a block of text, at the speed of memory."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets
 from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.kernels.text_blocks import count_marks, find_byte, trim_lines
@@ -25,6 +27,12 @@ def bare_lines(data: bytes, breaks: Array, is_utf8: bool) -> Spans:
     starts, ends = np.empty(len(breaks), np.int64), np.empty(len(breaks), np.int64)
     trim_lines(read_only(np.frombuffer(data, np.uint8)), read_only(breaks, np.int64), is_utf8, starts, ends)
     return Spans(data, starts, ends)
+
+
+def as_lines(values: pa.Array) -> Spans:
+    """Gives strings or bytes, none of them null, with a line break after each."""
+    data, offsets = bytes_and_offsets(pc.binary_join_element_wise(values.cast(pa.binary()), b"", b"\n"))
+    return Spans(data.tobytes(), offsets[:-1].astype(np.int64), offsets[1:].astype(np.int64) - 1)
 
 
 def marks_by_line(marks: Array, lines: Spans) -> tuple[Array, Array]:

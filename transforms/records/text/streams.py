@@ -9,6 +9,7 @@ from typing import BinaryIO
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records import magic
+from beam_pipeline.transforms.records.text.raw_snappy import is_raw_snappy, raw_snappy_pieces
 from beam_pipeline.transforms.sequencefile.codecs import decompress_stream
 from beam_pipeline.transforms.sequencefile.varint import DamageError
 
@@ -17,6 +18,7 @@ from beam_pipeline.transforms.sequencefile.varint import DamageError
 CHUNK_BYTES = 6 * limits.MIB
 _USUAL_LINE_BYTES = 4096
 
+_RAW_SNAPPY = "raw snappy"
 _WITHOUT_MAGIC = {".snappy": "snappy", ".deflate": "zlib", ".lz4": "lz4"}
 ARCHIVE_EXTENSIONS = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", *_WITHOUT_MAGIC)
 
@@ -32,6 +34,8 @@ def archive_codec(path: str, head: bytes) -> str | None:
         if head.startswith(prefix):
             return codec
     extension = os.path.splitext(path)[1].lower()
+    if extension == ".snappy" and is_raw_snappy(head):
+        return _RAW_SNAPPY
     if extension in _WITHOUT_MAGIC:
         return _WITHOUT_MAGIC[extension]
     if extension in ARCHIVE_EXTENSIONS and 0 < len(head) < 10:
@@ -45,6 +49,9 @@ def is_wide(encoding: str) -> bool:
 
 def unpacked_pieces(stream: BinaryIO, path: str, codec: str | None) -> Iterator[bytes]:
     """Yields the file's bytes from where the stream stands, decompressed if there is a codec."""
+    if codec == _RAW_SNAPPY:
+        yield from raw_snappy_pieces(stream, path)
+        return
     try:
         yield from decompress_stream(codec, stream.read) if codec else iter(lambda: _next_chunk(stream), b"")
     except DamageError as error:

@@ -22,6 +22,7 @@ Breaks = Callable[[bytes, bool], Array]
 
 _SAMPLE_BYTES = 1 << 15
 _WHOLE_LINE = re.compile(rb"[^\r\n][\r\n]")
+MEETING_BRACES = re.compile(rb"\}[ \t,]*\{")  # Here one JSON object may end and the next start.
 _QUOTED_CELL = re.compile(rb'(?<![^\t])"[^\t]*"(?![^\t\r])')
 
 
@@ -95,28 +96,32 @@ class TextFile:
         self._stream = stream
         self._can_seek = not codec and not is_wide(encoding) and stream.seekable()
         self._chunks = read_chunks(stream, path, codec, encoding, watch)
-        self._encoding = "utf-8" if is_wide(encoding) else encoding
+        self.encoding = "utf-8" if is_wide(encoding) else encoding
 
         first_chunk = next(self._chunks, b"")
-        self._head = first_chunk.removeprefix(codecs.BOM_UTF8)
-        self._head_start = len(first_chunk) - len(self._head)
+        self.head = first_chunk.removeprefix(codecs.BOM_UTF8)
+        self.head_start = len(first_chunk) - len(self.head)
         self._complete_first_line()
         _refuse_other_content(path, first_chunk)
-        self._breaks_are_returns = _ends_lines_with_returns(self._head)
-        self._head = self._with_line_feeds(self._head)
+        self._breaks_are_returns = _ends_lines_with_returns(self.head)
+        self.head = self._with_line_feeds(self.head)
 
     def _complete_first_line(self) -> None:
         """Reads on until the head has a whole line, however long that is, since a sample needs one."""
-        if _WHOLE_LINE.search(self._head) or not self._head.strip():
+        if _WHOLE_LINE.search(self.head) or not self.head.strip():
             return
-        head = bytearray(self._head)
+        if self.head.lstrip().startswith(b"{") and MEETING_BRACES.search(self.head):
+            return  # Objects that are run together may have no line break at all.
+        head = bytearray(self.head)
         searched = 0
         while not _WHOLE_LINE.search(head, searched) and (chunk := next(self._chunks, b"")):
             searched = len(head) - 1
             head += chunk
+            if head.startswith(b"{") and MEETING_BRACES.search(head, searched):
+                break
             if len(head) > limits.RECORD_BYTES + 2 * CHUNK_BYTES:
                 raise self._too_large(0)
-        self._head = bytes(head)
+        self.head = bytes(head)
 
     @property
     def is_blank(self) -> bool:
@@ -133,7 +138,7 @@ class TextFile:
     def sample(self, breaks: Breaks = line_breaks) -> Lines:
         """Returns the first few hundred lines."""
         data = self.sample_bytes() + b"\n"
-        return self.lines(data, breaks(data, True), self._head_start)
+        return self.lines(data, breaks(data, True), self.head_start)
 
     def blocks(self, start: int = 0, end: int = sys.maxsize, breaks: Breaks = line_breaks) -> Iterator[Lines]:
         """Yields the records whose first byte is in [start, end), in blocks. It can be called only once."""
@@ -203,21 +208,35 @@ class TextFile:
             f"{self.path}: the line at offset {position} {limits.RECORD_TOO_LARGE}. Split it, or check `input_format`."
         )
 
+    def chunks_at(self, offset: int) -> Iterator[bytes]:
+        """Yields the bytes from an offset on, whatever their lines. A compressed file allows only one call."""
+        chunks: Iterator[bytes]
+        if self._can_seek:
+            position = self._stream.seek(offset)
+            chunks = read_chunks(self._stream, self.path, None, self.encoding)
+        else:
+            position = self.head_start
+            chunks = chain([self.head], self._chunks)
+        for chunk in chunks:
+            if position + len(chunk) > offset:
+                yield self._with_line_feeds(chunk[max(offset - position, 0) :])
+            position += len(chunk)
+
     def _chunks_from(self, start: int) -> tuple[Iterable[bytes], int]:
         """Returns the chunks from the first line that starts at `start` or later, and that line's position."""
         if self._can_seek:
-            self._chunks = read_chunks(self._stream, self.path, None, self._encoding)
-            self._stream.seek(self._head_start + len(self._head))
+            self._chunks = read_chunks(self._stream, self.path, None, self.encoding)
+            self._stream.seek(self.head_start + len(self.head))
         chunks: Iterator[bytes] = map(self._with_line_feeds, self._chunks)
-        if start <= self._head_start:
-            return chain([self._head], chunks), self._head_start
+        if start <= self.head_start:
+            return chain([self.head], chunks), self.head_start
 
         # The search begins one byte early, since a line starts at `start` if a line break stands just before it.
         if self._can_seek:
             position = self._stream.seek(start - 1)
         else:
-            position = self._head_start
-            chunks = chain([self._head], chunks)
+            position = self.head_start
+            chunks = chain([self.head], chunks)
         for chunk in chunks:
             line_break = chunk.find(b"\n", max(start - 1 - position, 0))
             if line_break >= 0:
@@ -233,14 +252,14 @@ class TextFile:
 
     def sample_bytes(self) -> bytes:
         """Returns the first whole lines, about 32 KiB of them after any leading white space."""
-        leading = len(self._head) - len(self._head.lstrip())
-        end = self._head.find(b"\n", _SAMPLE_BYTES + leading)
-        if end < 0 and len(self._head) >= CHUNK_BYTES - len(codecs.BOM_UTF8):  # The last line is only a beginning.
-            end = self._head.rfind(b"\n", leading)
-        return self._head[:end] if end >= 0 else self._head
+        leading = len(self.head) - len(self.head.lstrip())
+        end = self.head.find(b"\n", _SAMPLE_BYTES + leading)
+        if end < 0 and len(self.head) >= CHUNK_BYTES - len(codecs.BOM_UTF8):  # The last line is only a beginning.
+            end = self.head.rfind(b"\n", leading)
+        return self.head[:end] if end >= 0 else self.head
 
     def lines(self, data: bytes, ends: Array, position: int) -> Lines:
         """Decodes the parts of a `RawBlock` into lines that know their positions in the file."""
-        spans = bare_lines(data[: ends[-1] + 1], ends, self._encoding == "utf-8")
+        spans = bare_lines(data[: ends[-1] + 1], ends, self.encoding == "utf-8")
         positions = np.concatenate([[position], ends[:-1] + (position + 1)])
-        return Lines(self.path, spans, positions, self._encoding)
+        return Lines(self.path, spans, positions, self.encoding)
