@@ -1,5 +1,6 @@
 """Arrow columns as JSON text, with no Python for each row."""
 
+import contextlib
 import json
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, lists_of, mask_of
+from beam_pipeline.transforms.errors import PipelineError
 
 # JSON does not demand these escapes, but some readers end a line at these characters.
 LINE_ENDS = {0x85: r"\u0085", 0x2028: r"\u2028", 0x2029: r"\u2029"}
@@ -35,6 +37,25 @@ def to_json(values: pa.Array) -> pa.Array:
     if values.null_count:
         text = pc.if_else(values.is_valid(), text, None)
     return text.fill_null("null")
+
+
+@contextlib.contextmanager
+def naming_bad_column(batch: pa.RecordBatch) -> Iterator[None]:
+    """Arrow does not say which column has no text. If it fails, this tries them one by one."""
+    try:
+        yield
+    except pa.ArrowException:
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            try:
+                to_json(column)
+            except pa.ArrowInvalid:
+                raise PipelineError(
+                    f"The column {name!r} has bytes that are not UTF-8, which JSON Lines and CSV cannot hold. "
+                    "Decode them, or keep them in Parquet."
+                ) from None
+            except pa.ArrowNotImplementedError:
+                raise PipelineError(f"The column {name!r} is a {column.type}, which only Parquet can hold.") from None
+        raise
 
 
 def json_lines(batch: pa.RecordBatch) -> memoryview:

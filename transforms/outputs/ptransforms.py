@@ -16,15 +16,18 @@ from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.ptransforms import GatherFn
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.outputs.formats import RECORD_FORMATS, Writer
-from beam_pipeline.transforms.outputs.singles import as_row, batch_of_rows, conformed
+from beam_pipeline.transforms.outputs.jsontext import naming_bad_column
+from beam_pipeline.transforms.outputs.pairs import Typed, pairs_of
+from beam_pipeline.transforms.outputs.singles import as_batch_if_table, as_row, batch_of_rows, conformed
 from beam_pipeline.transforms.records.model import COLUMN_TYPES
 from beam_pipeline.transforms.sequencefile import writables
 from beam_pipeline.transforms.sequencefile.header import Header
+from beam_pipeline.transforms.sequencefile.vectors import VECTOR
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
 
 
 class WriteRecords(beam.PTransform):
-    """Writes records, tagged records, profiles, rows of your own or batches, and gives the names of the files.
+    """Writes what any transform here gives, rows of your own or batches, and gives the names of the files.
 
     Args:
         prefix: The files are `PREFIX-00000-of-00002.jsonl` and so on.
@@ -38,12 +41,18 @@ class WriteRecords(beam.PTransform):
         self._sink = _Sink(partial(_RecordShard, format), prefix, file_name_suffix=f".{format}")
 
     def expand(self, records: beam.PCollection) -> "beam.PCollection[str]":
-        return _written(GatherFn(as_row, batch_of_rows).applied_to(records, pa.RecordBatch), self._sink)
+        return _written(_GatherRowsFn(as_row, batch_of_rows).applied_to(records, pa.RecordBatch), self._sink)
+
+
+class _GatherRowsFn(GatherFn):
+    def process(self, element: Any, side_input: Any, place: Any = beam.DoFn.WindowedValueParam) -> Any:
+        return super().process(as_batch_if_table(element), side_input, place)
 
 
 class WriteToSequenceFile(beam.PTransform):
     """Writes `(key, value)` pairs to `PREFIX-00000-of-00002` and so on, and gives the names of the files.
 
+    It also takes records of only an id and a text, tokens, vectors and a `Dictionary`, in Mahout's classes.
     A class is `Text`, `Long`, `StringTuple` and the like, or a full Java name, whose values are then raw bytes.
     Left out, the classes follow the Python types: str, bytes, int (Long), float (Double), bool, None and list.
     `compression` is `none`, a codec (in blocks) or `record:CODEC`.
@@ -67,7 +76,7 @@ class WriteToSequenceFile(beam.PTransform):
             shard, file_path_prefix, num_shards=num_shards, shard_name_template=shard_name_template
         )
 
-    def expand(self, pairs: "beam.PCollection[tuple[Any, Any]]") -> "beam.PCollection[str]":
+    def expand(self, pairs: beam.PCollection) -> "beam.PCollection[str]":
         return _written(pairs, self._sink)
 
 
@@ -109,7 +118,8 @@ class _RecordShard:
     def append(self, batch: pa.RecordBatch) -> None:
         writer = self._writer or self._start(batch.schema)
         if len(batch):
-            writer.write(batch if self._format == "jsonl" else conformed(batch, self._schema))
+            with naming_bad_column(batch):
+                writer.write(batch if self._format == "jsonl" else conformed(batch, self._schema))
 
     def close(self) -> None:
         (self._writer or self._start(pa.schema(COLUMN_TYPES))).finish()
@@ -136,6 +146,10 @@ def _header_of(path: str) -> tuple[Header, bool]:
         return Header.read(stream), not stream.read(1)
 
 
+def _class_for(value: Any) -> str:
+    return value.java_class if isinstance(value, Typed) else writables.class_for(value)
+
+
 class _SequenceShard:
     """The header waits for the first pair, whose types may decide the classes."""
 
@@ -146,16 +160,21 @@ class _SequenceShard:
         self._writer: SequenceFileWriter | None = None
 
     def _start(self, *example: Any) -> SequenceFileWriter:
-        self._classes = [
-            stated or writables.class_for(value) for stated, value in zip(self._stated, example, strict=True)
-        ]
+        self._classes = [stated or _class_for(value) for stated, value in zip(self._stated, example, strict=True)]
         self._encode_key, self._encode_value = (writables.writable(java).encode for java in self._classes)
         self._writer = SequenceFileWriter(self._stream, self._classes[0], self._classes[1], *self._format)
         return self._writer
 
-    def append(self, pair: tuple[Any, Any]) -> None:
-        key, value = pair
+    def append(self, element: Any) -> None:
+        for key, value in pairs_of(element):
+            self._append_pair(key, value)
+
+    def _append_pair(self, key: Any, value: Any) -> None:
         writer = self._writer or self._start(key, value)
+        if isinstance(value, Typed):
+            if value.java_class == VECTOR != self._classes[1]:
+                raise PipelineError(f"A vector is written as {VECTOR}, and this file's values are {self._classes[1]}.")
+            value = value.value
         try:
             serialized = self._encode_key(key), self._encode_value(value)
         except (TypeError, AttributeError, OverflowError, struct.error) as error:

@@ -22,6 +22,7 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.exchange.pieces import Exchange, pack, receive
 from beam_pipeline.transforms.exchange.ptransforms import SumByBucket, SumWithinBundles
 from beam_pipeline.transforms.keywords.supply import FromLabel
+from beam_pipeline.transforms.outputs.singles import DocumentVector
 from beam_pipeline.transforms.vectors.counting import TermCounter, TermSumming, pruned
 from beam_pipeline.transforms.vectors.dictionary import Dictionary, choose_terms
 from beam_pipeline.transforms.vectors.settings import DictionarySettings, Pruning, Weighting
@@ -109,7 +110,7 @@ class Vectorize(beam.PTransform):
         self._weighting = Weighting.of(weight, norm, log_normalize)
 
     def expand(self, tokens: beam.PCollection) -> beam.PCollection:
-        output_type = type_in_kind(tokens, tuple[Any, list[int], list[float]])
+        output_type = type_in_kind(tokens, Any)  # A tuple's coder would drop the size of a DocumentVector.
         fn = _VectorizeFn(self._pruning, self._weighting, not tokens.windowing.is_default())
         return fn.applied_to(tokens, output_type, self._side_input())
 
@@ -179,7 +180,7 @@ class _VectorizeFn(BatchingFn):
         indices, values = (column.to_pylist() for column in vectors.columns().values())
         for row, *entries in zip(vectors.rows.tolist(), indices, values, strict=True):
             identifier, _ = held[row]
-            yield places[row].with_value((identifier, *entries))
+            yield places[row].with_value(DocumentVector.of((identifier, *entries), len(side_input)))
 
 
 def _checked_pair(element: Any) -> tuple[Any, int]:
