@@ -107,6 +107,9 @@ _ANALYSIS = [
     Flag("stop_words", "A file of tokens to drop, one on each line", is_place=True),
     _switch("lowercase", "Put tokens in lower case"),
     _switch("keep_punctuation", "Keep jieba's tokens that have no letter or digit"),
+    _switch("fold", "First apply NFKC, lower case and simplified forms. Words in an alphabet then stay whole"),
+    Flag("min_token_length", "Drop tokens that have fewer characters", 1, int),
+    _switch("drop_numbers", "Drop tokens that have a digit and no letter"),
 ]
 _MAHOUT_OUTPUT = [
     _OUTPUT,

@@ -167,9 +167,10 @@ def tokenize_job(flags: argparse.Namespace) -> TokenizeJob:
     with as_wrong_call():
         shared = _shared(flags, flags.compression, always_ids=True)
         options = (flags.user_dict, flags.stop_words, flags.lowercase, flags.keep_punctuation)
+        filters = {name: getattr(flags, name) for name in ("fold", "min_token_length", "drop_numbers")}
         return TokenizeJob(
             **shared,
-            tokenizer=TokenizerSettings.of(flags.analyzer, *options, shared["input"].encoding),
+            tokenizer=TokenizerSettings.of(flags.analyzer, *options, shared["input"].encoding, **filters),
             keywords=keyword_source(flags, flags.keywords) if flags.keywords else None,
         )
 

@@ -12,6 +12,7 @@ import rjieba
 _JOINED_LATIN = re.compile(r"[._%-][A-Za-z0-9]")
 _LATIN_TOKEN = re.compile(r"([a-zA-Z0-9]+(?:\.\d+)?%?)")
 _RARE_IDEOGRAPH = re.compile("([\u3400-\u4dbf\u9fd6-\u9fff\uf900-\ufaff\U00020000-\U0003ffff])")
+_LONG_CHINESE_WORD = re.compile("[\u4e00-\u9fff]{2,}")
 
 _spare_engines: list[rjieba.Jieba] = []
 
@@ -25,6 +26,7 @@ class Jieba:
     """jieba's tokens, from its Rust engine."""
 
     emits_punctuation = True
+    splits_alphabets = True
     learns_on_demand = True  # See vocabulary.py.
 
     @staticmethod
@@ -76,10 +78,25 @@ class JiebaSearch(Jieba):
         return tokens
 
 
+class JiebaChars(Jieba):
+    """Also gives the characters of each Chinese word that has several, after that word."""
+
+    learns_on_demand = True
+
+    def tokenize(self, text: str) -> list[str]:
+        tokens: list[str] = []
+        for word in super().tokenize(text):
+            tokens.append(word)
+            if _LONG_CHINESE_WORD.fullmatch(word):
+                tokens += word
+        return tokens
+
+
 class JiebaPython:
-    """The jieba package itself: the reference for the two above."""
+    """The jieba package itself: the reference for those above."""
 
     emits_punctuation = True
+    splits_alphabets = True
 
     def __init__(self) -> None:
         with warnings.catch_warnings(action="ignore"):  # Its source has invalid escapes, and uses pkg_resources.

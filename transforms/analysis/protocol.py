@@ -1,6 +1,6 @@
 """What an analyzer is, and what the pipeline asks of one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import accumulate
 from typing import Protocol
 
@@ -8,13 +8,17 @@ Entry = tuple[str, int | None]  # A word of a dictionary, and its frequency if o
 
 
 class Analyzer(Protocol):
-    """Turns a text into tokens. It is built on each worker, with no arguments, and never pickled.
+    """Turns a text into tokens. Each worker builds its own, with no arguments.
 
     It may also have `add_word(word, frequency)`, which is called for each entry of the user dictionary and each
-    keyword (whose frequency is None) before the first text.
+    keyword (whose frequency is None) before the first text. If its attribute `emits_punctuation` is true, its tokens
+    that have no letter or digit are dropped, unless `keep_punctuation` is given.
     """
 
     def tokenize(self, text: str) -> Iterable[str]: ...
+
+
+AnalyzerChoice = str | Callable[[], Analyzer] | Analyzer  # A name, a class or an instance.
 
 
 def add_entries(analyzer: Analyzer, entries: Iterable[Entry]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
+from beam_pipeline.transforms.analysis.protocol import AnalyzerChoice
 from beam_pipeline.transforms.analysis.tokenizer import KeywordWords, Tokenizer, TokenizerSettings, WordList
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.batches import slices_of
@@ -15,6 +16,7 @@ from beam_pipeline.transforms.keywords.ptransforms import Keywords, as_side_inpu
 from beam_pipeline.transforms.keywords.supply import FromLabel, Supply, ToolsByTable
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.records.model import column_of, record_fields, text_array
+from beam_pipeline.transforms.records.spec import encoding_name
 
 # Tokens take up to three times the room of their text in a batch, and twenty times as Python's strings.
 _BYTES_AT_A_TIME = 2 * limits.MIB
@@ -26,34 +28,52 @@ class Tokenize(beam.PTransform):
     """Turns `(id, text)` pairs or `Record`s into `(id, tokens)`, and batches into batches of `id` and `tokens`.
 
     Args:
-        analyzer: A name, or `module:Class`. Each worker builds it in `DoFn.setup()`.
+        analyzer: A name, `module:Class` or a class, which each worker builds in `DoFn.setup()`. An instance is
+            pickled, and each worker gets a copy.
         keywords: A PCollection, a list, a path or a MongoDB address. They join the analyzer's dictionary.
         user_dict: A path, or a list of lines, in jieba's format.
         stop_words: A path, or a list of tokens to drop.
         lowercase: Put tokens in lower case.
         keep_punctuation: Keep jieba's tokens that have no letter or digit.
+        fold: Before analysis, apply NFKC, lower case and simplified forms. Words in an alphabet then stay whole.
+        min_token_length: Drop tokens that have fewer characters.
+        drop_numbers: Drop tokens that have a digit and no letter.
+        encoding: That of the files of `user_dict`, `stop_words` and `keywords`.
     """
 
     def __init__(
         self,
-        analyzer: str = "jieba",
+        analyzer: AnalyzerChoice = "jieba",
         *,
         keywords: Keywords = (),
         user_dict: WordList | None = None,
         stop_words: WordList | None = None,
         lowercase: bool = False,
         keep_punctuation: bool = False,
+        fold: bool = False,
+        min_token_length: int = 1,
+        drop_numbers: bool = False,
+        encoding: str = "utf-8",
     ) -> None:
         super().__init__()
-        self._settings = TokenizerSettings.of(analyzer, user_dict, stop_words, lowercase, keep_punctuation)
-        self._keywords = checked(keywords)
+        self._settings = TokenizerSettings.of(
+            analyzer,
+            user_dict,
+            stop_words,
+            lowercase,
+            keep_punctuation,
+            encoding_name(encoding),
+            fold=fold,
+            min_token_length=min_token_length,
+            drop_numbers=drop_numbers,
+        )
+        self._keywords = checked(keywords, encoding)
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         if isinstance(self._keywords, KeywordTable) and not len(self._keywords):
             supply = Supply()
-            side_input = KeywordWords(
-                self._keywords, self._settings
-            )  # A real side input would start a new stage for nothing.
+            # A real side input would start a new stage for nothing.
+            side_input = KeywordWords(self._keywords, self._settings)
         else:
             words = as_tables(self._keywords, documents.pipeline) | PrepareWords(self._settings)
             supply, side_input = as_side_input(words, documents)

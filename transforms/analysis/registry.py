@@ -1,10 +1,12 @@
 """From an analyzer's name to an analyzer."""
 
+import copy
 import pkgutil
 from collections.abc import Callable
 from importlib.metadata import entry_points
+from typing import Any
 
-from beam_pipeline.transforms.analysis.protocol import Analyzer
+from beam_pipeline.transforms.analysis.protocol import Analyzer, AnalyzerChoice
 from beam_pipeline.transforms.errors import PipelineError
 
 ENTRY_POINT_GROUP = "beam_pipeline.analyzers"
@@ -12,6 +14,7 @@ ENTRY_POINT_GROUP = "beam_pipeline.analyzers"
 _BUILT_IN = {
     "jieba": "beam_pipeline.transforms.analysis.chinese:Jieba",
     "jieba-search": "beam_pipeline.transforms.analysis.chinese:JiebaSearch",
+    "jieba-chars": "beam_pipeline.transforms.analysis.chinese:JiebaChars",
     "jieba-python": "beam_pipeline.transforms.analysis.chinese:JiebaPython",
     "standard": "beam_pipeline.transforms.analysis.lucene:Standard",
     "cjk": "beam_pipeline.transforms.analysis.lucene:Cjk",
@@ -30,8 +33,31 @@ _JAVA_NAMES = {
 _ALIASES = _JAVA_NAMES | {java.rpartition(".")[2]: name for java, name in _JAVA_NAMES.items()}
 
 
-def resolve_analyzer(name: str) -> Callable[[], Analyzer]:
-    """Gives the class behind a name. Nothing is built, so this is cheap enough to call before launch."""
+def resolve_analyzer(choice: AnalyzerChoice) -> Callable[[], Analyzer]:
+    """Gives what builds the analyzer. No class is called, so this is cheap enough to call before launch."""
+    if isinstance(choice, str):
+        return _named(choice)
+    if not hasattr(choice, "tokenize"):
+        if isinstance(choice, type) or not callable(choice):
+            raise PipelineError(f"The analyzer {name_of(choice)} cannot be used: it has no tokenize(text) method.")
+        return choice
+    if isinstance(choice, type):
+        return choice
+    try:
+        own_copy: Any = copy.deepcopy(choice)  # Keywords are added to it, and must not reach the user's instance.
+    except TypeError as error:
+        raise PipelineError(
+            f"This instance of {name_of(choice)} cannot be copied to the workers ({error}). "
+            "Give its class, and each worker builds its own."
+        ) from None
+    return lambda: own_copy
+
+
+def name_of(choice: AnalyzerChoice) -> str:
+    return choice if isinstance(choice, str) else getattr(choice, "__name__", type(choice).__name__)
+
+
+def _named(name: str) -> Callable[[], Analyzer]:
     target = _BUILT_IN.get(_ALIASES.get(name, name.lower()))
     cause = ""
     if target is None:
@@ -50,12 +76,12 @@ def resolve_analyzer(name: str) -> Callable[[], Analyzer]:
     raise PipelineError(f"The analyzer {name!r} cannot be used{cause}. Choose one of {known}, or give module:Class.")
 
 
-def build_analyzer(name: str) -> Analyzer:
-    return resolve_analyzer(name)()
+def build_analyzer(choice: AnalyzerChoice) -> Analyzer:
+    return resolve_analyzer(choice)()
 
 
-def prepare_for_forking(name: str) -> None:
+def prepare_for_forking(choice: AnalyzerChoice) -> None:
     """Lets the analyzer's class load what this process's forked workers can then share."""
-    prepare = getattr(resolve_analyzer(name), "before_forking", None)
+    prepare = getattr(resolve_analyzer(choice), "before_forking", None)
     if prepare:
         prepare()

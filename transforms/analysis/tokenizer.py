@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -11,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.analysis.folding import fold_text, fold_words, with_whole_words
 from beam_pipeline.transforms.analysis.phrases import Phrases
-from beam_pipeline.transforms.analysis.protocol import Entry, add_entries
-from beam_pipeline.transforms.analysis.registry import build_analyzer, resolve_analyzer
+from beam_pipeline.transforms.analysis.protocol import AnalyzerChoice, Entry, add_entries
+from beam_pipeline.transforms.analysis.registry import build_analyzer, name_of, resolve_analyzer
 from beam_pipeline.transforms.analysis.vocabulary import Vocabulary
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, lists_of, mask_of, offsets_of
 from beam_pipeline.transforms.errors import PipelineError
@@ -28,6 +30,7 @@ _ENTRY = re.compile(
     r"(.+?)(?:[ \t]+([0-9]+)(?:[ \t]+[a-z]+)?|(?<![ -\u052f])[ \t]+[a-z]+| *\t[ \t]*[a-z]+| +(?:n[rstzwx]?|vn?|eng))?"
 )
 _CHINESE_WORD = "^[\u4e00-\u9fd5]+$"
+_NUMBER = r"^\PL*\pN\PL*$"  # It has a digit and no letter, as 3.5, 50% and 2026-10-01 do.
 _TOKEN_LISTS = pa.list_(pa.string())
 
 
@@ -35,26 +38,43 @@ _TOKEN_LISTS = pa.list_(pa.string())
 class TokenizerSettings:
     """The word lists are read before launch, and travel to the workers in here."""
 
-    analyzer: str = "jieba"
+    analyzer: AnalyzerChoice = "jieba"
     entries: tuple[Entry, ...] = ()
     stop_words: tuple[str, ...] = ()
     lowercase: bool = False
     keep_punctuation: bool = False
+    fold: bool = False
+    min_token_length: int = 1
+    drop_numbers: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.min_token_length, int) or self.min_token_length < 1:
+            raise PipelineError("`min_token_length` is a number of characters, from 1 up.")
 
     @classmethod
     def of(
         cls,
-        analyzer: str = "jieba",
+        analyzer: AnalyzerChoice = "jieba",
         user_dict: WordList | None = None,
         stop_words: WordList | None = None,
         lowercase: bool = False,
         keep_punctuation: bool = False,
         encoding: str = "utf-8",
+        *,
+        fold: bool = False,
+        min_token_length: int = 1,
+        drop_numbers: bool = False,
     ) -> "TokenizerSettings":
         resolve_analyzer(analyzer)
         matches = filter(None, map(_ENTRY.fullmatch, _lines(user_dict or (), encoding)))
         entries = tuple((entry[1], int(entry[2]) if entry[2] else None) for entry in matches)
-        return cls(analyzer, entries, _lines(stop_words or (), encoding), lowercase, keep_punctuation)
+        dropped = _lines(stop_words or (), encoding)
+        return cls(analyzer, entries, dropped, lowercase, keep_punctuation, fold, min_token_length, drop_numbers)
+
+    def as_in_texts(self, words: pa.Array | Sequence[str]) -> pa.Array:
+        """Spells the words of a list as the analyzer will meet them."""
+        column = words if isinstance(words, pa.Array) else pa.array(words, pa.string())
+        return fold_words(column) if self.fold else column
 
 
 def _lines(words: WordList, encoding: str) -> tuple[str, ...]:
@@ -73,7 +93,7 @@ class KeywordWords:
         self.table = table
         self.fingerprint = table.fingerprint
         self.edition = table.edition
-        keywords = table.column("keyword")
+        self.keywords = keywords = settings.as_in_texts(table.column("keyword"))
         self.is_chinese = _are_chinese(keywords)
         self.vocabulary = Vocabulary(keywords.filter(self.is_chinese), _chinese_entries(settings))
 
@@ -88,8 +108,9 @@ def _are_chinese(words: pa.Array) -> Array:
 
 
 def _chinese_entries(settings: TokenizerSettings) -> list[Entry]:
-    words = pa.array([word for word, _ in settings.entries], pa.string())
-    return list(compress(settings.entries, _are_chinese(words)))
+    words = settings.as_in_texts([word for word, _ in settings.entries])
+    entries = zip(words.to_pylist(), (frequency for _, frequency in settings.entries), strict=True)
+    return list(compress(entries, _are_chinese(words)))
 
 
 class Tokenizer:
@@ -100,16 +121,17 @@ class Tokenizer:
         self._analyzer = build_analyzer(settings.analyzer)
         self._has_dictionary = hasattr(self._analyzer, "add_word")
         self._takes_phrases = getattr(self._analyzer, "takes_phrases", True)
-        self._stop_words = pc.utf8_lower(pa.array(settings.stop_words, pa.string()))
+        self._joins_letters = settings.fold and getattr(self._analyzer, "splits_alphabets", False)
+        self._stop_words = pc.utf8_lower(settings.as_in_texts(settings.stop_words))
         self._phrase_list = pa.array([], pa.string())
         self._phrases: Phrases | None = None
         add_entries(self._analyzer, _chinese_entries(settings))
-        words = pa.array([word for word, frequency in settings.entries if frequency != 0], pa.string())
+        words = settings.as_in_texts([word for word, frequency in settings.entries if frequency != 0])
         self._add_phrases(words, _are_chinese(words))
 
     def add_keywords(self, keywords: KeywordWords) -> None:
         self._analyzer = keywords.vocabulary.taught_to(self._analyzer)
-        self._add_phrases(keywords.table.column("keyword"), keywords.is_chinese)
+        self._add_phrases(keywords.keywords, keywords.is_chinese)
 
     def _add_phrases(self, words: pa.Array, is_chinese: Array) -> None:
         is_phrase = ~mask_of(pc.ascii_is_alnum(words)) & ~(is_chinese & self._has_dictionary)
@@ -119,10 +141,10 @@ class Tokenizer:
 
     def tokenize(self, ids: Sequence[object], texts: Sequence[str]) -> pa.Array:
         """Gives a list of tokens for each text. The ids serve only to name a document that fails."""
-        cut = self._analyzer.tokenize
+        cut = partial(with_whole_words, self._analyzer.tokenize) if self._joins_letters else self._analyzer.tokenize
         token_lists = []
         try:
-            for text in texts:
+            for text in map(fold_text, texts) if self._settings.fold else texts:
                 tokens = self._phrases.tokenize(text, cut) if self._phrases else cut(text)
                 if isinstance(tokens, str):
                     raise TypeError("tokenize() must give a list of strings, not one string")
@@ -132,12 +154,21 @@ class Tokenizer:
             where = (
                 f"the document {str(ids[len(token_lists)])!r}" if len(token_lists) < len(texts) else "giving strings"
             )
-            raise PipelineError(f"The analyzer {self._settings.analyzer} failed on {where}: {error!r}") from error
+            raise PipelineError(
+                f"The analyzer {name_of(self._settings.analyzer)} failed on {where}: {error!r}"
+            ) from error
         emits_punctuation = getattr(self._analyzer, "emits_punctuation", False)
-        return self.filtered(lists, emits_punctuation and not self._settings.keep_punctuation)
+        return self._filtered(lists, emits_punctuation and not self._settings.keep_punctuation)
 
-    def filtered(self, lists: pa.Array, drops_punctuation: bool = False) -> pa.Array:
-        """Drops empty tokens and stop words, and puts the rest in lower case if that was asked for."""
+    def filtered(self, lists: pa.Array) -> pa.Array:
+        """Applies the settings to tokens that are cut already."""
+        if self._settings.fold:
+            lengths = lists.value_lengths().fill_null(0).to_numpy()
+            lists = lists_of(lengths, fold_words(lists.flatten().fill_null("")))
+        return self._filtered(lists, drops_punctuation=False)
+
+    def _filtered(self, lists: pa.Array, drops_punctuation: bool) -> pa.Array:
+        """Drops empty tokens and those that the settings name. It may put the rest in lower case."""
         tokens = lists.flatten()
         keep = np.diff(bytes_and_offsets(tokens)[1]) > 0
         if drops_punctuation:
@@ -145,6 +176,10 @@ class Tokenizer:
             encoded = tokens.take(doubtful).fill_null("").dictionary_encode()
             has_letter = np.array([any(map(str.isalnum, token)) for token in encoded.dictionary.to_pylist()], bool)
             keep[doubtful] = has_letter[encoded.indices.to_numpy()]
+        if self._settings.min_token_length > 1:
+            keep &= pc.utf8_length(tokens).fill_null(0).to_numpy() >= self._settings.min_token_length
+        if self._settings.drop_numbers:
+            keep &= ~mask_of(pc.match_substring_regex(tokens, _NUMBER))
         if self._settings.lowercase:
             tokens = pc.utf8_lower(tokens)
         if len(self._stop_words):

@@ -83,14 +83,14 @@ def _rows(table: Any) -> Iterator[Keyword]:
     yield from table
 
 
-def checked(keywords: Keywords) -> "beam.PCollection[Keyword] | TableSource":
+def checked(keywords: Keywords, encoding: str = "utf-8") -> "beam.PCollection[Keyword] | TableSource":
     """Takes the keywords in any form that users give. A bad address or a bad list fails here, at construction."""
     if isinstance(keywords, beam.PCollection):
         return keywords
     if isinstance(keywords, ReadKeywords):
         return keywords.source
     if isinstance(keywords, str | os.PathLike):
-        return ReadKeywords(keywords).source
+        return ReadKeywords(keywords, encoding=encoding).source
     return KeywordTable.of(keywords)
 
 

@@ -83,11 +83,11 @@ def category_names(categories: str | Mapping[object, str]) -> dict[str, str]:
     return {category_text(number): category_text(name) for number, name in categories.items()}
 
 
-def read_table(keywords: str | os.PathLike[str] | Iterable[Keyword]) -> KeywordTable:
+def read_table(keywords: str | os.PathLike[str] | Iterable[Keyword], encoding: str = "utf-8") -> KeywordTable:
     """Reads a table from a path, a MongoDB address that may hold its password, or the keywords themselves."""
     if not isinstance(keywords, str | os.PathLike):
         return KeywordTable.of(keywords)
-    table = KeywordSource.of(keywords).snapshot(password_in(keywords))
+    table = KeywordSource.of(keywords, encoding=encoding).snapshot(password_in(keywords))
     table.log_notes()
     return table
 

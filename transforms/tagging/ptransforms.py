@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from apache_beam.typehints.row_type import RowTypeConstraint
 from apache_beam.typehints.schemas import named_fields_from_element_type
 
+from beam_pipeline.transforms.analysis.protocol import AnalyzerChoice
 from beam_pipeline.transforms.analysis.registry import build_analyzer, resolve_analyzer
 from beam_pipeline.transforms.core.arrays import lists_of, value_counts
 from beam_pipeline.transforms.core.ptransforms import BatchingFn, Derived, LargeObjectCoder, count, type_in_kind
@@ -50,7 +51,8 @@ class TagRecords(beam.PTransform):
         text_field: The column to tag, in dicts, named tuples, `beam.Row`s or batches of your own. Each comes back with
             all its columns, and with `tags` and `matches`. A named tuple comes back as a `beam.Row`.
         refresh: Read the source again after this many seconds. If that fails, the last table stays in use.
-        encoding: The encoding, such as `gbk`, of the bytes in percent-escapes that are not UTF-8.
+        encoding: The encoding, such as `gbk`, of the bytes in percent-escapes that are not UTF-8, and of a file of
+            `keywords`.
     """
 
     def __init__(
@@ -58,7 +60,7 @@ class TagRecords(beam.PTransform):
         keywords: Keywords,
         *,
         match: str = "names",
-        analyzer: str = "jieba",
+        analyzer: AnalyzerChoice = "jieba",
         keep_untagged: bool = True,
         text_field: str | None = None,
         refresh: float | None = None,
@@ -66,7 +68,7 @@ class TagRecords(beam.PTransform):
     ) -> None:
         super().__init__()
         resolve_analyzer(analyzer)
-        self._keywords = checked(keywords)
+        self._keywords = checked(keywords, encoding)
         self._settings = _Settings(
             analyzer, check_match_mode(match), keep_untagged, text_field or "text", encoding_name(encoding)
         )
@@ -147,7 +149,7 @@ def _with_tag_fields(row_type: Any) -> Any:
 
 @dataclass(frozen=True)
 class _Settings:
-    analyzer: str | None  # With none, the texts are tokens.
+    analyzer: AnalyzerChoice | None  # With none, the texts are tokens.
     match: str
     keep_untagged: bool = True
     text_field: str = "text"
@@ -165,7 +167,7 @@ class TagRecordsFn(BatchingFn):
         self._matchers = ToolsByTable(self._supply, self._new_analyzer, self._new_matcher)
 
     def _new_analyzer(self) -> Any:
-        return build_analyzer(self._settings.analyzer) if self._settings.analyzer else None
+        return build_analyzer(self._settings.analyzer) if self._settings.analyzer is not None else None
 
     def _new_matcher(self, keywords: Any, analyzer: Any) -> Matcher:
         return Matcher(_index_of(keywords), analyzer, self._settings.match, self._settings.encoding)

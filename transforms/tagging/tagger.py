@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.analysis.protocol import Analyzer
+from beam_pipeline.transforms.analysis.protocol import AnalyzerChoice
 from beam_pipeline.transforms.analysis.registry import build_analyzer
 from beam_pipeline.transforms.core.arrays import Array, distinct, distinct_pairs, lists_of, mask_of
 from beam_pipeline.transforms.core.batches import ENTRIES, LEFT_OUT
@@ -110,8 +110,8 @@ def matches_by_row(matcher: Matcher, texts: Any) -> dict[int, list[Match]]:
 class Tagger:
     """Finds keywords in text, with no pipeline. It can be pickled, as Spark and Dask need for a function of yours.
 
-    `keywords` is a list of `Keyword`s, a path, or a MongoDB address. `encoding` is that of the bytes in
-    percent-escapes that are not UTF-8.
+    `keywords` is a list of `Keyword`s, a path, or a MongoDB address. `encoding` is that of such a file, and of the
+    bytes in percent-escapes that are not UTF-8.
 
     >>> Tagger([Keyword("奔跑吧兄弟", "综艺")]).match("奔跑吧兄弟.E01.mp4")
     [Match(keyword='奔跑吧兄弟', title='奔跑吧兄弟', category='综艺', start=0, end=5)]
@@ -122,18 +122,20 @@ class Tagger:
         keywords: Iterable[Keyword] | str | os.PathLike[str],
         *,
         match: str = "names",
-        analyzer: str | Analyzer = "jieba",
+        analyzer: AnalyzerChoice = "jieba",
         encoding: str = "utf-8",
     ) -> None:
-        self.__setstate__((KeywordIndex(read_table(keywords)), analyzer, match, encoding_name(encoding)))
+        self.__setstate__((KeywordIndex(read_table(keywords, encoding)), analyzer, match, encoding_name(encoding)))
 
-    def __getstate__(self) -> tuple[KeywordIndex, str | Analyzer, str, str]:
+    def __getstate__(self) -> tuple[KeywordIndex, AnalyzerChoice, str, str]:
         return self._settings
 
-    def __setstate__(self, settings: tuple[KeywordIndex, str | Analyzer, str, str]) -> None:
+    def __setstate__(self, settings: tuple[KeywordIndex, AnalyzerChoice, str, str]) -> None:
         """The built-in analyzers cannot be pickled, so each copy builds its own from the name."""
         index, analyzer, *options = self._settings = settings
-        self._matcher = Matcher(index, build_analyzer(analyzer) if isinstance(analyzer, str) else analyzer, *options)
+        if isinstance(analyzer, str | type) or not hasattr(analyzer, "tokenize"):
+            analyzer = build_analyzer(analyzer)
+        self._matcher = Matcher(index, analyzer, *options)
         self._names: dict[int, tuple[str, str, str] | None] = {}
 
     def match(self, text: str) -> list[Match]:
