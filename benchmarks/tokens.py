@@ -11,9 +11,9 @@ def compare(bench: Bench) -> None:
     out = bench.scratch / "out"
     whole = max(bench.rows // 50_000, 40)  # These are megabytes. A slow peer gets a part of them.
 
-    def ours(megabytes: int, analyzer: str) -> tuple[int, Command]:
+    def ours(megabytes: int, analyzer: str, *others: str) -> tuple[int, Command]:
         flags = (f"--input={bench.documents(megabytes, '.seq')}", f"--analyzer={analyzer}", f"--output={out}")
-        return megabytes, [*PRODUCT, "tokenize", *flags]
+        return megabytes, [*PRODUCT, "tokenize", *flags, *others]
 
     def mahout(megabytes: int, analyzer: str) -> tuple[int, Command]:
         arguments = ("tokenize", bench.documents(megabytes, ".seq"), out, "org.apache.lucene.analysis." + analyzer)
@@ -24,6 +24,8 @@ def compare(bench: Bench) -> None:
         PLAIN: (whole // 40, bench.python_peer("plain_tokenize.py", bench.documents(whole // 40, ".jsonl"), out)),
         "Mahout, smartcn (words)": mahout(whole // 5, "cn.smart.SmartChineseAnalyzer"),
         "Mahout, default (single characters)": mahout(whole, "standard.StandardAnalyzer"),
+        "beam-pipeline, jieba with --fold": ours(whole, "jieba", "--fold"),
+        "beam-pipeline, jieba-chars": ours(whole, "jieba-chars"),
         "beam-pipeline, standard": ours(whole, "standard"),
     }
     results = medians({name: [command] for name, (_, command) in programs.items()}, bench.repeats, bench.scratch)
