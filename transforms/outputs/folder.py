@@ -59,7 +59,7 @@ def check_output(folder: str, overwrite: bool, inputs: Sequence[str]) -> None:
     for path, real_path in zip(inputs, real_paths(inputs), strict=True):
         if (real_path + "/").startswith(inside) or (path + "/").startswith(folder + "/"):
             raise PipelineError(f"`output` {folder} holds the input {path}. Choose a folder apart from the input.")
-    if _has_our_summary(folder):
+    if has_our_summary(folder):
         if not overwrite and storage.exists(f"{folder}/{SUCCESS}"):
             raise PipelineError(
                 f"{folder} already holds a result. Give `overwrite` to replace it, or another `output`."
@@ -90,7 +90,7 @@ def _read(path: str) -> bytes | None:
         return None
 
 
-def _has_our_summary(folder: str) -> bool:
+def has_our_summary(folder: str) -> bool:
     try:
         return bool(json.loads(_read(f"{folder}/{SUMMARY}") or b"{}").get("generator") == GENERATOR)
     except (ValueError, AttributeError):

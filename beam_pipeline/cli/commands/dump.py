@@ -1,11 +1,11 @@
-"""`dump`: Mahout's seqdumper."""
+"""`dump`: Mahout's seqdumper, for every file of a result."""
 
 import json
 import math
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,25 @@ from beam_pipeline.cli.beam_flags import apply_beam_flags
 from beam_pipeline.cli.parser import Call
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.outputs.jsontext import LINE_ENDS
+from beam_pipeline.transforms.outputs.folder import has_our_summary
+from beam_pipeline.transforms.outputs.parts import TF_VECTORS, TFIDF_VECTORS
+from beam_pipeline.transforms.outputs.reading import parts_of
+from beam_pipeline.transforms.outputs.tables import count_rows, json_line, json_rows, table_format
+from beam_pipeline.transforms.records.model import TOKENIZED
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
 from beam_pipeline.transforms.sequencefile.vectors import Vector
 from beam_pipeline.transforms.sequencefile.writables import WRITABLES
 from beam_pipeline.transforms.storage.listing import list_files
+
+
+# What stands for a whole result: the first of these that it has. With the weight tf there are no TF-IDF vectors.
+_MAIN_DATASETS = (TFIDF_VECTORS, TF_VECTORS, TOKENIZED, "tagged", "profiles")
+
+
+class _File(NamedTuple):
+    path: str
+    table_format: str | None  # It is None for a SequenceFile.
+    decode_vectors: bool
 
 
 def dump(call: Call) -> None:
@@ -25,18 +39,49 @@ def dump(call: Call) -> None:
     flags = call.flags
     if (flags.limit or 0) < 0:
         raise FlagError("--limit cannot be negative.")
-    files = [file.path for file in list_files(map(storage.absolute, flags.files)) if file.size]
+    files = _files(list(map(storage.absolute, flags.files)), flags.decode_vectors)
     lines: Iterable[str]
     if flags.format == "text":
-        lines = (line for path in files for line in _as_seqdumper(path, flags.limit, flags.count, flags.decode_vectors))
+        lines = (line for file in files for line in _as_seqdumper(file, flags.limit, flags.count))
+    elif flags.count:
+        lines = [str(_count(files, flags.limit))]
     else:
-        pairs = islice((pair for path in files for pair in _json_pairs(path, flags.decode_vectors)), flags.limit)
-        lines = [str(sum(1 for _ in pairs))] if flags.count else (_json_line(*pair) for pair in pairs)
+        lines = islice(chain.from_iterable(map(_json_lines, files)), flags.limit)
     sys.stdout.buffer.writelines(f"{line}\n".encode(errors="replace") for line in lines)
 
 
-def _json_line(key: Any, value: Any) -> str:
-    return json.dumps({"key": key, "value": value}, ensure_ascii=False, separators=(",", ":")).translate(LINE_ENDS)
+def _files(names: list[str], decode_vectors: bool) -> Iterator[_File]:
+    main_folders = {name: _main_folder(name) for name in names}
+    # A result's vectors are there to be read, so they need no flag.
+    decoded = tuple(f"{folder}/" for folder in main_folders.values() if folder)
+    listed = list_files(folder or name for name, folder in main_folders.items() if folder != "")
+    for path in (file.path for file in listed if file.size):
+        yield _File(path, table_format(path), decode_vectors or path.startswith(decoded))
+
+
+def _main_folder(name: str) -> str | None:
+    """Gives the folder that stands for a result. It is "" for a result with no parts, and None for any other path."""
+    if not storage.file_system(name).is_folder(name):
+        return None
+    is_ours = has_our_summary(name)
+    if not is_ours and not storage.exists(f"{name}/dictionary.file-0"):
+        return None
+    return next((f"{name}/{dataset}" for dataset in _MAIN_DATASETS if parts_of(name, dataset)), "" if is_ours else None)
+
+
+def _count(files: Iterable[_File], limit: int | None) -> int:
+    if limit is not None:
+        return sum(1 for _ in islice(chain.from_iterable(map(_json_lines, files)), limit))
+    return sum(
+        count_rows(file.path, file.table_format) if file.table_format else sum(1 for _ in _json_pairs(file.path, False))
+        for file in files
+    )
+
+
+def _json_lines(file: _File) -> Iterator[str]:
+    if file.table_format:
+        return json_rows(file.path, file.table_format)
+    return (json_line({"key": key, "value": value}) for key, value in _json_pairs(file.path, file.decode_vectors))
 
 
 def _json_pairs(path: str, decode_vectors: bool) -> Iterator[tuple[Any, Any]]:
@@ -60,19 +105,38 @@ def _plain(value: Any, java_class: str) -> Any:
     return value
 
 
-def _as_seqdumper(path: str, limit: int | None, only_count: bool, decode_vectors: bool) -> Iterator[str]:
-    with storage.open_file(path) as stream:
-        reader = SequenceFileReader(stream, path)
-        yield f"Input Path: {path}"
+def _as_seqdumper(file: _File, limit: int | None, only_count: bool) -> Iterator[str]:
+    if file.table_format:
+        yield f"Input Path: {file.path}"
+        rows = map(json.loads, json_rows(file.path, file.table_format))
+        yield from _seqdumper_records(map(_pair_of_row, rows), limit, only_count)
+        return
+    with storage.open_file(file.path) as stream:
+        reader = SequenceFileReader(stream, file.path)
+        yield f"Input Path: {file.path}"
         yield f"Key class: class {reader.header.key_class} Value Class: class {reader.header.value_class}"
-        if limit is not None:
-            yield f"Max Items to dump: {limit}"
-        count = 0
-        for key, value in islice(reader.pairs(decode_vectors=decode_vectors), limit):
-            count += 1
-            if not only_count:
-                yield f"Key: {_as_java(key)}: Value: {_as_java(value)}"
-        yield f"Count: {count}"
+        yield from _seqdumper_records(reader.pairs(decode_vectors=file.decode_vectors), limit, only_count)
+
+
+def _seqdumper_records(pairs: Iterable[tuple[Any, Any]], limit: int | None, only_count: bool) -> Iterator[str]:
+    if limit is not None:
+        yield f"Max Items to dump: {limit}"
+    count = 0
+    for key, value in islice(pairs, limit):
+        count += 1
+        if not only_count:
+            yield f"Key: {_as_java(key)}: Value: {_as_java(value)}"
+    yield f"Count: {count}"
+
+
+def _pair_of_row(row: dict[str, Any]) -> tuple[Any, Any]:
+    """Tokens and vectors look as they do in a SequenceFile. Any other row is its first column and the rest."""
+    key = row.pop(next(iter(row))) if row else None
+    if list(row) == ["tokens"]:
+        return key, row["tokens"]
+    if list(row) == ["indices", "values"] and isinstance(row["indices"], list):
+        return key, Vector(0, row["indices"], list(map(float, row["values"])))  # This layout shows no size.
+    return key, json_line(row)
 
 
 def _as_java(value: Any) -> str:
