@@ -19,12 +19,14 @@ _SEASONS = [
     (f"第{_CHINESE[n]}季", f"第{n}季", f"第{n:02}季", f"S{n:02}", f"S{n}", f"Season {n}")
     for n in range(1, len(_CHINESE))
 ]
+_PARTS = [(f"第{_CHINESE[n]}部", f"第{n}部") for n in range(1, len(_CHINESE))]
 # A first part is seldom numbered, and I and X are more often words than numbers.
 _SEQUELS = [(str(n), _ROMAN[n], _CHINESE[n]) for n in range(2, len(_ROMAN))]
 
-_MAY_HAVE_NUMBER = r"(?i)季|(?:[^\d]\d\d?|[ ._\p{Han}][iv][ivx]*|[Ⅱ-Ⅸ二三四五六七八九]) ?(?:$|[:：])"
+_MAY_HAVE_NUMBER = r"(?i)季|第..?.?部|(?:[^\d]\d\d?|[ ._\p{Han}][iv][ivx]*|[Ⅱ-Ⅸ二三四五六七八九]) ?(?:$|[:：])"
 # The pattern of a number with what follows it, and one that the title before it must have.
 _SEASON = (r"(?i)[ ._]*(?P<number>第 ?[0-9一二三四五六七八九十]+ ?季|\b(?:s|season ?)\d\d?$)(?P<rest>.*)$", r"\pL")
+_PART = (r"[ ._]*(?P<number>第 ?[0-9一二三四五六七八九十]+ ?部)(?P<rest>.*)$", r"\pL")
 # A sequel's title ends in two Chinese characters or three other letters. F9 and 张三 are no sequels.
 _SEQUEL = (
     r"(?i)[ ._]*(?P<number>[2-9Ⅱ-Ⅸ二三四五六七八九]|\b[iv][ivx]*)(?P<rest> ?[:：].*|)$",
@@ -43,7 +45,8 @@ def renumbered(keywords: pa.Array, keys: pa.Array, categories: pa.Array) -> tupl
     if not len(rows):  # Compiling the patterns would take longer than the rest of a small table's index.
         return fold(keywords[:0]), rows
     numbered = pc.replace_substring(keywords.take(rows), "／", "/")
-    made = pa.concat_tables([*_respelled(numbered, *_SEASON, _SEASONS), *_respelled(numbered, *_SEQUEL, _SEQUELS)])
+    kinds = [(*_SEASON, _SEASONS), (*_PART, _PARTS), (*_SEQUEL, _SEQUELS)]
+    made = pa.concat_tables(table for kind in kinds for table in _respelled(numbered, *kind))
     texts, stems, places = (column.combine_chunks() for column in made.columns)
     rows = rows.take(places.to_numpy())
     text_keys, stem_keys = keys_of(texts), keys_of(stems)

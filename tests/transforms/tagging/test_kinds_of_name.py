@@ -89,6 +89,7 @@ FOUND = [
     ("明星大侦探第十二季", "明星大侦探 第12季.mp4"),
     ("明星大侦探 S03", "明星大侦探第三季何炅.mp4"),
     ("Fleabag Season 2", "Fleabag.S02E01.mkv"),
+    ("大江大河 第二部", "大江大河第2部.mp4"),
     ("Fleabag 第2季", "Fleabag Season 2"),
     ("Fleabag 第二季", "Fleabag 第02季"),
     ("Tom & Jerry 2", "Tom.Jerry.II.avi"),
