@@ -184,6 +184,11 @@ COMMANDS = {
             "input": _INPUT,
             "analysis": _ANALYSIS,
             "terms": [
+                Flag(
+                    "dictionary",
+                    "An earlier result, whose terms, ids, frequencies and settings are used in place of the defaults",
+                    is_place=True,
+                ),
                 Flag("min_support", "Times that a term must occur in the corpus", 2, int),
                 Flag("min_df", "Documents that a term must be in", 1, int),
                 Flag(

@@ -102,6 +102,11 @@ def _print_losses(summary: dict[str, Any]) -> None:
     empty = summary.get("documents_dropped_as_empty")
     if empty:
         print(f"{empty:,} document(s) were dropped as empty: none of their terms was kept.")
+    unknown = summary.get("unknown_tokens")
+    if unknown:
+        print(
+            f"{unknown:,} token(s), or {unknown / summary['tokens']:.1%}, are not in the dictionary and were left out."
+        )
     anonymous = summary.get("records_without_user")
     if anonymous:
         print(f"{anonymous:,} record(s) have no user, and are in no profile.")

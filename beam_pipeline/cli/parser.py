@@ -33,6 +33,8 @@ def parse(words: Sequence[str]) -> Call:
         getattr(flags, command.operand[0]).extend(rest)
         rest = []
     _refuse_misspelt(rest, command, only_near=command.takes_beam_flags)
+    # A flag that is given with its default value can still contradict something.
+    flags.given = {word[2:].partition("=")[0] for word in words if word.startswith("--")}
     return Call(name, command, flags, rest)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from beam_pipeline.jobs.tag.settings import EarlierKeywords, TagJob
 from beam_pipeline.jobs.tokenize.settings import TokenizeJob
-from beam_pipeline.jobs.vectorize.settings import VectorizeJob
+from beam_pipeline.jobs.vectorize.settings import EarlierResult, VectorizeJob
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.analysis.registry import resolve_analyzer
@@ -24,9 +24,13 @@ from beam_pipeline.transforms.profiles.window import window_length
 from beam_pipeline.transforms.records.metrics import RejectLimit
 from beam_pipeline.transforms.records.spec import InputSpec, absolute_paths
 from beam_pipeline.transforms.sequencefile.writer import Compression
+from beam_pipeline.transforms.storage.listing import real_paths
 from beam_pipeline.transforms.storage.mongo import MongoCollection, split_password
 from beam_pipeline.transforms.storage.secrets import FORMS, check_reference
 from beam_pipeline.transforms.tagging.selection import Selection
+from beam_pipeline.transforms.vectors.dictionary import KEYWORDS
+from beam_pipeline.transforms.vectors.loading import read_recipe
+from beam_pipeline.transforms.vectors.recipe import Recipe, argument_name, words_fingerprint
 from beam_pipeline.transforms.vectors.settings import DictionarySettings, Pruning, Weighting
 
 _INPUT_SETTINGS = (
@@ -182,6 +186,8 @@ def vectorize_job(flags: argparse.Namespace) -> VectorizeJob:
     job = tokenize_job(flags)
     layout = replace(job.format, named_vectors=flags.named_vector, sequential_vectors=flags.sequential_access_vector)
     job = replace(job, input=replace(job.input, takes_tokens=True), format=layout)
+    if flags.dictionary is not None:
+        return _with_dictionary(job, flags)
     with as_wrong_call():
         pruning = Pruning(flags.min_df, flags.max_df_percent)
         return VectorizeJob(
@@ -189,3 +195,33 @@ def vectorize_job(flags: argparse.Namespace) -> VectorizeJob:
             dictionary=DictionarySettings(flags.min_support, flags.max_ngram_size, flags.min_llr, pruning),
             weighting=Weighting.of(flags.weight, flags.norm, flags.log_normalize),
         )
+
+
+def _with_dictionary(job: TokenizeJob, flags: argparse.Namespace) -> VectorizeJob:
+    """The graph is built from the dictionary's settings, so the launcher reads them."""
+    if not flags.dictionary:
+        raise FlagError("--dictionary is empty. Give the folder of an earlier result.")
+    folder = storage.absolute(flags.dictionary)
+    if len(set(real_paths([folder, job.output]))) == 1:
+        raise FlagError(f"--output is the folder of --dictionary, {folder}, which would be lost. Choose another.")
+    found = read_recipe(folder)
+    given = _given_settings(job, flags)
+    with as_wrong_call():
+        used = found.with_given(given, folder)
+    resolve_analyzer(used.tokenizer.analyzer)
+    keywords = KeywordSource.of(f"{folder}/{KEYWORDS}") if found.keywords else job.keywords
+    return VectorizeJob(
+        **vars(replace(job, tokenizer=used.tokenizer, keywords=keywords)),
+        dictionary=used.dictionary,
+        weighting=used.weighting,
+        earlier=EarlierResult(folder, found, used),
+    )
+
+
+def _given_settings(job: TokenizeJob, flags: argparse.Namespace) -> dict[str, Any]:
+    """Gives the settings of a `Recipe` whose flags are in the call."""
+    values = vars(flags) | vars(job.tokenizer)
+    values["keywords"] = words_fingerprint(job.keywords.snapshot()) if job.keywords else ""
+    with as_wrong_call():
+        values["norm"] = Weighting.of(flags.weight, flags.norm, log_normalize=False).norm
+    return {name: values[name] for name in Recipe().values() if argument_name(name) in flags.given}

@@ -32,6 +32,8 @@ _FILES = (
     "dictionary.jsonl",
     "dictionary.parquet",
     "frequency.file-0",
+    "dictionary-settings.json",
+    "ngram-counts.parquet",
 )
 _DATASETS = (
     "tagged",

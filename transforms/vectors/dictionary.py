@@ -1,17 +1,25 @@
 """The dictionary: the terms that are kept, under Mahout's ids."""
 
+import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, flat
+from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core import notices
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, flat
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.vectors.counting import Documents
+from beam_pipeline.transforms.vectors.recipe import Recipe
 from beam_pipeline.transforms.vectors.settings import DictionarySettings
 from beam_pipeline.transforms.vectors.terms import halves_of
+
+KEYWORDS = "keywords.tsv"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +32,36 @@ class Dictionary:
     scores: Array  # A token's count, or an n-gram's log-likelihood ratio.
     documents: int  # Those that have at least one of the terms.
     settings: DictionarySettings
+    recipe: Recipe | None = None  # Only one that was loaded has this, and a folder.
+    folder: str | None = None
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Dictionary":
+        """Reads the dictionary of a result of `vectorize`, in any of its formats, or of Mahout's seq2sparse."""
+        from beam_pipeline.transforms.vectors.loading import load_dictionary  # That module needs this class.
+
+        folder = storage.absolute(folder)
+        dictionary = load_dictionary(folder)
+        for note in dictionary.recipe.notes(folder) if dictionary.recipe else ():
+            notices.tell(note)
+        return dictionary
+
+    @property
+    def analysis(self) -> dict[str, Any]:
+        """The arguments with which `Tokenize` gives the tokens of the result that this was loaded from."""
+        if not self.recipe:
+            raise PipelineError("Only a dictionary from Dictionary.load knows how its documents were tokenized.")
+        keywords = f"{self.folder}/{KEYWORDS}" if self.recipe.keywords else ()
+        return self.recipe.tokenize_arguments() | {"keywords": keywords}
+
+    @property
+    def fingerprint(self) -> str:
+        """It is equal for dictionaries that have the same terms, ids, document frequencies and N."""
+        data, offsets = bytes_and_offsets(self.terms)
+        digest = hashlib.sha256(data.data)
+        for numbers in (np.diff(offsets), self.document_frequencies, [self.documents]):
+            digest.update(np.ascontiguousarray(numbers, "<i8").data)
+        return digest.hexdigest()
 
     def __len__(self) -> int:
         return len(self.terms)

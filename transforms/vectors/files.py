@@ -8,16 +8,32 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms.core.arrays import Array
-from beam_pipeline.transforms.outputs.folder import Content
+from beam_pipeline.transforms.outputs.folder import Content, json_bytes
 from beam_pipeline.transforms.outputs.formats import OutputFormat
 from beam_pipeline.transforms.sequencefile.writables import encode_numbers, encode_texts, java_class_of
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
 from beam_pipeline.transforms.vectors.dictionary import Dictionary
+from beam_pipeline.transforms.vectors.recipe import Recipe
+from beam_pipeline.transforms.vectors.stored import KEY_OF_DOCUMENT_COUNT
 
-_KEY_OF_DOCUMENT_COUNT = -1
+SETTINGS = "dictionary-settings.json"
+FORMAT_VERSION = 1  # Of that file.
+# Mahout's files lack an n-gram's count, and the table lacks its score. This lets a result in one format give the other.
+NGRAM_COUNTS = "ngram-counts.parquet"
+NGRAM_COLUMNS = pa.schema({"count": pa.int64(), "score": pa.float64()})
 _SLICE_ROWS = 65_536
 
 _Column = tuple[str, pa.Array | Array]  # This is the short name of a Writable, and the values to write as that.
+
+
+def files_for_reuse(dictionary: Dictionary, recipe: Recipe) -> dict[str, Content]:
+    """Gives the files that a later run needs beside those of the dictionary."""
+    head = {"format_version": FORMAT_VERSION, "documents": dictionary.documents, "fingerprint": dictionary.fingerprint}
+    files: dict[str, Content] = {SETTINGS: json_bytes(head | recipe.to_json())}
+    if dictionary.settings.max_ngram_size > 1:
+        table = pa.record_batch([dictionary.counts, dictionary.scores], NGRAM_COLUMNS)
+        files[NGRAM_COUNTS] = partial(_write_table, table, OutputFormat("parquet"))
+    return files
 
 
 def dictionary_files(dictionary: Dictionary, output_format: OutputFormat) -> dict[str, Content]:
@@ -39,7 +55,7 @@ def dictionary_files(dictionary: Dictionary, output_format: OutputFormat) -> dic
         "frequency.file-0": partial(_write_pairs, ("Int", ids), ("Long", frequencies)),
         "df-count/part-r-00000": partial(
             _write_pairs,
-            ("Int", np.insert(ids, 0, _KEY_OF_DOCUMENT_COUNT)),
+            ("Int", np.insert(ids, 0, KEY_OF_DOCUMENT_COUNT)),
             ("Long", np.insert(frequencies, 0, dictionary.documents)),
         ),
         word_counts: partial(_write_pairs, terms, values),

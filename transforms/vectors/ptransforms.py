@@ -1,7 +1,9 @@
 """BuildDictionary and Vectorize, and the steps that the job shares with them."""
 
+import enum
+import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,12 +11,14 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
-from beam_pipeline.transforms.core.batches import Origin
+from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core.batches import Origin, labelled
 from beam_pipeline.transforms.core.ptransforms import (
     BatchingFn,
     Composite,
     GatherFn,
     LargeObjectCoder,
+    count,
     type_in_kind,
     with_labels,
 )
@@ -25,6 +29,8 @@ from beam_pipeline.transforms.keywords.supply import FromLabel
 from beam_pipeline.transforms.outputs.singles import DocumentVector
 from beam_pipeline.transforms.vectors.counting import TermCounter, TermSumming, pruned
 from beam_pipeline.transforms.vectors.dictionary import Dictionary, choose_terms
+from beam_pipeline.transforms.vectors.loading import read_recipe
+from beam_pipeline.transforms.vectors.recipe import Recipe
 from beam_pipeline.transforms.vectors.settings import DictionarySettings, Pruning, Weighting
 from beam_pipeline.transforms.vectors.terms import TOKEN_LISTS
 from beam_pipeline.transforms.vectors.vectorizer import Vectorizer
@@ -79,52 +85,86 @@ class CountTerms(beam.PTransform):
         return pieces | "Gather" >> gather | "Choose terms" >> choose
 
 
+class _Unset(enum.Enum):
+    """None cannot stand for an argument that was not given, since it is a value of `norm`."""
+
+    UNSET = enum.auto()
+
+    def __repr__(self) -> str:
+        return "..."
+
+
 class Vectorize(beam.PTransform):
     """Turns `(id, tokens)` into `(id, indices, values)`, and batches into batches of those three columns.
 
     Args:
-        dictionary: What `BuildDictionary` gave, or a `Dictionary`. It goes to the workers as a side input.
+        dictionary: What `BuildDictionary` gave, a `Dictionary`, or the folder of an earlier result. It goes to the
+            workers as a side input.
         min_df: In place of the one that the dictionary was built with.
         max_df_percent: Likewise.
 
-    The other arguments are the flags of `vectorize`. A document with no term of the dictionary gets no vector.
+    The other arguments are the flags of `vectorize`. Those that are not given are as in the earlier result. With no
+    such result, they are `tfidf`, no norm and no logarithm. A document with no term of the dictionary gets no vector.
     """
 
     def __init__(
         self,
-        dictionary: beam.PCollection | Dictionary,
+        dictionary: beam.PCollection | Dictionary | str | os.PathLike[str],
         *,
-        weight: str = "tfidf",
-        norm: float | str | None = None,
-        log_normalize: bool = False,
+        weight: str | _Unset = _Unset.UNSET,
+        norm: float | str | _Unset | None = _Unset.UNSET,
+        log_normalize: bool | _Unset = _Unset.UNSET,
         min_df: int | None = None,
         max_df_percent: float | None = None,
     ) -> None:
         super().__init__()
-        if not isinstance(dictionary, beam.PCollection | Dictionary | AsSingleton):
-            raise PipelineError(f"`dictionary` is what BuildDictionary gives, not a {type(dictionary).__name__}.")
+        if isinstance(dictionary, str | os.PathLike):
+            dictionary = storage.absolute(dictionary)
+        elif not isinstance(dictionary, beam.PCollection | Dictionary | AsSingleton):
+            raise PipelineError(
+                f"`dictionary` is what BuildDictionary gives, or a result's folder, not a {type(dictionary).__name__}."
+            )
         given = {"min_df": min_df, "max_df_percent": max_df_percent}
         self._pruning: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         Pruning(**self._pruning)  # A wrong value fails here, and not on a worker.
         self._dictionary = dictionary
-        self._weighting = Weighting.of(weight, norm, log_normalize)
+        chosen = {"weight": weight, "norm": norm, "log_normalize": log_normalize}
+        self._weighting = {name: value for name, value in chosen.items() if value is not _Unset.UNSET}
+        if not isinstance(dictionary, str):
+            _weighting_of(dictionary.recipe if isinstance(dictionary, Dictionary) else None, self._weighting)
+        elif not storage.is_remote(dictionary):  # Only the workers need the credentials for a remote one.
+            _weighting_of(read_recipe(dictionary), self._weighting)
 
     def expand(self, tokens: beam.PCollection) -> beam.PCollection:
         output_type = type_in_kind(tokens, Any)  # A tuple's coder would drop the size of a DocumentVector.
         fn = _VectorizeFn(self._pruning, self._weighting, not tokens.windowing.is_default())
-        return fn.applied_to(tokens, output_type, self._side_input())
+        return fn.applied_to(tokens, output_type, self._side_input(tokens))
 
     def with_tf(self) -> beam.PTransform:
         """Kept for programs that call it. Its transform turns batches into `(tf vectors, weighted vectors)`."""
 
         def both(tokens: beam.PCollection) -> Any:
             fn = _VectorizeFn(self._pruning, self._weighting, not tokens.windowing.is_default())
-            return _both_vectors(tokens, lambda batch, dictionary: fn.vectorizer(dictionary), self._side_input())
+            return _both_vectors(tokens, lambda batch, dictionary: fn.vectorizer(dictionary), self._side_input(tokens))
 
         return self.label >> beam.ptransform_fn(both)()
 
-    def _side_input(self) -> Any:
+    def _side_input(self, tokens: beam.PCollection) -> Any:
+        if isinstance(self._dictionary, str):
+            folder = tokens.pipeline | "Folder" >> beam.Create([self._dictionary], reshuffle=False)
+            return AsSingleton(folder | "Load" >> beam.Map(_load).with_output_types(Dictionary))
         return AsSingleton(self._dictionary) if isinstance(self._dictionary, beam.PCollection) else self._dictionary
+
+
+def _load(folder: str) -> Any:
+    return Dictionary.load(folder)
+
+
+def _weighting_of(recipe: Recipe | None, given: dict[str, Any]) -> Weighting:
+    inherited = asdict(recipe.weighting if recipe else Weighting())
+    if "norm" in given and str(given["norm"]).lower() == "none":  # The logarithm goes with the norm, its base.
+        inherited["log_normalize"] = False
+    return Weighting.of(**(inherited | given))
 
 
 class BothVectors(NamedTuple):
@@ -145,7 +185,7 @@ def _both_vectors(tokens: beam.PCollection, vectorizer_for: Any, side_input: Any
         vectorizer = vectorizer_for(batch, side_input)
         tf, weighted = vectorizer.vectors(batch["tokens"])
         yield TaggedOutput("tf", vectorizer.as_batch(tf, batch))
-        yield vectorizer.as_batch(weighted, batch)
+        yield labelled(vectorizer.as_batch(weighted, batch), [weighted.unknown])
 
     both = tokens | beam.FlatMap(vectorize, side_input).with_outputs("tf", main="weighted")
     both.tf.element_type = both.weighted.element_type = pa.RecordBatch
@@ -153,7 +193,7 @@ def _both_vectors(tokens: beam.PCollection, vectorizer_for: Any, side_input: Any
 
 
 class _VectorizeFn(BatchingFn):
-    def __init__(self, pruning: dict[str, Any], weighting: Weighting, is_windowed: bool) -> None:
+    def __init__(self, pruning: dict[str, Any], weighting: dict[str, Any], is_windowed: bool) -> None:
         self._pruning = pruning
         self._weighting = weighting
         self._is_windowed = is_windowed
@@ -161,7 +201,8 @@ class _VectorizeFn(BatchingFn):
 
     def vectorizer(self, dictionary: Dictionary) -> Vectorizer:
         if not self._vectorizer or self._vectorizer.dictionary is not dictionary:
-            vectorizer = Vectorizer(dictionary, replace(dictionary.settings.pruning, **self._pruning), self._weighting)
+            pruning = replace(dictionary.settings.pruning, **self._pruning)
+            vectorizer = Vectorizer(dictionary, pruning, _weighting_of(dictionary.recipe, self._weighting))
             if not self._is_windowed:  # A thin window is no mistake, and must not end a stream.
                 vectorizer.check_that_terms_are_left()
             self._vectorizer = vectorizer
@@ -170,6 +211,7 @@ class _VectorizeFn(BatchingFn):
     def on_batch(self, batch: pa.RecordBatch, side_input: Any) -> Iterator[Any]:
         vectorizer = self.vectorizer(side_input)
         _, weighted = vectorizer.vectors(batch["tokens"])
+        count("unknown_tokens", weighted.unknown.tokens)
         yield vectorizer.as_batch(weighted, batch)
 
     def prepare(self, element: Any) -> tuple[Any, int]:
@@ -177,6 +219,7 @@ class _VectorizeFn(BatchingFn):
 
     def on_singles(self, held: list[Any], places: list[Any], side_input: Any) -> Iterable[Any]:
         _, vectors = self.vectorizer(side_input).vectors(_token_batch(held)["tokens"])
+        count("unknown_tokens", vectors.unknown.tokens)
         indices, values = (column.to_pylist() for column in vectors.columns().values())
         for row, *entries in zip(vectors.rows.tolist(), indices, values, strict=True):
             identifier, _ = held[row]

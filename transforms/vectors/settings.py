@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from beam_pipeline.transforms.errors import PipelineError
 
-_LONGEST_NGRAM = 10
+LONGEST_NGRAM = 10
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class DictionarySettings:
     def __post_init__(self) -> None:
         if self.min_support < 0:
             raise PipelineError("`min_support` is a count, and cannot be negative.")
-        if not 1 <= self.max_ngram_size <= _LONGEST_NGRAM:
-            raise PipelineError(f"`max_ngram_size` must be from 1 to {_LONGEST_NGRAM}.")
+        if not 1 <= self.max_ngram_size <= LONGEST_NGRAM:
+            raise PipelineError(f"`max_ngram_size` must be from 1 to {LONGEST_NGRAM}.")
         if not self.min_llr >= 0:
             raise PipelineError("`min_llr` must be 0 or more.")
         if self.min_llr != 1 and self.max_ngram_size == 1:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms.core.arrays import Array, lists_of, paired, run_heads, unpaired
+from beam_pipeline.transforms.core.batches import label_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.outputs.formats import VECTOR_SIZE
 from beam_pipeline.transforms.vectors.dictionary import Dictionary
@@ -17,6 +18,13 @@ from beam_pipeline.transforms.vectors.terms import TOKEN_LISTS, TermIds, terms_o
 VECTOR_COLUMNS = {"id": pa.string(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
 
 
+class UnknownTerms(NamedTuple):
+    """How often the documents had a term that the dictionary lacks. It is also a label of a batch of vectors."""
+
+    tokens: int = 0
+    ngrams: int = 0
+
+
 class Vectors(NamedTuple):
     """The entries of many vectors, in the order of rows and then of term ids."""
 
@@ -24,6 +32,7 @@ class Vectors(NamedTuple):
     lengths: Array
     indices: Array
     values: Array
+    unknown: UnknownTerms
 
     def columns(self) -> dict[str, pa.Array]:
         indices = self.indices.astype(np.int32)
@@ -64,7 +73,7 @@ class Vectorizer:
 
         A document with no term of the dictionary has no vector. One that pruning empties has only a TF vector.
         """
-        documents, indices, values = self._counts(token_lists.cast(TOKEN_LISTS))
+        documents, indices, values, unknown = self._counts(token_lists.cast(TOKEN_LISTS))
         rows = documents[run_heads(documents)]
         is_tf = self._weighting.weight == "tf"
         if is_tf:  # Mahout normalizes these both before and after pruning.
@@ -75,24 +84,28 @@ class Vectorizer:
         values = values[is_kept]
         lengths = np.bincount(documents, minlength=len(token_lists))
         if is_tf:
-            vectors = Vectors(rows, lengths[rows], indices, self._normalized(documents, values))
+            vectors = Vectors(rows, lengths[rows], indices, self._normalized(documents, values), unknown)
             return vectors, vectors
         weights = (np.sqrt(values).astype(np.float32) * self._idf.take(indices)).astype(np.float64)
-        weighted = Vectors(np.flatnonzero(lengths), lengths[lengths > 0], indices, self._normalized(documents, weights))
-        return Vectors(rows, lengths[rows], indices, values), weighted
+        weights = self._normalized(documents, weights)
+        weighted = Vectors(np.flatnonzero(lengths), lengths[lengths > 0], indices, weights, unknown)
+        return Vectors(rows, lengths[rows], indices, values, unknown), weighted
 
     def as_batch(self, vectors: Vectors, tokens: pa.RecordBatch) -> pa.RecordBatch:
         metadata = (tokens.schema.metadata or {}) | {VECTOR_SIZE: str(len(self.dictionary))}
         return pa.record_batch({"id": tokens["id"].take(vectors.rows), **vectors.columns()}, metadata=metadata)
 
-    def _counts(self, token_lists: pa.Array) -> tuple[Array, Array, Array]:
+    def _counts(self, token_lists: pa.Array) -> tuple[Array, Array, Array, UnknownTerms]:
         by_size = []
+        missed = []
         for terms, documents in terms_of(token_lists, self.dictionary.settings.max_ngram_size):
             ids = self._ids.of(terms)
             by_size.append(paired(documents, ids)[ids >= 0])
+            missed.append(len(ids) - len(by_size[-1]))
         pairs = np.sort(np.concatenate(by_size))
         heads = run_heads(pairs)
-        return *unpaired(pairs.take(heads)), np.diff(heads, append=len(pairs)).astype(np.float64)
+        counts = np.diff(heads, append=len(pairs)).astype(np.float64)
+        return *unpaired(pairs.take(heads)), counts, UnknownTerms(missed[0], sum(missed[1:]))
 
     def _normalized(self, documents: Array, values: Array) -> Array:
         power = self._weighting.norm
@@ -112,6 +125,14 @@ class Vectorizer:
 @dataclass
 class VectorMetrics:
     vectors: int = 0
+    unknown_tokens: int = 0
+    unknown_ngrams: int = 0
+
+    @classmethod
+    def of(cls, vectors: pa.RecordBatch) -> "VectorMetrics":
+        return cls(len(vectors), *(label_of(vectors, UnknownTerms) or ()))
 
     def add(self, other: "VectorMetrics") -> None:
         self.vectors += other.vectors
+        self.unknown_tokens += other.unknown_tokens
+        self.unknown_ngrams += other.unknown_ngrams

@@ -27,10 +27,10 @@ def token_totals(totals: Totals) -> dict[str, int]:
 
 
 def summary_and_keywords(
-    name: str, job: TokenizeJob, totals: Totals, plan: Plan, fields: dict[str, Any]
+    name: str, job: TokenizeJob, totals: Totals, plan: Plan, fields: dict[str, Any], **last_fields: object
 ) -> dict[str, bytes]:
     table = plan.keywords.open().table
-    files = {SUMMARY: json_bytes(summary_of(name, plan, totals, table, fields))}
+    files = {SUMMARY: json_bytes(summary_of(name, plan, totals, table, fields) | last_fields)}
     if job.keywords:
         files["keywords.tsv"] = table_bytes(table)
     return files

@@ -8,9 +8,10 @@ import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
 from beam_pipeline.jobs.steps import WriteParts
+from beam_pipeline.jobs.vectorize.plan import StagedVectorizer
 from beam_pipeline.jobs.vectorize.settings import VectorizeJob
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.core.batches import Origin, labelled
+from beam_pipeline.transforms.core.batches import Origin, label_of, labelled
 from beam_pipeline.transforms.core.ptransforms import Composite, Spread, SumMetrics
 from beam_pipeline.transforms.outputs.parts import SCRATCH, TF_VECTORS, TFIDF_VECTORS, StagedParts
 from beam_pipeline.transforms.storage.staging import Staged
@@ -32,6 +33,12 @@ def _stage_vectorizer(dictionary: Any, job: VectorizeJob) -> Any:
     vectorizer = Vectorizer(dictionary, dictionary.settings.pruning, job.weighting)
     vectorizer.check_that_terms_are_left()
     return Staged.of(vectorizer, job.claim.staging)
+
+
+def toward_vectorizer(tokens: Any) -> Any:
+    """Makes the batch's `Staged` label lead to the earlier dictionary's `Vectorizer`, in place of the keywords."""
+    vectorizer = label_of(tokens, StagedVectorizer)
+    return labelled(tokens, [vectorizer and Staged(*vectorizer)])
 
 
 class ReadAgain(beam.PTransform):
@@ -79,7 +86,7 @@ class WriteVectors(Composite):
         tf, weighted = vectors
         metrics = [
             tf | WriteParts(self._job, TF_VECTORS),
-            weighted | "Count" >> beam.Map(lambda batch: VectorMetrics(len(batch))),
+            weighted | "Count" >> beam.Map(VectorMetrics.of),
         ]
         if self._job.weighting.weight == "tfidf":
             metrics.append(weighted | WriteParts(self._job, TFIDF_VECTORS))
