@@ -5,6 +5,7 @@ A kernel is compiled when it is first called, for the types of that call. So thi
 
 import tempfile
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -52,12 +53,12 @@ def _compile_readers_and_writers(folder: Path) -> None:
         "tokens": pa.record_batch({"id": ["1"], "tokens": [["a"]]}),
         "vectors": pa.record_batch({"id": ["1"], "indices": pa.array([[0]], pa.list_(pa.int32())), "values": [[1.0]]}),
     }
-    for name, batch in batches.items():
-        with (folder / name).open("wb") as stream:
-            writer = OutputFormat("sequencefile", Compression.parse("zlib")).writer(stream, batch.schema)
+    for (name, batch), compression in product(batches.items(), ("zlib", "none")):
+        with (folder / f"{name}-{compression}").open("wb") as stream:
+            writer = OutputFormat("sequencefile", Compression.parse(compression)).writer(stream, batch.schema)
             writer.write(batch.replace_schema_metadata({VECTOR_SIZE: "1"}))
             writer.finish()
-    _read(replace(InputSpec.of(folder / "tokens"), takes_tokens=True))
+    _read(replace(InputSpec.of(folder / "tokens-*"), takes_tokens=True))
 
 
 def _read(spec: InputSpec) -> None:

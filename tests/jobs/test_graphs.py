@@ -29,6 +29,7 @@ from beam_pipeline.transforms.vectors import counting
 from beam_pipeline.transforms.vectors.ptransforms import CountTerms
 from tests.support.running import TAG, cli, files_in, write
 from tests.support.stages import GROUP_BY_KEY, Graph
+from tests.transforms.vectors.results import run
 
 JOBS = {
     "tag": (tag_job, build_tag),
@@ -55,6 +56,14 @@ def steps_of(pipeline):
     steps = []
     pipeline.visit(Lister())
     return steps
+
+
+def steps_on_batches(pipeline, graph):
+    return {
+        step.full_label
+        for step in steps_of(pipeline)
+        if step.full_label in graph.steps and any(source.element_type is pa.RecordBatch for source in step.inputs)
+    }
 
 
 def library_tag(pipeline):
@@ -87,11 +96,7 @@ def test_a_job_and_the_exported_transforms_are_made_of_the_same_steps(command, l
 def test_no_step_on_batches_has_a_side_input_and_none_leaves_its_stage(command):
     pipeline = job_pipeline(command, *(EVERYTHING if command == "tag" else ()))
     graph = Graph(pipeline)
-    on_batches = {
-        step.full_label
-        for step in steps_of(pipeline)
-        if step.full_label in graph.steps and any(source.element_type is pa.RecordBatch for source in step.inputs)
-    }
+    on_batches = steps_on_batches(pipeline, graph)
     assert [name for name in on_batches if graph.side_inputs(name)] == []
     assert all(graph.can_fuse(name, name) for name in on_batches)
 
@@ -204,3 +209,17 @@ def test_a_sample_that_outgrows_its_room_is_the_same_however_it_was_shared_out(m
         outcomes.append((total.step, sorted(total.table()[ROW_HASH].to_pylist())))
     assert outcomes[0] == outcomes[1] == outcomes[2]
     assert 50 < len(outcomes[0][1]) <= 100
+
+
+def test_with_a_dictionary_vectorize_is_one_pass_that_shuffles_no_document(here):
+    write("log.tsv", "u\ta b\nv\ta c\nw\tb c\n")
+    run("--input=log.tsv", "--text_field=2", "--keywords=k.tsv", "--analyzer=whitespace", "--output=first")
+    pipeline = job_pipeline("vectorize", "--dictionary=first")
+    graph = Graph(pipeline)
+    stage = graph.stage_from(graph.named("ReadBatches/Read"))
+    for dataset in ("tokenized-documents", "tf-vectors", "tfidf-vectors"):
+        assert any(f"Write {dataset}/" in name for name in stage)
+    on_batches = steps_on_batches(pipeline, graph)
+    assert on_batches <= set(stage)
+    assert [name for name in on_batches if graph.side_inputs(name)] == []
+    assert not any(isinstance(step.transform, CountTerms) for step in steps_of(pipeline))

@@ -40,6 +40,39 @@ def read_lengths(data: Array, lengths: Array) -> int:
     return count
 
 
+@inlined_step
+def _uint32_at(data: Array, at: int) -> int:
+    value = 0
+    for index in range(at, at + 4):
+        value = value << 8 | as_int64(data[index])
+    return value
+
+
+@kernel
+def find_records(data: Array, mark: Array, longest: int, marks_end: int, records: Array) -> tuple[int, int]:
+    """Fills rows of `records` with the start, key length and length of each record. Gives their number, and the
+    offset of the first thing that is neither a whole, sound record nor a sync mark that starts before `marks_end`.
+    """
+    at = count = 0
+    while at + 8 <= len(data):
+        length = _uint32_at(data, at)
+        key_length = _uint32_at(data, at + 4)
+        if key_length <= length <= longest and at + 8 + length <= len(data):
+            records[count, 0] = at
+            records[count, 1] = key_length
+            records[count, 2] = length
+            count += 1
+            at += 8 + length
+            continue
+        if at >= marks_end or at + len(mark) > len(data):
+            break
+        for index in range(len(mark)):
+            if data[at + index] != mark[index]:
+                return count, at
+        at += len(mark)
+    return count, at
+
+
 @kernel
 def put_lengths(data: Array, offsets: Array, texts: Array, new_offsets: Array) -> None:
     """Copies each piece to `texts`, after its length."""

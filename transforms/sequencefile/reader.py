@@ -13,6 +13,7 @@ from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import Array, offsets_of
 from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.kernels.hadoop import find_records
 from beam_pipeline.transforms.sequencefile import writables
 from beam_pipeline.transforms.sequencefile.codecs import decompress, decompress_stream
 from beam_pipeline.transforms.sequencefile.header import SYNC_ESCAPE, Header, read_exactly, read_length
@@ -153,32 +154,20 @@ class SequenceFileReader:
         wanted = _READ_BYTES
         while more := self._stream.read(max(wanted, _READ_BYTES)):
             data += more
-            at = 0
-            size = len(data)
-            starts, key_lengths, lengths = [], [], []
-            finished = False
-            while at + 8 <= size:
+            records = np.empty((len(data) // 8, 3), np.int64)
+            arrays = np.frombuffer(data, np.uint8), np.frombuffer(mark, np.uint8)
+            count, at = map(int, find_records(*arrays, limits.RECORD_BYTES, end - base, records))
+            wanted = 0
+            finished = data.startswith(mark, at)  # This mark starts the next split.
+            if at + 8 <= len(data) and not finished:
                 length, key_length = _LENGTHS(data, at)
                 if 0 <= key_length <= length <= limits.RECORD_BYTES:
-                    wanted = at + 8 + length - size
-                    if wanted > 0:
-                        break
-                    starts.append(at)
-                    key_lengths.append(key_length)
-                    lengths.append(length)
-                    at += 8 + length
-                elif length == -1 and at + len(mark) > size:
-                    break
-                elif data.startswith(mark, at):
-                    finished = base + at >= end
-                    if finished:
-                        break
-                    at += len(mark)
-                else:
+                    wanted = at + 8 + length - len(data)
+                elif length != -1 or at + len(mark) <= len(data):
                     self._offset = base + at
                     raise DamageError(_NO_MARK if length == -1 else _absurd(length, key_length))
-            if starts:
-                yield from self._record_chunks(data, base, *np.array([starts, key_lengths, lengths]))
+            if count:
+                yield from self._record_chunks(data, base, *records[:count].T.copy())
             if finished:
                 return
             base += at

@@ -23,7 +23,6 @@ from beam_pipeline.transforms.sequencefile.vectors import Vector
 from beam_pipeline.transforms.sequencefile.writables import WRITABLES
 from beam_pipeline.transforms.storage.listing import list_files
 
-
 # What stands for a whole result: the first of these that it has. With the weight tf there are no TF-IDF vectors.
 _MAIN_DATASETS = (TFIDF_VECTORS, TF_VECTORS, TOKENIZED, "tagged", "profiles")
 
