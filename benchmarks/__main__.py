@@ -7,6 +7,7 @@ from pathlib import Path
 from beam_pipeline.runners.machine import usable_cores
 from benchmarks import (
     cluster,
+    clustering,
     formats,
     growth,
     history,
@@ -29,6 +30,7 @@ SUITES = {
     "library": library.compare,
     "tokenize": tokens.compare,
     "vectorize": vectors.compare,
+    "clustering": clustering.compare,
     "growth": growth.compare,
     "history": history.compare,
     "suggestions": suggestions.compare,

@@ -18,6 +18,7 @@ PASSAGES = "data/wikipedia.jsonl"
 NAMES = "data/labelled/anime-names.jsonl"
 DRIVE_NAMES = "data/labelled/drive-names.jsonl"
 HEADLINES = "data/labelled/unrelated-headlines.jsonl"
+SECTIONS = "data/labelled/headlines-by-section.tsv"
 PROSE = "data/labelled/titles-in-prose.jsonl"
 
 _CATEGORIES = ("综艺", "韩剧", "动漫", "电影", "美剧", "日剧", "纪录片", "国产剧")

@@ -49,9 +49,10 @@ def test_the_library_page(here):
 
 
 def test_the_vectors_page_ends_in_a_clustering(here):
-    shell(blocks("docs/vectors.md", "sh")[0])
+    (here / "examples").symlink_to(ROOT / "examples")
+    clusters = shell(next(block for block in blocks("docs/vectors.md", "sh") if "cluster.py" in block))
+    assert len({line for line in clusters.splitlines() if "Top terms:" in line}) == 8
     printed = run([sys.executable, "-c", "".join(blocks("docs/vectors.md", "python"))]).decode()
-    assert len({line for line in printed.splitlines() if line.startswith("Cluster:")}) == 8
     assert "('c', [1], [1.0])" in printed
 
 

@@ -303,18 +303,19 @@ COMMANDS = {
         ("text", "+", "a file name or other text"),
     ),
     "dump": Command(
-        "Print SequenceFiles as JSON Lines.",
+        "Print a result, or its files in any format, as JSON Lines.",
         {
             "output": [
                 _switch("count", "Print only the number of records"),
                 _switch("decode_vectors", "Print the entries of Mahout's vectors, and not their bytes"),
                 Flag("limit", "Print at most this many records", kind=int),
+                Flag("top_terms", "Print each vector as this many of its heaviest terms, with their weights", kind=int),
                 Flag(
                     "format", "jsonl, or text for the layout of Mahout's seqdumper", "jsonl", choices=("jsonl", "text")
                 ),
             ]
         },
-        ("files", "+", "files, folders or globs"),
+        ("files", "+", "results, files, folders or globs"),
     ),
     "report": Command("Write report.html for a finished tag run.", {}, ("folder", "+", "the result")),
     "sample": Command("Copy the sample's log and keywords to a folder.", {}, ("folder", "+", "where to"), False),

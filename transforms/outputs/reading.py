@@ -63,7 +63,10 @@ def _parquet_file(stream: BinaryIO) -> Any:
 
     metadata = pq.read_metadata(stream)
     encoded = [column.path for column in metadata.schema if column.path in _MATCH_NAMES]
-    return pq.ParquetFile(stream, metadata=metadata, page_checksum_verification=True, read_dictionary=encoded)
+    # Arrow reads ahead in a thread of its own, which aborts the process if it calls into Python during the exit.
+    return pq.ParquetFile(
+        stream, metadata=metadata, page_checksum_verification=True, read_dictionary=encoded, pre_buffer=False
+    )
 
 
 def parquet_batches(stream: BinaryIO, columns: list[str]) -> Iterator[pa.RecordBatch]:

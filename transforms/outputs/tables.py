@@ -30,6 +30,8 @@ def json_rows(path: str, format: str) -> Iterator[str]:
     with storage.open_file(path) as stream:
         try:
             yield from _READERS[format](stream)
+        except PipelineError:
+            raise
         except (pa.ArrowException, OSError, ValueError, csv.Error) as error:
             raise _damaged(path, format, error) from error
 

@@ -218,12 +218,13 @@ class _VectorizeFn(BatchingFn):
         return _checked_pair(element)
 
     def on_singles(self, held: list[Any], places: list[Any], side_input: Any) -> Iterable[Any]:
-        _, vectors = self.vectorizer(side_input).vectors(_token_batch(held)["tokens"])
+        vectorizer = self.vectorizer(side_input)
+        _, vectors = vectorizer.vectors(_token_batch(held)["tokens"])
         count("unknown_tokens", vectors.unknown.tokens)
         indices, values = (column.to_pylist() for column in vectors.columns().values())
         for row, *entries in zip(vectors.rows.tolist(), indices, values, strict=True):
             identifier, _ = held[row]
-            yield places[row].with_value(DocumentVector.of((identifier, *entries), len(side_input)))
+            yield places[row].with_value(DocumentVector.of((identifier, *entries), len(vectorizer.dictionary)))
 
 
 def _checked_pair(element: Any) -> tuple[Any, int]:

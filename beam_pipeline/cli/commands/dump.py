@@ -20,7 +20,7 @@ from beam_pipeline.transforms.outputs.tables import count_rows, json_line, json_
 from beam_pipeline.transforms.records.model import TOKENIZED
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
 from beam_pipeline.transforms.sequencefile.vectors import Vector
-from beam_pipeline.transforms.sequencefile.writables import WRITABLES
+from beam_pipeline.transforms.sequencefile.writables import TEXT, WRITABLES
 from beam_pipeline.transforms.storage.listing import list_files
 
 # What stands for a whole result: the first of these that it has. With the weight tf there are no TF-IDF vectors.
@@ -38,9 +38,13 @@ def dump(call: Call) -> None:
     flags = call.flags
     if (flags.limit or 0) < 0:
         raise FlagError("--limit cannot be negative.")
+    if flags.top_terms is not None and flags.top_terms < 1:
+        raise FlagError("--top_terms must be at least 1.")
     files = _files(list(map(storage.absolute, flags.files)), flags.decode_vectors)
     lines: Iterable[str]
-    if flags.format == "text":
+    if flags.top_terms and not flags.count:
+        lines = _top_terms(files, flags.top_terms, flags.limit, flags.format == "text")
+    elif flags.format == "text":
         lines = (line for file in files for line in _as_seqdumper(file, flags.limit, flags.count))
     elif flags.count:
         lines = [str(_count(files, flags.limit))]
@@ -66,6 +70,20 @@ def _main_folder(name: str) -> str | None:
     if not is_ours and not storage.exists(f"{name}/dictionary.file-0"):
         return None
     return next((f"{name}/{dataset}" for dataset in _MAIN_DATASETS if parts_of(name, dataset)), "" if is_ours else None)
+
+
+def _top_terms(files: Iterable[_File], count: int, limit: int | None, as_text: bool) -> Iterator[str]:
+    from beam_pipeline.cli.commands.top_terms import TopTerms  # Only this needs the dictionary's imports.
+
+    top_terms = TopTerms(count)
+    documents = (document for file in files for document in top_terms.of(file.path, file.table_format))
+    if as_text:
+        pairs = ((key, _as_entries(terms)) for key, terms in documents)
+        return _seqdumper_records(pairs, limit, only_count=False)
+    return (
+        json_line({"id": _plain(key, TEXT), "terms": [{"term": term, "weight": weight} for term, weight in terms]})
+        for key, terms in islice(documents, limit)
+    )
 
 
 def _count(files: Iterable[_File], limit: int | None) -> int:
@@ -138,10 +156,14 @@ def _pair_of_row(row: dict[str, Any]) -> tuple[Any, Any]:
     return key, json_line(row)
 
 
+def _as_entries(entries: Iterable[tuple[Any, float]]) -> str:
+    return "{" + ",".join(f"{name}:{weight}" for name, weight in entries) + "}"
+
+
 def _as_java(value: Any) -> str:
     if isinstance(value, Vector):
-        entries = ",".join(f"{index}:{weight}" for index, weight in zip(value.indices, value.values, strict=True))
-        return ("" if value.name is None else f"{value.name}:") + f"{{{entries}}}"
+        entries = _as_entries(zip(value.indices, value.values, strict=True))
+        return entries if value.name is None else f"{value.name}:{entries}"
     if isinstance(value, list):
         return f"[{', '.join(map(_as_java, value))}]"
     if isinstance(value, bytes):
