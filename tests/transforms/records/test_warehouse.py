@@ -263,3 +263,13 @@ def test_a_key_that_a_later_file_lacks_is_noted(here):
 @pytest.mark.parametrize("text", ["ORC\n跑男\n", "ORCL\x01a\x02b\n", "ORCHID\t1\n"])
 def test_text_may_start_as_orc_does(here, text):
     assert texts(write("log", text), "text") == text.splitlines()
+
+
+def test_int96_as_a_text_or_an_id_neither_wraps_nor_loses_digits(here):
+    never = pa.array([datetime(9999, 12, 31), None], pa.timestamp("us"))
+    at = pa.array([1790841900123456789, 0], pa.timestamp("ns"))
+    pq.write_table(pa.table({"never": never, "at": at}), "a.parquet", use_deprecated_int96_timestamps=True)
+    assert texts("a.parquet", "never") == ["9999-12-31 00:00:00.000", ""]
+    record = read("a.parquet", text_field="never", id_field="at")[0][0]
+    assert record.id == "2026-10-01 08:05:00.123456789"
+    assert read("a.parquet", text_field="at", time_field="never")[0][-1].text == "1970-01-01 00:00:00.000000000"
