@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, encode, filled, scrambled
 from beam_pipeline.transforms.core.batches import ROW_HASH
-from beam_pipeline.transforms.records.rows import Fields, Rows
+from beam_pipeline.transforms.records.rows import AS_USER, Fields, Rows
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.users import ROUNDED, plain_users, rounded_users
 
@@ -45,7 +45,8 @@ def columns_of(rows: Rows, fields: Fields, spec: InputSpec, has_keys: bool) -> t
         if field == "key" and name == "id":
             columns[name] = fields[field]
         else:
-            columns[name] = _trimmed(fields[field], _nulls_of(name, rows, spec))
+            values = fields.get(AS_USER, fields[field]) if name == "user" else fields[field]
+            columns[name] = _trimmed(values, _nulls_of(name, rows, spec))
     if "id" in columns and pa.types.is_decimal(columns["id"].type):  # It is the user's column too.
         columns["id"] = columns["id"].cast(pa.string())
     if has_keys and "id" not in columns:

@@ -15,6 +15,9 @@ from beam_pipeline.transforms.records.model import Reject
 from beam_pipeline.transforms.records.spec import Field
 
 Fields = dict[Field, pa.Array]
+AS_USER: Field = (
+    0  # No column has this number. It holds the user, where that field is spelt otherwise as an id or text.
+)
 ENCODING_ADVICE = "Name the file's encoding, such as `encoding`=gbk, gb18030, big5, latin-1 or utf-16."
 
 

@@ -177,3 +177,44 @@ def test_damaged_bytes_are_a_reject(here):
     line = json.dumps({"text": "a", "user": {"$binary": {"base64": "#", "subType": "04"}}})
     records, rejects = read(write("a.jsonl", line), user_field="user")
     assert (records, len(rejects)) == ([], 1)
+
+
+@pytest.mark.parametrize("shares", [1, 5])
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+@pytest.mark.parametrize("lines_before", [1, 200])
+def test_objects_run_together_after_ordinary_lines(here, lines_before, encoding, shares):
+    text = (OBJECTS[0] + "\n") * lines_before + RUN + "\r\n\nno JSON\n" + LINES + " ".join(OBJECTS)
+    records, rejects = read(write("a.log", text.encode(encoding)), shares=shares, encoding=encoding, **NAMED)
+    assert records == RECORDS[:1] * lines_before + RECORDS * 3
+    assert [reject.reason for reject in rejects] == ["not valid JSON"]
+
+
+def test_a_second_line_may_be_a_run_longer_than_a_record(here, monkeypatch):
+    monkeypatch.setattr(limits, "RECORD_BYTES", 1000)
+    assert read(write("a.json", OBJECTS[0] + "\n" + RUN * 50), **NAMED) == (RECORDS[:1] + RECORDS * 50, [])
+
+
+def test_a_run_may_start_with_an_empty_object(here):
+    records, rejects = read(write("stream-1-2026", "{}" + RUN), **NAMED)
+    assert (records, [reject.reason for reject in rejects]) == (RECORDS, ["has no field name"])
+
+
+def test_a_table_whose_first_cells_hold_json_is_not_taken_for_json(here):
+    with pytest.raises(PipelineError, match="give `input_format`=tsv"):
+        read(write("a.txt", 'more\tuser\tname\n{"a": 1}\t1\tx\n'), **NAMED)
+
+
+def test_an_empty_raw_snappy_block_has_no_records(here):
+    assert read(write("a.snappy", raw_snappy("")), **NAMED) == ([], [])
+
+
+def test_a_binary_user_of_no_bytes_is_none(here):
+    line = '{"name": "a", "user": {"$binary": {"base64": "", "subType": "00"}}}'
+    assert read(write("a.json", line), **NAMED) == ([Record("a")], [])
+
+
+@pytest.mark.parametrize(("name", "before", "path"), [("a.json", "", ""), ("a.tsv", "x\t", "2.")])
+def test_a_double_that_is_both_user_and_id(here, name, before, path):
+    write(name, "".join(f'{before}{{"name": "a", "n": {number}}}\n' for number in ("1.38E+10", "101.0")))
+    records, rejects = read(name, text_field=f"{path}name", user_field=f"{path}n", id_field=f"{path}n")
+    assert ([(one.user, one.id) for one in records], rejects) == ([("13800000000", "1.38E+10"), ("101", "101.0")], [])

@@ -21,7 +21,7 @@ from beam_pipeline.transforms.records.partitions import folder_values
 from beam_pipeline.transforms.records.rows import Fields, Lines, Rows
 from beam_pipeline.transforms.records.spec import InputSpec, first_step
 from beam_pipeline.transforms.records.text.streams import ARCHIVE_EXTENSIONS, archive_codec, is_wide
-from beam_pipeline.transforms.records.text.textfile import Breaks, TextFile, line_breaks
+from beam_pipeline.transforms.records.text.textfile import Breaks, RawBlock, TextFile, line_breaks
 from beam_pipeline.transforms.records.text.w3c import W3cLog
 
 Parser = Callable[[Lines], Fields]
@@ -125,7 +125,7 @@ class TextFormat(Format):
         if breaks is not line_breaks and self.can_be_cut():
             start = self._record_boundary(start, breaks)
             end = self._record_boundary(end, breaks)
-        for lines in self.file.blocks(0 if is_sequential else start, end, breaks):
+        for lines in map(self.lines_of, self.file.raw_blocks(0 if is_sequential else start, end, breaks)):
             fields = parse(lines)
             if is_sequential and start:
                 is_new = lines.positions >= start
@@ -133,6 +133,9 @@ class TextFormat(Format):
                 lines.drop(~is_new)
                 lines.rejects = [reject for reject in lines.rejects if reject.position >= start]
             yield lines, fields
+
+    def lines_of(self, block: RawBlock) -> Lines:
+        return self.file.lines(*block)
 
     def _record_boundary(self, offset: int, breaks: Breaks) -> int:
         """Moves a cut inside the planned bytes forward to the start of a record. Their two ends stay as they are."""

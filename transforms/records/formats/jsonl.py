@@ -7,13 +7,14 @@ from functools import cached_property
 
 from beam_pipeline.transforms.core.arrays import Array
 from beam_pipeline.transforms.records.formats.base import Reading, TextFormat
-from beam_pipeline.transforms.records.rows import Fields, Rows
+from beam_pipeline.transforms.records.rows import Fields, Lines, Rows
 from beam_pipeline.transforms.records.text.json_document import DocumentBreaks, is_json_document
 from beam_pipeline.transforms.records.text.json_objects import JsonObjects
 from beam_pipeline.transforms.records.text.json_runs import JsonRun
-from beam_pipeline.transforms.records.text.textfile import line_breaks
+from beam_pipeline.transforms.records.text.textfile import RawBlock, line_breaks
 
-_OBJECT_LINE = re.compile(rb'(?m)^[ \t]*\{\s*"')
+# A line that goes on after a tab is a row of a table, whose first cell holds JSON.
+_OBJECT_LINE = re.compile(rb'(?m)^[ \t]*\{(?!.*\}\t+[^\s{,\]}])\s*["}]')
 _OTHER_LINE = re.compile(rb"(?m)^[ \t]*[^\s{]")
 _W3C_FIELDS = re.compile(rb"(?im)^\s*#Fields:")
 
@@ -61,6 +62,9 @@ class JsonLines(TextFormat):
             end = min(end, self.planned.stop)
         for lines in run.blocks(start, end):
             yield lines, self._reading.parse(lines)
+
+    def lines_of(self, block: RawBlock) -> Lines:
+        return super().lines_of(block) if self._reading.is_sequential else JsonRun(self.file).in_lines(block)
 
     def read_joined(self, starts: Array) -> tuple[Rows, Fields] | None:
         return None if self._run else super().read_joined(starts)

@@ -14,9 +14,9 @@ from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import flat, nested
 from beam_pipeline.transforms.core.spans import Spans
 from beam_pipeline.transforms.records.model import text_array
-from beam_pipeline.transforms.records.rows import Fields, Lines
+from beam_pipeline.transforms.records.rows import AS_USER, Fields, Lines
 from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError
-from beam_pipeline.transforms.records.text.json_scalars import scalar, use_of
+from beam_pipeline.transforms.records.text.json_scalars import Use, scalar, use_of
 from beam_pipeline.transforms.records.text.json_values import (
     BROKEN_JSON,
     MISSING,
@@ -40,11 +40,12 @@ class JsonObjects:
     """
 
     def __init__(self, spec: InputSpec, fields: Sequence[Field], holder: Field | None = None) -> None:
-        self._fields = fields
         self._holder = holder
         steps_outside = 0 if holder is None else str(holder).count(".") + 1
         self._paths = {field: str(field).split(".", steps_outside)[-1] for field in fields}
         self._uses = {field: use_of(field, spec) for field in fields}
+        if spec.user_field in self._uses and self._uses[spec.user_field] in (Use.ID, Use.TEXT):
+            self._paths[AS_USER], self._uses[AS_USER] = self._paths[spec.user_field], Use.USER
         text_fields = spec.text_fields if holder is None else spec.text_fields[-1:]
         self._required = [field for field in fields if field in text_fields][-1:]
 
@@ -80,7 +81,7 @@ class JsonObjects:
         reasons = [outcome for outcome in outcomes if isinstance(outcome, str)]
         lines.refuse(np.array([isinstance(outcome, str) for outcome in outcomes], bool), reasons)
         rows = [outcome for outcome in outcomes if isinstance(outcome, list)]
-        return {field: text_array([row[index] for row in rows]) for index, field in enumerate(self._fields)}
+        return {field: text_array([row[index] for row in rows]) for index, field in enumerate(self._paths)}
 
     def _read(self, line: bytes) -> list[str] | str:
         """Returns the row's values, or the reason to reject it."""

@@ -14,10 +14,11 @@ from beam_pipeline.transforms.kernels.json_runs import find_objects, find_seam
 from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.records.rows import Lines
 from beam_pipeline.transforms.records.text.json_document import is_json_document
-from beam_pipeline.transforms.records.text.marks import as_lines, bare_lines
-from beam_pipeline.transforms.records.text.textfile import MEETING_BRACES, TextFile
+from beam_pipeline.transforms.records.text.marks import as_lines, bare_lines, offsets_of_byte
+from beam_pipeline.transforms.records.text.textfile import MEETING_BRACES, RawBlock, TextFile
 
 _USUAL_OBJECT_BYTES = 32
+_FIRST_LINES = 100
 _BETWEEN_OBJECTS = bytes(range(ord(" ") + 1)) + b","
 
 
@@ -28,19 +29,36 @@ class JsonRun:
 
     @classmethod
     def of(cls, file: TextFile) -> "JsonRun | None":
-        """Returns None unless the file's second object starts on the line where its first one ends."""
+        """Returns None unless, near the file's start, an object starts on the line where another ends."""
         head = file.head.lstrip()
         if not head.startswith(b"{"):
             return None
         run = cls(file)
-        if not run._is_indented:
-            head = head.partition(b"\n")[0]
-        if not MEETING_BRACES.search(head):
-            return None
-        first = run._spans(head)[:1]
-        meeting = MEETING_BRACES.match(head, first[0, 1] - 1) if len(first) else None
+        starts = [head] if run._is_indented else head.split(b"\n", _FIRST_LINES)[:_FIRST_LINES]
+        return run if any(map(run._starts_a_run, starts)) else None
+
+    def _starts_a_run(self, data: bytes) -> bool:
+        if not (data.startswith(b"{") and MEETING_BRACES.search(data)):
+            return False
+        first = self._spans(data)[:1]
+        meeting = MEETING_BRACES.match(data, first[0, 1] - 1) if len(first) else None
         # Indented objects with commas between them are a document, which is known to be whole or cut short.
-        return run if meeting and not (run._is_indented and b"," in meeting[0]) else None
+        return bool(meeting and not (self._is_indented and b"," in meeting[0]))
+
+    def in_lines(self, block: RawBlock) -> Lines:
+        """Gives the records of a block of JSON Lines, some of whose lines may hold several objects."""
+        data, ends, position = block
+        numbers = _numbers(data)
+        opens = offsets_of_byte(data, ord("{"))
+        opens = opens[(opens > 1) & (opens < ends[-1])]
+        before = opens - 1 - (numbers[opens - 1] == ord(" "))
+        shared = np.searchsorted(ends, opens[numbers[before] == ord("}")])
+        if not len(shared):
+            return self._file.lines(*block)
+        whole = np.delete(np.column_stack([np.append(0, ends[:-1] + 1), ends + 1]), shared, axis=0)
+        objects = self._spans(data)
+        spans = np.concatenate([whole, objects[np.isin(np.searchsorted(ends, objects[:, 0]), shared)]])
+        return self._lines(data, spans[np.argsort(spans[:, 0])], position)
 
     def record_start(self, offset: int) -> int:
         """Returns a position after the offset where one record surely ends, without reading the file from its start."""

@@ -39,7 +39,7 @@ def scalar(value: Any, use: Use) -> Any:
     if not isinstance(value, dict):
         return value
     if value.keys() == {"$binary", "$type"}:  # This is the form before version 2 of Extended JSON.
-        return _binary(value["$binary"], value["$type"], use) or value
+        return _binary(value["$binary"], value["$type"], use, value)
     if len(value) != 1:
         return value
     match next(iter(value.items())):
@@ -52,7 +52,7 @@ def scalar(value: Any, use: Use) -> Any:
         case "$timestamp", {"t": str(seconds), "i": str(ordinal)}:
             return _instant(seconds, "s") if use is Use.TIME else f"{seconds}:{ordinal}"
         case "$binary", {"base64": encoded, "subType": subtype}:
-            return _binary(encoded, subtype, use) or value
+            return _binary(encoded, subtype, use, value)
     return value
 
 
@@ -73,12 +73,12 @@ def _instant(count: Any, unit: Any) -> Any:
     return f"{np.datetime64(int(whole[1]), unit)}Z" if whole else count
 
 
-def _binary(encoded: Any, subtype: Any, use: Use) -> str | None:
-    """Gives a UUID in its usual form and other bytes in hexadecimal, or None if they can be no text."""
+def _binary(encoded: Any, subtype: Any, use: Use, whole: Any) -> Any:
+    """Gives a UUID in its usual form and other bytes in hexadecimal, or `whole` if they can be no text."""
     try:
         data = base64.b64decode(encoded, validate=True)
     except (ValueError, TypeError):
-        return None
+        return whole
     if len(data) == 16 and str(subtype).lstrip("0") in _UUID_SUBTYPES:
         return str(uuid.UUID(bytes=data))
-    return data.hex() if use in (Use.ID, Use.USER) else None
+    return data.hex() if use in (Use.ID, Use.USER) else whole
