@@ -6,6 +6,7 @@ from pathlib import Path
 
 from beam_pipeline.runners.machine import usable_cores
 from benchmarks import (
+    classifying,
     cluster,
     clustering,
     formats,
@@ -31,6 +32,7 @@ SUITES = {
     "tokenize": tokens.compare,
     "vectorize": vectors.compare,
     "clustering": clustering.compare,
+    "classifying": classifying.compare,
     "growth": growth.compare,
     "history": history.compare,
     "suggestions": suggestions.compare,

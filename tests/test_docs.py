@@ -54,6 +54,7 @@ def test_the_vectors_page_ends_in_a_clustering(here):
     assert len({line for line in clusters.splitlines() if "Top terms:" in line}) == 8
     printed = run([sys.executable, "-c", "".join(blocks("docs/vectors.md", "python"))]).decode()
     assert "('c', [1], [1.0])" in printed
+    assert "('new', [" in printed
 
 
 def test_the_daily_recipe(here, mongo, monkeypatch):

@@ -1,13 +1,13 @@
 """An earlier result as the dictionary of the command."""
 
-import json
 import shutil
 from pathlib import Path
 
 import pytest
 
 from beam_pipeline import Dictionary
-from tests.support.running import cli, error_of, files_in, rows, summary, write
+from tests.support.running import cli, copy_folder, error_of, files_in, rows, summary, write
+from tests.support.tools import DATA
 from tests.transforms.vectors.results import FIRST_DAY, SETTINGS, first_day, run, vectors_in
 
 
@@ -50,21 +50,24 @@ def test_a_result_made_from_tokens_takes_its_analysis_from_flags(here):
 
 
 @pytest.mark.parametrize("name", ["sequencefile", "jsonl", "parquet"])
-def test_flags_supply_what_a_result_without_settings_lacks(here, name):
-    flags = first_day()
-    run(*flags, f"--output_format={name}", "--output=first")
-    for added in (SETTINGS, "ngram-counts.parquet"):
-        Path("first", added).unlink()
-    totals = summary("first")
-    del totals["dictionary_fingerprint"]
-    write("first/summary.json", json.dumps(totals))
-
-    lacking = [flag for flag in flags if not flag.startswith(("--keywords", "--max_ngram_size"))]
-    run(*lacking, "--dictionary=first", "--output=out")
-    assert vectors_in("out") == vectors_in("first")
+def test_flags_supply_what_a_released_result_lacks(here, name):
+    earlier = DATA / f"released/vectorize-{name}"
+    write("stop.txt", "的\n新\n")
+    lacking = ("--stop_words=stop.txt", "--max_df_percent=70", "--norm=2")
+    run(f"--input={DATA}/released/documents.tsv", *FIRST_DAY[1:], *lacking, f"--dictionary={earlier}", "--output=out")
+    assert vectors_in("out") == vectors_in(earlier)
     (note,) = summary()["notes"]
     assert "--analyzer jieba" in note and "--max_ngram_size 2" in note and "--norm" not in note
-    assert Dictionary.load("out").fingerprint == Dictionary.load("first").fingerprint
+    assert Dictionary.load("out").fingerprint == Dictionary.load(DATA / "released/vectorize-sequencefile").fingerprint
+
+
+def test_the_dictionary_may_be_remote(here, s3):
+    root, flags, environment = s3
+    run(*first_day(), "--output=first")
+    copy_folder("first", f"{root}/first [1]", flags, environment)
+    cli("vectorize", *FIRST_DAY, f"--dictionary={root}/first [1]", f"--output={root}/second", *flags, env=environment)
+    copy_folder(f"{root}/second", "second", flags, environment)
+    assert vectors_in("second") == vectors_in("first")
 
 
 def test_the_command_says_a_mistake_in_one_line_and_writes_nothing(here):
