@@ -23,7 +23,7 @@ from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.profiles.keyword_sets import shows_of
 from beam_pipeline.transforms.profiles.rows import NO_DAY, CountRows
 from beam_pipeline.transforms.records.model import TIME_TYPE
-from beam_pipeline.transforms.records.users import plain_users
+from beam_pipeline.transforms.records.users import plain_users, whole_decimals
 
 _ROWS_BEFORE_ADDING = 1 << 21
 _INPUT_BYTES_PER_BUCKET = 128 * limits.MIB
@@ -52,9 +52,9 @@ class Counts:
         set_ids, sets = _without_unused(rows.sets, self.sets)
         return Counts(users, sets, rows._replace(users=user_ids, sets=set_ids))
 
-    def with_plain_users(self) -> "Counts":
+    def with_plain_users(self, may_be_decimals: bool) -> "Counts":
         """Gives the rows of `101.0`, as earlier releases stored it, to `101`. The rows keep their order."""
-        plain = plain_users(self.users)
+        plain = whole_decimals(self.users) if may_be_decimals else plain_users(self.users)
         if plain is self.users:
             return self
         new_ids, users = encode(plain)

@@ -268,7 +268,7 @@ class ReadStateFn(beam.DoFn):
         if item.remap_to and not self._remapper:
             self._remapper = Remapper(item.remap_to.open())
         for batch in item.part.batches():
-            counts = Counts.from_batch(batch).with_plain_users()
+            counts = Counts.from_batch(batch).with_plain_users(item.part.may_have_decimals)
             if self._remapper:
                 counts = replace(counts, sets=self._remapper.remapped(counts.sets))
             yield labelled(with_logs_of(batch, counts), [*item.labels, Origin(item.number)])

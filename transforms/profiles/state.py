@@ -19,6 +19,7 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.profiles.counts import Counts
 from beam_pipeline.transforms.profiles.keyword_sets import LONE_SHOW
 from beam_pipeline.transforms.records.known_files import Counted
+from beam_pipeline.transforms.records.users import zero_endings
 
 VERSION = 2
 MANIFEST = "state/manifest.json"
@@ -43,7 +44,12 @@ class Manifest:
     # The time of the newest record, in milliseconds, even if it has since been forgotten or corrected away.
     reach: int | None = None
     timezones: list[str] = field(default_factory=list)  # Those of the days of the results that went into it.
-    hashes_plain_users: bool = False  # Whether `101.0` became `101` before it was hashed. Stored only if true.
+    has_plain_users: bool = False  # Whether `101.0` was counted, and hashed, as `101`. Stored only if true.
+
+    @property
+    def may_have_decimals(self) -> bool:
+        """Older releases stored a Parquet decimal with all its places. From a text, `101.00` is a user of its own."""
+        return not self.has_plain_users and any(counted.path.lower().endswith(".parquet") for counted in self.inputs)
 
     @property
     def zones_of_days(self) -> list[str]:
@@ -51,7 +57,7 @@ class Manifest:
         return [*self.timezones, *own]
 
     def to_bytes(self) -> bytes:
-        fields = {name: value for name, value in vars(self).items() if value or name != "hashes_plain_users"}
+        fields = {name: value for name, value in vars(self).items() if value or name != "has_plain_users"}
         if self.format_version == 1:
             first_fields = {name: fields[name] for name in ("format_version", *list(fields)[:5])}
             return json.dumps(first_fields | {"inputs": [counted[:4] for counted in self.inputs]}).encode()
@@ -81,6 +87,7 @@ class StatePart(NamedTuple):
     path: str
     checksums: list[int]  # Version 1 has none.
     replaced: tuple[str, ...] = ()  # The logs whose half lines are left out, since this run reads them whole.
+    may_have_decimals: bool = False
 
     def table(self) -> pa.Table:
         """Reads the part as it is stored, with no migration."""
@@ -139,6 +146,12 @@ class EarlierRun(NamedTuple):
             raise PipelineError(
                 f"{folder}/state has {len(by_name)} parts, and should have {manifest.parts} of its own."
             )
-        parts = [StatePart(file.path, manifest.checksums.get(name, [])) for name, file in by_name.items()]
+        decimals = manifest.may_have_decimals
+        parts = [StatePart(file.path, manifest.checksums.get(name, []), (), decimals) for name, file in by_name.items()]
         rows = manifest.rows or sum(file.size for file in by_name.values()) // _BYTES_PER_ROW_IN_VERSION_1
         return cls(folder, manifest, parts, rows)
+
+    def decimal_endings(self) -> set[str]:
+        """Gives the endings, such as `.0000000000`, with which an older release stored users that were decimals."""
+        users = (counts.users for part in self.parts if part.may_have_decimals for counts in part.counts())
+        return {ending for some in users for ending in zero_endings(some)}

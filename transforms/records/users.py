@@ -1,6 +1,7 @@
 """Users who have been through a floating-point column. `101.0` is the user `101`, and `1.58292E+18` is nobody."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 
 import numpy as np
@@ -33,17 +34,29 @@ def plain_user(user: object) -> str | None:
     return text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text[:-2]) else text
 
 
-def spellings_of(user: str) -> list[str]:
+def spellings_of(user: str, decimal_endings: Iterable[str] = ()) -> list[str]:
     """Gives the ways in which a result of any release may spell the user, the given one first."""
     plain = plain_user(user) or user
-    return list(dict.fromkeys([user, plain, f"{plain}.0"])) if _WHOLE.fullmatch(plain) else [user]
+    others = [plain + ending for ending in ("", ".0", *decimal_endings)] if _WHOLE.fullmatch(plain) else []
+    return list(dict.fromkeys([user, *others]))
+
+
+def zero_endings(users: pa.Array) -> list[str]:
+    """Gives the distinct runs of a point and zeros that follow whole numbers."""
+    found = pc.extract_regex(users, rf"^(?:{_WHOLE.pattern})(?P<ending>\.0+)$").drop_null()
+    return list(found.field("ending").unique().to_pylist())
+
+
+def whole_decimals(users: pa.Array) -> pa.Array:
+    """Takes the zeros off the texts of decimals that are whole. Arrow spells 0 as 0E-10."""
+    return pc.replace_substring_regex(users, rf"^(?:({_WHOLE.pattern})\.0+|(0)E-\d+)$", r"\1\2")
 
 
 def plain_users(users: pa.Array) -> pa.Array:
     """Does what `plain_user` does to a column. Strings that need no change come back as the same object."""
     users = flat(users)
-    if pa.types.is_decimal(users.type):  # Spark exports Oracle's NUMBER with ten places. Arrow spells 0 as 0E-10.
-        return pc.replace_substring_regex(users.cast(pa.string()), r"^(?:(-?\d+)\.0+|(0)E-\d+)$", r"\1\2")
+    if pa.types.is_decimal(users.type):  # Spark exports Oracle's NUMBER with ten places.
+        return whole_decimals(users.cast(pa.string()))
     if pa.types.is_floating(users.type):
         encoded = users.dictionary_encode()
         return pa.array(map(plain_user, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)

@@ -36,7 +36,8 @@ def print_profile(call: Call) -> None:
         raise PipelineError(f"{result.folder} has no profiles. Only a tag run with --user_field has them.")
     hasher = UserHasher(key) if key else None
     check_key(result.state, hasher, [user])
-    by_spelling = {spelling: _counts_of(result, spelling, hasher) for spelling in spellings_of(user)}
+    spellings = spellings_of(user, sorted(result.state.decimal_endings()))
+    by_spelling = {spelling: _counts_of(result, spelling, hasher) for spelling in spellings}
     found = [spelling for spelling, counts in by_spelling.items() if len(counts)]
     if not found:
         raise PipelineError(f"{result.folder} has no record of the user {user!r}. Check the spelling.")

@@ -77,10 +77,11 @@ def forget_users(call: Call) -> None:
     names = sorted({line.strip() for line in re.split("[\r\n]", text)} - {""})
     if not names:
         raise PipelineError(f"{path} names no user. Write one on each line.")
-    names = sorted({spelling for name in names for spelling in spellings_of(name)})
+    runs = [EarlierRun.open(folder) for folder in list_folders(absolute_paths(flags.folder), but="")]
+    endings = {ending for run in runs for ending in run.decimal_endings()}
+    names = sorted({spelling for name in names for spelling in spellings_of(name, endings)})
     hasher = UserHasher(key) if key else None
     stored_as = [*names, *map(hasher.hash, names)] if hasher else names
-    runs = [EarlierRun.open(folder) for folder in list_folders(absolute_paths(flags.folder), but="")]
     for run in runs:
         check_key(run, hasher, names)
     for run in runs:

@@ -92,7 +92,7 @@ def _manifest(job: TagJob, history: History, keywords_fingerprint: str, paths: s
         has_keywords=all(manifest.has_keywords for manifest in earlier),
         reach=reach_with(corrected, *(manifest.reach for manifest in earlier)),
         timezones=sorted({zone for manifest in earlier for zone in manifest.zones_of_days}),
-        hashes_plain_users=key is not None,
+        has_plain_users=True,
     )
 
 
@@ -112,7 +112,7 @@ def _window(job: TagJob, manifest: Manifest) -> Window | None:
 
 def _notes_on_hashed_spellings(history: History) -> Iterator[str]:
     for run in history.runs:
-        if run.manifest.user_key and not run.manifest.hashes_plain_users:
+        if run.manifest.user_key and not run.manifest.has_plain_users:
             yield (
                 f"An older release made {run.folder} with `hash_users`, and hashed users such as 101.0 apart from 101. "
                 "Hashes cannot be joined, so if its logs spell users that way, tag them again."

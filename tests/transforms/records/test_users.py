@@ -7,6 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from beam_pipeline import Match, Record, TaggedRecord
@@ -92,8 +93,8 @@ def test_hashed_spellings_get_a_note_and_are_forgotten(here, monkeypatch):
     monkeypatch.setenv("KEY", "a key of some length")
     tag_as_released(monkeypatch, "--hash_users=env:KEY")
     manifest = Manifest.read(str(Path("old").absolute()))
-    assert manifest.hashes_plain_users
-    write(f"old/{MANIFEST}", replace(manifest, hashes_plain_users=False).to_bytes())
+    assert manifest.has_plain_users
+    write(f"old/{MANIFEST}", replace(manifest, has_plain_users=False).to_bytes())
     assert "101.0 apart from 101" in in_process("--merge_with=old", "--output=out")
     cli("forget", "old", "--users", write("users.txt", "101\n102\n"), "--hash_users=env:KEY")
     assert list(records_by_user("old")) == [hmac.digest(b"a key of some length", b"007.0", "sha256").hex()]
@@ -107,3 +108,20 @@ def test_mongodb_loses_the_old_spellings(here, monkeypatch, mongo):
     stored = {document["_id"]: document for document in mongo.db.user_profile.find()}
     assert stored.pop("102.0") == {"_id": "102.0", "city": "西安"}
     assert {user: document["records"] for user, document in stored.items()} == {"101": 2, "102": 1, "007.0": 1}
+
+
+def test_stored_decimals_are_joined_only_from_an_older_release(here):
+    # A string gives the state that the older release made of a decimal.
+    pq.write_table(pa.table({"user": ["1007.0000", "1008.0000", "1.5000"], "text": ["跑男"] * 3}), "a.parquet")
+    in_process("--input=a.parquet", *TAG[1:], "--output=old", "--output_format=jsonl")
+    manifest = Manifest.read(str(Path("old").absolute()))
+    assert not manifest.may_have_decimals
+    older = replace(manifest, has_plain_users=False)
+    assert not replace(older, inputs=[manifest.inputs[0]._replace(path="/a.tsv")]).may_have_decimals
+    write(f"old/{MANIFEST}", older.to_bytes())
+    write("log.tsv", "1007\t跑男\n")
+    in_process(*TAG, "--merge_with=old", "--output_format=jsonl")
+    assert records_by_user("out") == {"1007": 2, "1008": 1, "1.5000": 1}
+    assert "1008.0000 has 1 record" in cli("profile", "old", "1008").stdout
+    cli("forget", "old", "--users", write("users.txt", "1007\n"))
+    assert records_by_user("old") == {"1008.0000": 1, "1.5000": 1}
