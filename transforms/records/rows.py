@@ -15,9 +15,7 @@ from beam_pipeline.transforms.records.model import Reject
 from beam_pipeline.transforms.records.spec import Field
 
 Fields = dict[Field, pa.Array]
-AS_USER: Field = (
-    0  # No column has this number. It holds the user, where that field is spelt otherwise as an id or text.
-)
+AS_USER: Field = 0  # No column has this number. It holds the user where an id or a text spells that field otherwise.
 ENCODING_ADVICE = "Name the file's encoding, such as `encoding`=gbk, gb18030, big5, latin-1 or utf-16."
 
 

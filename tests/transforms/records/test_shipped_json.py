@@ -204,8 +204,9 @@ def test_a_table_whose_first_cells_hold_json_is_not_taken_for_json(here):
         read(write("a.txt", 'more\tuser\tname\n{"a": 1}\t1\tx\n'), **NAMED)
 
 
-def test_an_empty_raw_snappy_block_has_no_records(here):
-    assert read(write("a.snappy", raw_snappy("")), **NAMED) == ([], [])
+def test_an_empty_raw_snappy_block_cannot_be_told_from_a_cut_file(here):
+    with pytest.raises(PipelineError, match="cut short, or an empty raw Snappy block"):
+        read(write("a.snappy", raw_snappy("")), **NAMED)
 
 
 def test_a_binary_user_of_no_bytes_is_none(here):

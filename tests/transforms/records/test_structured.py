@@ -32,7 +32,7 @@ def test_json_rows_of_every_kind(here):
         '{"text": {"a": 1}}',
         "[1]",
         '{"text": "cut',
-        '{"text": "a"}{"text": "b"}',
+        '{"text": "a"} "b"',
         '{"text": "deep", "x": ' + "[" * 100_000 + "]" * 100_000 + "}",
     ]
     records, rejects = read(write("a.JSONL", "\ufeff" + "\r\n\r\n".join(lines)), user_field="user")

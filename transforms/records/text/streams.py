@@ -34,6 +34,8 @@ def archive_codec(path: str, head: bytes) -> str | None:
         if head.startswith(prefix):
             return codec
     extension = os.path.splitext(path)[1].lower()
+    if extension == ".snappy" and head == b"\0":
+        raise PipelineError(f"{path} is cut short, or an empty raw Snappy block. If it should be empty, delete it.")
     if extension == ".snappy" and is_raw_snappy(head):
         return _RAW_SNAPPY
     if extension in _WITHOUT_MAGIC:
