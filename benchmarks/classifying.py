@@ -21,6 +21,7 @@ def compare(bench: Bench) -> None:
     lines = headlines.read_text("utf-8").splitlines()[1:]
     sections = {str(number): line.rpartition("\t")[2] for number, line in enumerate(lines)}
     half = len(lines) // 2
+    bench.scratch.mkdir(parents=True, exist_ok=True)
     first, second, labels = (bench.scratch / name for name in ("first", "second", "labels.tsv"))
     for day, numbers in ((first, range(half)), (second, range(half, len(lines)))):
         day.with_suffix(".tsv").write_text("".join(f"{number}\t{lines[number]}\n" for number in numbers), "utf-8")

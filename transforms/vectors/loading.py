@@ -123,7 +123,7 @@ def _assumed_recipe(folder: str, summary: dict[str, Any], terms: pa.Array) -> Re
 
 def _ngram_size(folder: str, terms: pa.Array) -> int:
     """A token may have a space too. But n-grams follow the tokens, so they start where the order starts again."""
-    restarts = np.flatnonzero(mask_of(pc.less(terms[1:], terms[:-1]))) if len(terms) > 1 else []
+    restarts = np.flatnonzero(mask_of(pc.less(terms[1:], terms[: max(len(terms) - 1, 0)])))
     if len(restarts):
         ngrams = terms[restarts[0] + 1 :]
     elif parts_of(folder, "wordcount/ngrams"):

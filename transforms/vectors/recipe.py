@@ -107,6 +107,11 @@ class Recipe:
         defaults = Recipe().analysis()
         return replace(self, assumed=tuple(name for name, value in self.analysis().items() if value == defaults[name]))
 
+    def left_open(self, reads_tokens: bool) -> tuple[str, ...]:
+        """Gives the assumed settings that a run with this dictionary does not use, and so does not settle."""
+        unused = {*_SPENT, *(self.analysis() if reads_tokens else ())}
+        return tuple(name for name in self.assumed if name in unused)
+
     def notes(self, folder: str) -> list[str]:
         values = self.values()
         assumed = [_spelt(name, values[name]) for name in self.assumed if name not in _SPENT]

@@ -48,8 +48,7 @@ def plan_vectorize(job: VectorizeJob, execution: Execution, words: KeywordWords)
 
     vectorizer = _earlier_vectorizer(job, job.earlier)
     used = job.earlier.used
-    if reads_tokens:  # Then this run does not settle how texts are analyzed.
-        recipe = replace(recipe, assumed=tuple(name for name in used.assumed if name in used.analysis()))
+    recipe = replace(recipe, assumed=used.left_open(reads_tokens))
     plan = start_run(job, execution, listing, words, notes=used.notes(job.earlier.folder))
     staged = StagedVectorizer(*Staged.of(vectorizer, job.claim.staging))
     return VectorizePlan(**vars(plan), recipe=recipe, vectorizer=staged)

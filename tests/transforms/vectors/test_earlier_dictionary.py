@@ -58,6 +58,7 @@ def test_flags_supply_what_a_released_result_lacks(here, name):
     assert vectors_in("out") == vectors_in(earlier)
     (note,) = summary()["notes"]
     assert "--analyzer jieba" in note and "--max_ngram_size 2" in note and "--norm" not in note
+    assert Dictionary.load("out").recipe.assumed == ("min_support", "min_llr")
     assert Dictionary.load("out").fingerprint == Dictionary.load(DATA / "released/vectorize-sequencefile").fingerprint
 
 
