@@ -45,8 +45,10 @@ def renumbered(keywords: pa.Array, keys: pa.Array, categories: pa.Array) -> tupl
     if not len(rows):  # Compiling the patterns would take longer than the rest of a small table's index.
         return fold(keywords[:0]), rows
     numbered = pc.replace_substring(keywords.take(rows), "／", "/")
-    kinds = [(*_SEASON, _SEASONS), (*_PART, _PARTS), (*_SEQUEL, _SEQUELS)]
-    made = pa.concat_tables(table for kind in kinds for table in _respelled(numbered, *kind))
+    seasons = _respelled(numbered, *_SEASON, _SEASONS)
+    parts = _respelled(numbered, *_PART, _PARTS)
+    sequels = _respelled(numbered, *_SEQUEL, _SEQUELS)
+    made = pa.concat_tables([*seasons, *parts, *sequels])
     texts, stems, places = (column.combine_chunks() for column in made.columns)
     rows = rows.take(places.to_numpy())
     text_keys, stem_keys = keys_of(texts), keys_of(stems)
