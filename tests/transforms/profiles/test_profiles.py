@@ -137,7 +137,7 @@ def test_merging_equals_one_run_over_all_and_notices_what_was_counted(here):
 @pytest.mark.parametrize("rows_counted", [3, 70_000])
 def test_a_counted_log_is_known_after_logrotate(here, rows_counted):
     data = log_text(rows_counted).encode()
-    known = KnownFiles([counted := Ends([data]).counted("app.log")])
+    known = KnownFiles([counted := Ends([data]).counted("app.log")], partition_fields=lambda _: ())
     for name, content, expected in [
         ("app.log.1", data, (counted, False)),
         ("app.log.1", data + b"u\tmore\n", (counted, True)),

@@ -67,8 +67,8 @@ def test_a_date_that_python_cannot_hold_stops_no_read(replica_set):
     client, uri = replica_set
     year_zero = DatetimeMS(-62135625600000)
     client.db.dated.insert_one({"_id": year_zero, "keyword": "跑男", "c": 2, "added": year_zero})
-    (rows,) = read_keyword_documents(MongoCollection(uri, "dated"))
-    assert rows.column("keyword").to_pylist() == ["跑男"]
+    batches = read_keyword_documents(MongoCollection(uri, "dated"))
+    assert [keyword for rows in batches for keyword in rows.column("keyword").to_pylist()] == ["跑男"]
 
 
 def test_a_refused_write_gives_its_own_cause(replica_set):

@@ -120,7 +120,8 @@ def test_overwriting_leaves_nothing_of_another_layout_and_empty_documents_are_to
     assert "1 document(s) were dropped as empty" in cli(*command, "--max_ngram_size=2").stdout
     cli(*command, "--weight=tf", "--output_format=parquet")
     kinds = {name.split("/")[0] for name in files_in("out")}
-    assert kinds == {"_SUCCESS", "summary.json", "rejects", "dictionary.parquet", "tf-vectors", "tokenized-documents"}
+    dictionary = {"dictionary.parquet", "dictionary-settings.json"}
+    assert kinds == {"_SUCCESS", "summary.json", "rejects", *dictionary, "tf-vectors", "tokenized-documents"}
 
 
 @pytest.mark.parametrize(
