@@ -35,7 +35,7 @@ def compile_all() -> None:
     list(Phrases(pa.array(["a b"])).tokenize("a b", str.split))
     counter = UsageCounter(None)
     counter.add(usage_batch([("user", None, [Match("keyword", "title", "category", 0, 1)])]))
-    profile_batch(counter.counts(), Thresholds())
+    profile_batch(counter.counts().by_show(), Thresholds())
     with tempfile.TemporaryDirectory() as name:
         _compile_readers_and_writers(Path(name))
 

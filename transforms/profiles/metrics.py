@@ -1,7 +1,6 @@
 """What the profiles count, by title, keyword, day and category. It comes from the counts, so a merge has it too."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,9 +23,9 @@ _TABLES_HELD = 16
 class Trend(NamedTuple):
     """The label that says which days to compare: those from `start` to `middle` with those from there to `end`."""
 
-    start: int
-    middle: int
-    end: int
+    start: int = 0
+    middle: int = 0
+    end: int = 0
 
     @classmethod
     def of(cls, period: Period) -> "Trend":
@@ -42,24 +41,26 @@ class CountedMetrics:
     """Each user is in one bucket, so the users of a title add up over the buckets."""
 
     tables: list[pa.Table] = field(default_factory=list)
-    # The rest is filled only where there is a `Trend`.
+    # The rest is filled only by `of_keywords_and_days`.
     tagged: int = 0
     keywords: set[str] = field(default_factory=set)  # Each is a spelling and a category, joined by FIELDS.
     days: Counter[tuple[int, str]] = field(default_factory=Counter)  # By day and category. "" is for all records.
 
     @classmethod
-    def of(cls, counts: Counts, trend: Trend | None) -> "CountedMetrics":
-        """`counts` are those of one bucket of users, inside the window."""
-        by_show = counts.by_show()
-        columns = dict.fromkeys(_SUMS, np.zeros(len(by_show.sets), np.int64))
-        columns["records"] = _sums(by_show.rows.sets, by_show.rows.records, len(by_show.sets))
-        columns["users"] = np.bincount(by_show.rows.sets, minlength=len(by_show.sets))
+    def of_shows(cls, by_show: Counts) -> "CountedMetrics":
+        """Counts each show's records and users, from `Counts.by_show` of one bucket of users, inside the window."""
+        records = _sums(by_show.rows.sets, by_show.rows.records, len(by_show.sets))
+        users = np.bincount(by_show.rows.sets, minlength=len(by_show.sets))
+        return cls([_table_of(by_show.sets, records=records, users=users)])
+
+    @classmethod
+    def of_keywords_and_days(cls, counts: Counts, trend: Trend) -> "CountedMetrics":
+        """Counts all the rest, from the counts of one bucket of users, inside the window."""
         metrics = cls()
-        if trend and len(counts):
+        if len(counts):
             metrics._note_keywords(counts)
-            if counts.rows.has_times:
-                columns["before"], columns["after"] = metrics._note_days(counts, trend)
-        metrics.tables = [pa.table({"show": by_show.sets} | columns, _SHOWS)]
+        if counts.rows.has_times:
+            metrics._note_days(counts, trend)
         return metrics
 
     def add(self, other: "CountedMetrics") -> None:
@@ -91,8 +92,8 @@ class CountedMetrics:
         names = pc.binary_join_element_wise(spellings, categories, FIELDS).filter(counts_now)
         self.keywords = set(pc.unique(names).to_pylist())
 
-    def _note_days(self, counts: Counts, trend: Trend) -> Sequence[Array]:
-        """Counts by day and category, and gives each show's records before and after the trend's middle."""
+    def _note_days(self, counts: Counts, trend: Trend) -> None:
+        """Counts by day and category, and each show's records before and after the trend's middle."""
         rows = counts.rows.take(np.flatnonzero(counts.rows.days != NO_DAY))
         pairs, pair_of_row = np.unique(paired(rows.days, rows.sets), return_inverse=True)
         days, sets = unpaired(pairs)
@@ -113,7 +114,16 @@ class CountedMetrics:
         names = pc.utf8_rtrim(shows.take(categories), FIELDS).to_pylist()
         self.days.update(dict(zip(zip(category_days.tolist(), names, strict=True), totals, strict=True)))
         halves = ((trend.start, trend.middle), (trend.middle, trend.end))
-        return [_sums(show_ids, records * ((start <= days) & (days < end)), len(shows)) for start, end in halves]
+        before, after = (
+            _sums(show_ids, records * ((start <= days) & (days < end)), len(shows)) for start, end in halves
+        )
+        self.tables.append(_table_of(shows, before=before, after=after))
+
+
+def _table_of(shows: pa.Array, **sums: Array) -> pa.Table:
+    """A sum that is not given is zero."""
+    zeros = dict.fromkeys(_SUMS, np.zeros(len(shows), np.int64))
+    return pa.table({"show": shows} | zeros | sums, _SHOWS)
 
 
 def _sums(groups: Array, values: Array, group_count: int) -> Array:

@@ -59,9 +59,9 @@ class Thresholds:
             raise PipelineError("`min_titles` is a count, and `min_share` a fraction from 0 to 1, such as 0.05.")
 
 
-def profile_batch(counts: Counts, thresholds: Thresholds) -> pa.RecordBatch:
-    """Gives the profile of each user who has a tagged record."""
-    shows = _Shows(counts.by_show())
+def profile_batch(by_show: Counts, thresholds: Thresholds) -> pa.RecordBatch:
+    """Gives the profile of each user who has a tagged record, from what `Counts.by_show` gave."""
+    shows = _Shows(by_show)
     details = shows.category_profiles()
     # One file can name several shows, so the records must reach the threshold too.
     evidence = np.minimum(details.field("titles").to_numpy(), details.field("records").to_numpy())

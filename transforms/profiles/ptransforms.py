@@ -60,10 +60,10 @@ class BuildProfiles(beam.PTransform):
             return _SessionProfilesFn(self._thresholds).applied_to(by_user, Profile)
         batches = GatherFn(lambda element: (usage_of(element), 0), usage_batch).applied_to(tagged, pa.RecordBatch)
         counts = {"counts": batches | ReadOwnTimes() | CountUsage()} | SumByBucket(CountSumming())
-        return counts | MakeProfiles(self._thresholds, type_in_kind(tagged, Profile))
+        return counts | SumByShow() | MakeProfiles(self._thresholds, type_in_kind(tagged, Profile))
 
     def with_history(self, earlier: beam.PCollection, rules: beam.PCollection, time_parser: TimeParser) -> Any:
-        """Kept for programs that call it. It gives a transform whose result is that of `BuildProfilesByDay`.
+        """Kept for programs that call it. It gives a transform whose result is `(profiles, counts, period)`.
 
         `rules` holds one `(exchange, window)`.
         """
@@ -72,7 +72,8 @@ class BuildProfiles(beam.PTransform):
         def with_history(tagged: beam.PCollection) -> Any:
             labelled_tagged = tagged | "Label records" >> with_labels(AsSingleton(rules))
             labelled_earlier = earlier | "Label counts" >> with_labels(AsSingleton(rules))
-            return labelled_tagged | BuildProfilesByDay(self._thresholds, time_parser, labelled_earlier, rules)
+            built = labelled_tagged | BuildProfilesByDay(self._thresholds, time_parser, labelled_earlier, rules)
+            return built.profiles, built.counts, built.period
 
         return with_history()
 
@@ -106,16 +107,15 @@ class CountUsage(beam.PTransform):
         return tagged | SumWithinBundles(partial(UsageCounter, self._time_parser))
 
 
-class MakeProfiles(beam.PTransform):
-    """Turns the counts of each bucket of users into profiles. If the counts carry a `Window`, only its days count."""
-
-    def __init__(self, thresholds: Thresholds, output_type: Any = pa.RecordBatch) -> None:
-        super().__init__()
-        self._thresholds = thresholds
-        self._output_type = output_type
+class SumByShow(beam.PTransform):
+    """Adds the counts of each bucket of users up by show. If the counts carry a `Window`, only its days count."""
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
-        return counts | beam.FlatMap(_profiles, self._thresholds).with_output_types(self._output_type)
+        return counts | each_batch(_by_show)
+
+
+def _by_show(batch: Any) -> Any:
+    return _counts_in_window(batch).by_show().to_batch().replace_schema_metadata(batch.schema.metadata)
 
 
 def _counts_in_window(batch: pa.RecordBatch) -> Counts:
@@ -124,8 +124,20 @@ def _counts_in_window(batch: pa.RecordBatch) -> Counts:
     return window.applied_to(counts) if window else counts
 
 
+class MakeProfiles(beam.PTransform):
+    """Turns the counts of `SumByShow` into profiles."""
+
+    def __init__(self, thresholds: Thresholds, output_type: Any = pa.RecordBatch) -> None:
+        super().__init__()
+        self._thresholds = thresholds
+        self._output_type = output_type
+
+    def expand(self, by_show: beam.PCollection) -> beam.PCollection:
+        return by_show | beam.FlatMap(_profiles, self._thresholds).with_output_types(self._output_type)
+
+
 def _profiles(batch: Any, thresholds: Thresholds) -> Iterator[Any]:
-    profiles = profile_batch(_counts_in_window(batch), thresholds)
+    profiles = profile_batch(Counts.from_batch(batch), thresholds)
     origin = Origin.of(batch)
     for start in range(0, len(profiles), _PROFILES_PER_BATCH):
         part = profiles.slice(start, _PROFILES_PER_BATCH)
@@ -135,25 +147,33 @@ def _profiles(batch: Any, thresholds: Thresholds) -> Iterator[Any]:
             yield labelled(part, [origin._replace(sequence=start), label_of(batch, AsOf), label_of(batch, Exchange)])
 
 
-class DescribeCounts(beam.PTransform):
-    """Turns the counts of `BuildProfilesByDay` into `CountedMetrics`. Unless `in_full`, it counts only by title."""
+class CountTitles(beam.PTransform):
+    """Turns the counts of `SumByShow` into `CountedMetrics`, which have each title's records and users."""
 
-    def __init__(self, in_full: bool) -> None:
-        super().__init__()
-        self._in_full = in_full
+    def expand(self, by_show: beam.PCollection) -> beam.PCollection:
+        return by_show | beam.Map(_title_metrics)
+
+
+def _title_metrics(batch: Any) -> Any:
+    return CountedMetrics.of_shows(Counts.from_batch(batch))
+
+
+class CountKeywordsAndDays(beam.PTransform):
+    """Turns the counts of `BuildProfilesByDay` into the rest of the `CountedMetrics`."""
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
-        return counts | beam.Map(_described, self._in_full)
+        return counts | beam.Map(_keyword_and_day_metrics)
 
 
-def _described(batch: Any, in_full: bool) -> Any:
-    return CountedMetrics.of(_counts_in_window(batch), label_of(batch, Trend) if in_full else None)
+def _keyword_and_day_metrics(batch: Any) -> Any:
+    return CountedMetrics.of_keywords_and_days(_counts_in_window(batch), label_of(batch, Trend) or Trend())
 
 
 class ProfilesByDay(NamedTuple):
     profiles: beam.PCollection  # Batches, which carry an `AsOf`.
     counts: beam.PCollection  # A batch for each bucket of users, with all days, inside the window or not.
     period: beam.PCollection  # One `Totals`, which has the `Period` that the profiles count.
+    by_show: beam.PCollection  # A batch for each bucket of users, with only the days inside the window.
 
 
 class BuildProfilesByDay(Composite):
@@ -191,7 +211,8 @@ class BuildProfilesByDay(Composite):
         period = periods | beam.Flatten() | "Whole period" >> beam.CombineGlobally(SumMetrics())
         labels = period | "Add as_of" >> beam.Map(_with_as_of, *map(AsSingleton, self._singletons))
         counts = partials | SumByBucket(SummingWholeLines(), labels)
-        return ProfilesByDay(counts | MakeProfiles(self._thresholds), counts, period)
+        by_show = counts | SumByShow()
+        return ProfilesByDay(by_show | MakeProfiles(self._thresholds), counts, period, by_show)
 
 
 def _half_line_counts(tagged: Any, time_parser: TimeParser) -> Iterator[Any]:
@@ -232,7 +253,7 @@ class _SessionProfilesFn(BatchingFn):
         for number, (_, usages) in enumerate(held):
             numbered += [(str(number), *usage) for usage in usages]
         counter.add(usage_batch(numbered))
-        for profile in profiles_in(profile_batch(counter.counts(), self._thresholds)):
+        for profile in profiles_in(profile_batch(counter.counts().by_show(), self._thresholds)):
             number = int(profile.user)
             user, _ = held[number]
             yield places[number].with_value(profile._replace(user=user))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.core.arrays import Array, encode, filled, flat, lists_of, mask_of
+from beam_pipeline.transforms.core.arrays import Array, encode, filled, lists_of, mask_of
 from beam_pipeline.transforms.core.batches import ENTRIES, Origin
 from beam_pipeline.transforms.kernels.counting import NO_FIRST, NO_LAST
 from beam_pipeline.transforms.profiles.counts import Counts, as_instants, in_one_dictionary
@@ -69,30 +69,28 @@ class UsageCounter:
             self.nbytes += keyword_ids.nbytes + keywords.nbytes
 
     def counts(self) -> Counts:
-        users = pa.chunked_array(self._users)
+        user_ids, users = encode(pa.chunked_array(self._users))
         match_counts = np.concatenate(self._match_counts)
         tagged = np.flatnonzero(match_counts)
         tagged_ids, sets = encode_sets(*in_one_dictionary(self._keywords), match_counts.take(tagged))
         times = self._time_columns()
         if times:
-            set_ids = np.zeros(len(users), np.int32)
+            set_ids = np.zeros(len(user_ids), np.int32)
             set_ids[tagged] = tagged_ids + 1
-            records = np.ones(len(users), np.int64)
+            records = np.ones(len(user_ids), np.int64)
         else:
             # Most records are untagged. With no day to tell them apart, they need only a count for each user.
-            untagged = pa.table({"user": users.filter(match_counts == 0)})
-            totals = untagged.group_by("user", use_threads=False).aggregate([([], "count_all")])
-            users = pa.chunked_array([*totals["user"].chunks, flat(users.take(tagged))])
-            set_ids = np.append(np.zeros(len(totals), np.int32), tagged_ids + 1)
-            records = np.append(totals["count_all"].to_numpy(), np.ones(len(tagged), np.int64))
-        user_ids, users = encode(users)
+            untagged = np.bincount(user_ids[(match_counts == 0) & (user_ids >= 0)])
+            with_untagged = np.flatnonzero(untagged)
+            user_ids = np.append(with_untagged, user_ids.take(tagged))
+            set_ids = np.append(np.zeros(len(with_untagged), np.int32), tagged_ids + 1)
+            records = np.append(untagged.take(with_untagged), np.ones(len(tagged), np.int64))
         rows = CountRows.of(user_ids, set_ids, records, *times)
         has_user = (user_ids >= 0) & (user_ids != users.index("").as_py())
         if not has_user.all():
             rows = rows.take(np.flatnonzero(has_user))
-        return Counts(
-            users, pa.concat_arrays([pa.array([""]), sets]), rows.added_up()
-        )  # The first set is the empty one.
+        empty_set_first = pa.concat_arrays([pa.array([""]), sets])
+        return Counts(users, empty_set_first, rows.added_up())
 
     def partial_sums(self) -> pa.RecordBatch:
         return self.counts().to_batch()

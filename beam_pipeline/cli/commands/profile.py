@@ -75,7 +75,7 @@ def _print_reasons(result: Result, user: str, stored: Counts) -> None:
         return
     if not counts.rows.has_times:
         print("The result has no times. For first and last days, tag with --time_field.")
-    (profile,) = profiles_in(profile_batch(counts, thresholds))
+    (profile,) = profiles_in(profile_batch(counts.by_show(), thresholds))
     for entry in profile.categories:
         verdict = "has the label" if entry.category in profile.labels else _shortfall(entry, thresholds)
         figures = f"{entry.titles:,} title(s), {entry.records:,} record(s), {entry.share:.1%}"

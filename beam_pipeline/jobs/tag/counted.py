@@ -56,7 +56,9 @@ def recounted(run: EarlierRun, window: Window | None, in_full: bool) -> tuple[Co
     trend = Trend.of(period)
     total = CountedMetrics()
     for counts in buckets():
-        total.add(CountedMetrics.of(counts, trend if in_full else None))
+        total.add(CountedMetrics.of_shows(counts.by_show()))
+        if in_full:
+            total.add(CountedMetrics.of_keywords_and_days(counts, trend))
     return total, trend
 
 

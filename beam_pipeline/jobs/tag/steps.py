@@ -15,7 +15,8 @@ from beam_pipeline.transforms.outputs.parts import STATE
 from beam_pipeline.transforms.profiles.profile import ProfileMetrics
 from beam_pipeline.transforms.profiles.ptransforms import (
     BuildProfilesByDay,
-    DescribeCounts,
+    CountKeywordsAndDays,
+    CountTitles,
     HashUsersFn,
     ReadStateFn,
     StateItem,
@@ -91,8 +92,10 @@ class KeepProfiles(Composite):
             built.profiles | WriteParts(job, "profiles"),
             built.profiles | "Count labels" >> beam.Map(ProfileMetrics.of),
             built.counts | WriteParts(job, STATE),
-            built.counts | DescribeCounts(in_full=job.counts_other_records),
+            built.by_show | CountTitles(),
         ]
+        if job.counts_other_records:
+            metrics.append(built.counts | CountKeywordsAndDays())
         if job.profiles_to:
             exchange = run.plan | "Exchange" >> beam.Map(lambda plan: plan.exchange)
             metrics.append(built.profiles | StoreProfiles(job.profiles_to, exchange, built.period))

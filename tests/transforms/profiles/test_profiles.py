@@ -66,7 +66,7 @@ def test_profiles_are_exact_however_the_records_are_shared_out(batches, min_titl
         for bucket, piece in send(labelled(counts_of(batch).to_batch(), [Exchange(2)]), CountSumming()):
             buckets.setdefault(bucket, []).append(piece)
     sums = [Counts.from_batch(add_up_bucket(*bucket, CountSumming())) for bucket in buckets.items()]
-    found = [profile for counts in sums for profile in profiles_in(profile_batch(counts, thresholds))]
+    found = [profile for counts in sums for profile in profiles_in(profile_batch(counts.by_show(), thresholds))]
     users = sorted({record.user for record in everything if record.user and record.matches})
     assert sorted(found) == [slow_profile(u, [r for r in everything if r.user == u], thresholds) for u in users]
 
