@@ -1,7 +1,9 @@
 """The rows that the page searches, reviews and offers as CSV. They are the heads of a result's TSV files."""
 
+import io
 from collections import Counter
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 from beam_pipeline.report.text import readable
@@ -81,10 +83,10 @@ def day_cells(days: dict[str, dict[str, int]]) -> list[list[Any]]:
 
 def _head(files: Mapping[str, bytes], name: str, key: str, encoding: str = "utf-8") -> Table:
     """People edit suggestions.tsv, so a row may be short, and one without its `key` is left out."""
-    header, *lines = files[name].split(b"\n", MOST_ROWS + 1)
-    rest = lines.pop().count(b"\n") if len(lines) > MOST_ROWS else 0
-    columns = _cells(header)
-    rows: list[Row] = [dict(zip(columns, _cells(line), strict=False)) for line in lines]
+    lines = io.BytesIO(files[name])
+    columns = _cells(lines.readline())
+    rows: list[Row] = [dict(zip(columns, _cells(line), strict=False)) for line in islice(lines, MOST_ROWS)]
+    rest = files[name].count(b"\n", lines.tell())
     rows = [row for row in rows if row.get(key)]
     for row in rows:
         for column in _NUMBERS:
@@ -96,5 +98,5 @@ def _head(files: Mapping[str, bytes], name: str, key: str, encoding: str = "utf-
 
 
 def _cells(line: bytes) -> list[str]:
-    cells = line.decode(errors="replace").lstrip("\ufeff").rstrip("\r").split("\t")
+    cells = line.decode(errors="replace").lstrip("\ufeff").rstrip("\r\n").split("\t")
     return list(map(unguarded, cells)) if b"'" in line else cells

@@ -1,6 +1,8 @@
 """Text on its way to and from spreadsheets, which run some cells as formulas."""
 
+import io
 import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +14,7 @@ from beam_pipeline.transforms.core.arrays import bytes_and_offsets, mask_of
 _RISKY = r"^'*[\s]*[=+\-@\t\r＝＋－＠]"
 _GUARDED = re.compile("^'(?=" + _RISKY[1:] + ")", re.ASCII)
 _MAY_START_RISKY = np.isin(np.arange(256), [sign.encode()[0] for sign in "' \t\n\f\r=+-@＝＋－＠"])
-_ROWS_AT_ONCE = 1 << 16
+ROWS_AT_ONCE = 1 << 16
 
 
 def guarded(cells: pa.Array) -> pa.Array:
@@ -34,9 +36,15 @@ def unguarded(cell: str) -> str:
 
 def tsv_bytes(table: pa.Table) -> bytes:
     """Gives the table as TSV, with a header and no quoting. No cell may hold a tab or a line break."""
-    pieces = [("\t".join(table.column_names) + "\n").encode()]
-    for batch in table.to_batches(_ROWS_AT_ONCE):
+    return tsv_of_batches(table.column_names, table.to_batches(ROWS_AT_ONCE))
+
+
+def tsv_of_batches(header: Sequence[str], batches: Iterable[pa.RecordBatch]) -> bytes:
+    """Does what `tsv_bytes` does, for a table that is too large to be held beside its text."""
+    text = io.BytesIO()
+    text.write(("\t".join(header) + "\n").encode())
+    for batch in batches:
         cells = [guarded(column.cast(pa.string())) for column in batch.columns]
         cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "")
-        pieces.append(bytes_and_offsets(pc.binary_join_element_wise(*cells, "\t"))[0].tobytes())
-    return b"".join(pieces)
+        text.write(bytes_and_offsets(pc.binary_join_element_wise(*cells, "\t"))[0].data)
+    return text.getvalue()

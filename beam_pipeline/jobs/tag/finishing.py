@@ -6,14 +6,14 @@ from typing import Any
 
 from beam_pipeline.jobs.finishing import all_parts, commit, summary_of
 from beam_pipeline.jobs.tag.counted import counted_titles, title_hits
-from beam_pipeline.jobs.tag.hits import Hits
+from beam_pipeline.jobs.tag.hits import KEYWORD_COLUMNS, Hits
 from beam_pipeline.jobs.tag.plan import TagPlan
 from beam_pipeline.jobs.tag.settings import TagJob
 from beam_pipeline.jobs.tag.statistics import statistics_of
 from beam_pipeline.report.page import REPORT, STATISTICS, render
 from beam_pipeline.report.tables import KEYWORD_HITS, SUGGESTIONS, TITLE_HITS
 from beam_pipeline.transforms.core.metrics import Totals
-from beam_pipeline.transforms.core.spreadsheet import tsv_bytes
+from beam_pipeline.transforms.core.spreadsheet import tsv_bytes, tsv_of_batches
 from beam_pipeline.transforms.keywords.files import table_bytes
 from beam_pipeline.transforms.outputs.folder import SUMMARY, json_bytes
 from beam_pipeline.transforms.outputs.parts import STATE, Part
@@ -45,7 +45,7 @@ def commit_tag(job: TagJob, totals: Totals, plan: TagPlan) -> None:
         SUMMARY: json_bytes(summary),
         STATISTICS: json_bytes(statistics),
         "keywords.tsv": table_bytes(index.table),
-        KEYWORD_HITS: tsv_bytes(hits.by_keyword),
+        KEYWORD_HITS: tsv_of_batches(KEYWORD_COLUMNS, hits.by_keyword()),
     }
     counted = totals[CountedMetrics]
     titles = counted_titles(counted) if job.counts_other_records else hits.by_title()

@@ -1,6 +1,7 @@
 """What a run has tagged, by name: its metrics joined to its keyword index."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -9,14 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.jobs.tag.counted import most_hit_first
-from beam_pipeline.transforms.core.arrays import Array, run_heads, unpaired
+from beam_pipeline.transforms.core.arrays import Array, run_heads, stable_order, unpaired
 from beam_pipeline.transforms.core.metrics import largest_first
+from beam_pipeline.transforms.core.spreadsheet import ROWS_AT_ONCE
 from beam_pipeline.transforms.keywords.cells import equal_to, same_as_previous
 from beam_pipeline.transforms.records.times import date_of
 from beam_pipeline.transforms.tagging.examples import EXCERPT
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.metrics import TagMetrics
 
+KEYWORD_COLUMNS = ["keyword", "category", "title", "records", "example", "repeats"]
 _EXAMPLES_SHOWN = 2
 
 
@@ -49,46 +52,61 @@ class Hits:
         return {date_of(day): counts for day, counts in by_day.items()}
 
     @cached_property
-    def by_keyword(self) -> pa.Table:
-        """It has a row for each keyword and category, the most hit first. Spellings that fold alike share a count."""
+    def _keyword_rows(self) -> Array:
+        """This has a row of the table for each keyword and category, in the table's order."""
         table = self._index.table
         rows = np.flatnonzero(~equal_to(table.column("rule"), "block"))
         # The table is sorted, so rows that differ only in their title or rule are neighbours.
         pair_numbers = np.cumsum(~same_as_previous(table.column("keyword"), table.column("category")))
-        rows = rows.take(run_heads(pair_numbers.take(rows)))
-        records = self._records_of_entry.take(self._index.entry_of_row.take(rows))
-        order = np.argsort(-records, stable=True)
-        rows = rows.take(order)
-        entries = self._index.entry_of_row.take(rows)
-        columns = {
-            "keyword": table.column("keyword").take(rows),
-            "category": table.column("category").take(rows),
-            "title": self._index.names(entries)["title"],
-            "records": records.take(order),
-            "example": self._first_examples(entries),
-            "repeats": self._repeated_keywords(rows, entries),
-        }
-        return pa.table(columns)
+        return rows.take(run_heads(pair_numbers.take(rows)))
 
-    def _repeated_keywords(self, rows: Array, entries: Array) -> pa.Array:
-        """Gives for each row the keyword of the first row that has the same entry. That first row has none."""
-        places = np.arange(len(rows))
-        first_places = np.full(len(self._index), len(rows))
-        np.minimum.at(first_places, entries, places)
-        firsts = first_places.take(entries)
-        return (
-            self._index.table.column("keyword").take(pa.array(rows.take(firsts), mask=firsts == places)).fill_null("")
-        )
+    def by_keyword(self) -> Iterator[pa.RecordBatch]:
+        """Gives KEYWORD_COLUMNS for each keyword and category, the most hit first, a batch at a time.
+
+        Spellings that fold alike share a count. All but the first of them name that one in `repeats`.
+        """
+        index = self._index
+        records = self._records_of_entry.take(index.entry_of_row.take(self._keyword_rows))
+        all_rows = self._keyword_rows.take(np.argsort(-records, stable=True))
+        first_places = np.full(len(index), len(all_rows))
+        np.minimum.at(first_places, index.entry_of_row.take(all_rows), np.arange(len(all_rows)))
+        example_entries, example_texts = self._first_examples()
+        keywords = index.table.column("keyword")
+        for start in range(0, len(all_rows), ROWS_AT_ONCE):
+            rows = all_rows[start : start + ROWS_AT_ONCE]
+            entries = index.entry_of_row.take(rows)
+            first_rows = all_rows.take(first_places.take(entries))
+            columns = [
+                keywords.take(rows),
+                index.table.column("category").take(rows),
+                index.names(entries)["title"],
+                self._records_of_entry.take(entries),
+                example_texts.take(pc.index_in(entries, example_entries)).fill_null(""),
+                keywords.take(pa.array(first_rows, mask=first_rows == rows)).fill_null(""),
+            ]
+            yield pa.record_batch(columns, KEYWORD_COLUMNS)
+
+    def never_hit(self, most: int) -> dict[str, Any]:
+        """Counts the keywords that no record has, and lists the first ones by category and then by keyword."""
+        index = self._index
+        entries = index.entry_of_row.take(self._keyword_rows)
+        unhit = np.flatnonzero(self._records_of_entry.take(entries) == 0)
+        # The categories are numbered in order, the keywords are in order already, and the sort is stable.
+        order = stable_order(index.category_ids.take(entries.take(unhit)))
+        rows = self._keyword_rows.take(unhit.take(order[:most]))
+        listed = pa.table({name: index.table.column(name).take(rows) for name in ("category", "keyword")})
+        return {"count": len(unhit), "keywords": listed.to_pylist()}
 
     def by_title(self) -> pa.Table:
         """It has `title`, `category`, `records` and the number of the `show`, among other columns."""
         shows, records = self._metrics.shows.totals()
         return pa.table(self._index.names(shows) | {"show": shows, "records": records})
 
-    def _first_examples(self, entries: Array) -> pa.Array:
+    def _first_examples(self) -> tuple[pa.Array, pa.Array]:
+        """Gives the entries that have an example, and the first example of each."""
         firsts = self._examples.take(run_heads(self._examples["entry"].to_numpy()))
         texts = on_one_line(pc.binary_join_element_wise(*(firsts[name] for name in EXCERPT), ""))
-        return texts.take(pc.index_in(entries, firsts["entry"])).fill_null("")
+        return firsts["entry"], texts
 
     def top_titles(self, most: int) -> list[dict[str, Any]]:
         top = most_hit_first(self.by_title())[:most]

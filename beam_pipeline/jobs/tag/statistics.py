@@ -11,7 +11,7 @@ from beam_pipeline.jobs.tag.counted import counted_statistics
 from beam_pipeline.jobs.tag.hits import Hits, on_one_line
 from beam_pipeline.jobs.tag.plan import TagPlan
 from beam_pipeline.jobs.tag.settings import TagJob
-from beam_pipeline.transforms.core.arrays import encode, first_few, flat, stable_order
+from beam_pipeline.transforms.core.arrays import first_few, flat
 from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.core.metrics import Totals, largest_first
 from beam_pipeline.transforms.profiles.metrics import CountedMetrics, Trend
@@ -51,7 +51,7 @@ def statistics_of(
         "labels": largest_first(totals[ProfileMetrics].labels),
         "days": hits.by_day(),
         "top_titles": hits.top_titles(_TOP_TITLES),
-        "never_hit": _never_hit(hits.by_keyword),
+        "never_hit": hits.never_hit(_LISTED_KEYWORDS),
         "suggestions": None if suggestions is None else _listed(suggestions),
         "sampled_one_in": totals[Sightings].step,
         "settings": job.counting_settings | vars(job.thresholds) | vars(job.input.time_parser) | {"timezone": timezone},
@@ -100,16 +100,6 @@ def _counted(job: TagJob, plan: TagPlan, totals: Totals) -> dict[str, Any] | Non
         return None
     table = plan.keywords.open().table
     return counted_statistics(totals[CountedMetrics], Trend.of(totals[Period]), plan.manifest, table)
-
-
-def _never_hit(by_keyword: pa.Table) -> dict[str, Any]:
-    hit_count = np.count_nonzero(by_keyword["records"].to_numpy())
-    never_hit = by_keyword.select(["category", "keyword"])[hit_count:]  # The most hit come first.
-    category_ids, categories = encode(never_hit["category"])
-    ranks = pc.rank(categories).to_numpy()
-    # The keywords are in order already, and the sort is stable.
-    listed = never_hit.take(stable_order(ranks.take(category_ids))[:_LISTED_KEYWORDS])
-    return {"count": len(never_hit), "keywords": listed.to_pylist()}
 
 
 def _listed(suggestions: pa.Table) -> list[dict[str, Any]]:
