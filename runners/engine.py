@@ -78,7 +78,7 @@ def job_failure(error: BaseException) -> LaunchError:
     """A worker's exception arrives as the text of a traceback, inside other tracebacks. Find the one that matters."""
     text = f"{type(error).__name__}: {error}"
     lines = _EXCEPTION_LINE.findall(text)
-    messages = re.findall(r"(?:PipelineError|MissingFieldError): (.*)", text)
+    messages = re.findall(r"(?:PipelineError|MissingFieldError|LaunchError): (.*)", text)
     ours = [message for message in messages if not message.startswith("Traceback")]
     if ours:
         return LaunchError(_STAGE_NOTE.sub("", ours[-1]))

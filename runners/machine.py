@@ -1,4 +1,4 @@
-"""A worker process and its machine: cores, memory, and when to end."""
+"""A worker process and its machine: cores, memory, ports, and when to end."""
 
 import contextlib
 import ctypes
@@ -7,7 +7,9 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 # These are the parameters of glibc's mallopt().
 _M_TRIM_THRESHOLD = -1
@@ -61,3 +63,23 @@ def end_with_parent() -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+@contextlib.contextmanager
+def listening_on_loopback() -> Iterator[None]:
+    """Beam binds its gRPC servers, which have no authentication, to every interface, and has no setting for it."""
+    import grpc
+
+    new_server = grpc.server
+
+    def new_loopback_server(*arguments: Any, **settings: Any) -> Any:
+        server = new_server(*arguments, **settings)
+        bind = server.add_insecure_port
+        server.add_insecure_port = lambda address: bind(address.replace("[::]", "127.0.0.1"))
+        return server
+
+    grpc.server = new_loopback_server
+    try:
+        yield
+    finally:
+        grpc.server = new_server

@@ -2,17 +2,27 @@
 
 import importlib
 import re
-import sys
 from collections.abc import Collection, Sequence
 
+import grpc
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options import pipeline_options
-from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions, StandardOptions
+from apache_beam.portability.api import beam_job_api_pb2, beam_job_api_pb2_grpc
 
 from beam_pipeline.runners.engine import Engine, FlagError, LaunchError
+from beam_pipeline.runners.flink.flags import JOB_SERVER_FLAGS
 from beam_pipeline.runners.spelling import as_flag_name, nearest
 
 _DIRECT = ("direct", "fnapi", "switchingdirect")
+_ANSWER_SECONDS = 30
+_SHORTEST_MISSPELLING = 3  # A shorter name, such as Mahout's -n, is like too many flags.
+_RUNNER_OF_ADDRESS = {
+    "--flink_master": "FlinkRunner",
+    "--dask_client_address": "DaskRunner",
+    "--dask_scheduler_file": "DaskRunner",
+    "--job_endpoint": "PortableRunner",
+}
 _SECRET_FLAGS = {
     "s3_secret_access_key": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
     "s3_session_token": "AWS_SESSION_TOKEN",
@@ -30,44 +40,71 @@ def beam_flag_names() -> set[str]:
 
 
 def parse_options(arguments: Sequence[str], own_flags: Collection[str]) -> PipelineOptions:
-    """Beam only warns of a flag that it does not know, and goes on without it."""
+    """Parses Beam's flags, and refuses any that nobody will read. Beam would only warn, and go on without it."""
     if any(re.match(r"(?i)--dask_|(--runner=)?([\w.]+\.)?dask(runner)?$", argument) for argument in arguments):
         _learn_dask_flags()
     known = beam_flag_names()
     unknown = _unknown_flags(arguments, known)
-    for name in unknown:
-        meant = _flag_meant_by(name, own_flags, known)
-        if meant:
-            raise FlagError(f"--{name} is not a flag. Did you mean --{meant}?")
     options = PipelineOptions(list(arguments))
-    for name in unknown:
-        if is_direct(options):
-            raise FlagError(f"--{name} is not a flag of this command, or of Beam's. See --help.")
-        print(f"--{name} is not known here, and is passed on to the runner.", file=sys.stderr)
-    if not is_direct(options):
+    read_by_runner = _job_server_flags(options) if unknown else ()
+    for flag in unknown:
+        if not flag.startswith("--") or flag[2:] not in read_by_runner:
+            meant = _flag_meant_by(flag, own_flags, {*known, *read_by_runner})
+            if meant:
+                raise FlagError(f"{flag} is not a flag. Did you mean --{meant}?")
+            raise FlagError(f"{flag} is not a flag of this command, of Beam's or of this runner. See --help.")
+    if is_direct(options):
+        _refuse_cluster_addresses(arguments)
+    else:
         _refuse_secrets(options)
     FileSystems.set_options(options)
     return options
 
 
 def _unknown_flags(arguments: Sequence[str], known: Collection[str]) -> list[str]:
-    """Gives the names of the flags that Beam does not know, and refuses a word that belongs to no flag."""
+    """Gives the flags that Beam's Python package does not know, and refuses a word that belongs to no flag."""
     unknown = []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         if not argument.startswith("-"):
-            if not previous.startswith("--") or "=" in previous:
+            if not previous.startswith("-") or "=" in previous:
                 raise FlagError(f"{argument!r} belongs to no flag. Quote a glob, or give --input once for each path.")
             continue
-        name = argument.partition("=")[0].lstrip("-")
-        is_value = name[:1].isdigit() or previous.startswith("--job_server_jvm")
-        if not is_value and (name not in known or not argument.startswith("--")):
-            unknown.append(name)
+        flag = argument.partition("=")[0]
+        is_negative_number = flag[1:2].isdigit()
+        if not is_negative_number and flag.removeprefix("--") not in known:
+            unknown.append(flag)
     return unknown
+
+
+def _job_server_flags(options: PipelineOptions) -> Collection[str]:
+    """Gives the names of the further flags that the runner's job server reads. A server that is up is asked."""
+    if runner_name(options) == "flink":
+        return JOB_SERVER_FLAGS
+    endpoint = options.view_as(PortableOptions).job_endpoint
+    if runner_name(options) != "portable" or endpoint in (None, "embed"):
+        return ()
+    try:
+        with grpc.insecure_channel(endpoint) as channel:
+            describe = beam_job_api_pb2_grpc.JobServiceStub(channel).DescribePipelineOptions
+            answer = describe(beam_job_api_pb2.DescribePipelineOptionsRequest(), timeout=_ANSWER_SECONDS)
+    except grpc.RpcError:
+        return ()
+    return {option.name for option in answer.options}
+
+
+def _refuse_cluster_addresses(arguments: Sequence[str]) -> None:
+    """DirectRunner reads no such flag, so the job would run on this machine without a word."""
+    for argument in arguments:
+        flag = argument.partition("=")[0]
+        if flag in _RUNNER_OF_ADDRESS:
+            raise FlagError(f"{flag} needs --runner={_RUNNER_OF_ADDRESS[flag]}.")
 
 
 def _flag_meant_by(name: str, own_flags: Collection[str], beam_flags: Collection[str]) -> str | None:
     """Gives the flag that this name is a misspelling or the beginning of, if there is one."""
     name = as_flag_name(name)
+    if len(name) < _SHORTEST_MISSPELLING:
+        return None
     completion = next((flag for flag in own_flags if flag.startswith(name)), None)
     return nearest(name, own_flags, 0.75) or nearest(name, beam_flags, 0.85) or completion
 

@@ -24,6 +24,7 @@ from apache_beam.runners.runner import PipelineState, create_runner
 from beam_pipeline.runners.engine import Build, Engine, FlagError, Launch, Report, job_failure
 from beam_pipeline.runners.machine import usable_cores
 from beam_pipeline.runners.wheel import build_wheel
+from beam_pipeline.runners.worker_pool import ask_pool_for_our_version
 
 SUBMITTED = "The job was submitted. It has finished once _SUCCESS is in the output folder."
 # How a place starts, and the extra that opens it. The last is a secret in Google's Secret Manager.
@@ -99,6 +100,7 @@ class OtherEngine(Engine):
         location = options.view_as(PrismRunnerOptions).prism_location
         if is_prism and location and "://" not in location and not os.path.exists(location):
             raise FlagError(f"--prism_location {location} does not exist.")
+        ask_pool_for_our_version(options)
         self.workers = max(int(options.get_all_options().get("parallelism") or 0), 0) or usable_cores()
 
     def run(self, build: Build, show: Report | None) -> str | None:

@@ -5,8 +5,10 @@ so that --s3_endpoint_url and --hdfs_host never reach the workers.
 """
 
 import contextlib
+import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -16,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import grpc
+from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions
 from apache_beam.portability.api import (
     beam_fn_api_pb2,
     beam_fn_api_pb2_grpc,
@@ -25,7 +28,9 @@ from apache_beam.portability.api import (
 from google.protobuf import json_format, text_format
 
 from beam_pipeline.runners.engine import LaunchError
+from beam_pipeline.runners.wheel import code_identity
 
+_IDENTITY_PARAMETER = "beam_pipeline_identity"
 _WORKER = (
     "from beam_pipeline.runners.machine import keep_freed_memory, end_with_parent;"
     "keep_freed_memory(); end_with_parent();"
@@ -33,11 +38,33 @@ _WORKER = (
 )
 
 
+def ask_pool_for_our_version(options: PipelineOptions) -> None:
+    """Adds this code's identity to the job's environment, if that is a pool. Our pool refuses any other than its own.
+
+    The launcher cannot ask the pools itself, since each listens only on its TaskManager's loopback.
+    """
+    portable = options.view_as(PortableOptions)
+    address = portable.environment_config or portable.lookup_environment_option("external_service_address")
+    if portable.environment_type != "EXTERNAL" or not address:
+        return
+    pool = json.loads(address) if address.lstrip().startswith("{") else {"url": address}
+    pool["params"] = (pool.get("params") or {}) | {_IDENTITY_PARAMETER: code_identity()}
+    portable.environment_config = json.dumps(pool)
+    portable.environment_options = None
+
+
 class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
     def __init__(self) -> None:
         self.workers: set[subprocess.Popen[bytes]] = set()
 
     def StartWorker(self, request: Any, context: Any) -> Any:
+        code_identity.cache_clear()  # A worker runs what is installed now, which may be newer than this process.
+        wanted = request.params.get(_IDENTITY_PARAMETER)
+        if wanted and wanted != code_identity():
+            return beam_fn_api_pb2.StartWorkerResponse(
+                error=f"LaunchError: The worker pool on {socket.gethostname()} has {code_identity()}, "
+                f"and the launcher has {wanted}. Install the same version there, and restart the pool."
+            )
         try:
             environment = os.environ | _worker_environment(request)
             worker = subprocess.Popen([sys.executable, "-c", _WORKER], env=environment, stdin=subprocess.DEVNULL)

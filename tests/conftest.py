@@ -26,8 +26,8 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
-pytest.register_assert_rewrite("tests.support.running", "tests.support.stages")
-pytest_plugins = ["tests.support.servers", "tests.support.shortcuts", "tests.support.tiers"]
+pytest.register_assert_rewrite("tests.support.running")
+pytest_plugins = ["tests.support.fuser", "tests.support.servers", "tests.support.shortcuts", "tests.support.tiers"]
 
 
 @pytest.hookimpl(wrapper=True)

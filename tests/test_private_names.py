@@ -18,7 +18,6 @@ IMPORTABLE = {
     "apache_beam.internal.gcp.auth:get_service_credentials": "GCS gets the credentials that Beam's flags ask for.",
     "apache_beam.internal.pickler:dumps": "Dask's stages hold lambdas.",
     "apache_beam.io.aws.clients.client_options:get_client_kwargs": "S3 gets the settings of Beam's flags.",
-    "apache_beam.io.filesystem:FileSystem._list": "Beam's other file systems are listed with no pattern.",
     "apache_beam.io.filesystems:FileSystems._pipeline_options": "A worker needs the options of its job.",
     "apache_beam.options.pipeline_options:PipelineOptions._add_argparse_args": "It gives the names of Beam's flags.",
     "apache_beam.options.pipeline_options:_BeamArgumentParser": "It collects the names of Beam's flags.",
@@ -67,7 +66,6 @@ IMPORTABLE = {
 # These exist only on an instance, as text or as a file. The tests of their subjects reach them.
 OTHERS = {
     "apache_beam:BeamSchema": "Rows that Beam has decoded are recognised by the name of their class.",
-    "apache_beam:PCollection.producer": "The type hint of the sink's last step is corrected.",
     "apache_beam:Pipeline.transforms_stack": "Dask's stages are made from the root of the graph.",
     "apache_beam:PipelineResult._job_id": "A job that was submitted to a job server is named.",
     "argparse:ArgumentParser._option_string_actions": "It holds the names of Beam's flags.",

@@ -12,7 +12,7 @@ from functools import partial
 from beam_pipeline.cli.importing import importing_quickly
 from beam_pipeline.cli.output import print_result
 from beam_pipeline.cli.parser import Call
-from beam_pipeline.cli.settings import refuse_passwords_in_addresses
+from beam_pipeline.cli.settings import as_wrong_call, refuse_passwords_in_addresses
 from beam_pipeline.jobs.plan import check_what_the_launcher_sees, checked_input
 from beam_pipeline.jobs.settings import Execution, Job
 from beam_pipeline.runners.engine import FlagError, Launch, Progress, Report
@@ -53,6 +53,7 @@ class Launcher:
         self.is_local = self._engine_class.is_local
         if not self.is_local:
             refuse_passwords_in_addresses(call.flags)
+            _check_addresses(call)
 
     def sees(self, path: str) -> bool:
         """Only the workers of a cluster need the credentials for remote files."""
@@ -101,6 +102,17 @@ class Launcher:
             print(unfinished)
         else:
             print_result(job.output, time.monotonic() - started)
+
+
+def _check_addresses(call: Call) -> None:
+    """Refuses a remote path that no worker could open, so that no cluster is started for it."""
+    from beam_pipeline.transforms.storage.connecting import check_address  # It imports Beam.
+
+    for place in _cloud_places(call):
+        path = storage.absolute(place.removeprefix("file:"))
+        if storage.is_remote(path):
+            with as_wrong_call():
+                check_address(path)
 
 
 def _may_need_cloud(call: Call) -> bool:

@@ -5,19 +5,16 @@ import multiprocessing.connection
 import struct
 import tempfile
 import threading
-from collections.abc import Iterator
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
 
 import apache_beam as beam
-import grpc
 from apache_beam.options.pipeline_options import DirectOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_pipeline.runners.direct.workers import LocalWorkers
 from beam_pipeline.runners.engine import Build, Engine, Launch, Progress, Report, job_failure
-from beam_pipeline.runners.machine import has_stranded_threads, return_freed_memory, usable_cores
+from beam_pipeline.runners.machine import has_stranded_threads, listening_on_loopback, return_freed_memory, usable_cores
 
 _TICK_SECONDS = 0.1
 _PROGRESS = struct.Struct("qqq")
@@ -75,21 +72,3 @@ class DirectEngine(Engine):
 def _note_progress(path: str, step: Progress) -> None:
     with open(path, "ab", buffering=0) as file:  # Appends this small are atomic.
         file.write(_PROGRESS.pack(*step))
-
-
-@contextlib.contextmanager
-def listening_on_loopback() -> Iterator[None]:
-    """Beam binds its gRPC servers, which have no authentication, to every interface, and has no setting for it."""
-    new_server = grpc.server
-
-    def new_loopback_server(*arguments: Any, **settings: Any) -> Any:
-        server = new_server(*arguments, **settings)
-        bind = server.add_insecure_port
-        server.add_insecure_port = lambda address: bind(address.replace("[::]", "127.0.0.1"))
-        return server
-
-    grpc.server = new_loopback_server
-    try:
-        yield
-    finally:
-        grpc.server = new_server

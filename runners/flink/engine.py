@@ -1,7 +1,6 @@
 """Flink: embedded in Beam's job server, or a cluster at --flink_master."""
 
 import contextlib
-import math
 import os
 import re
 import shutil
@@ -30,9 +29,9 @@ from apache_beam.utils.subprocess_server import JavaHelper, JavaJarServer
 from beam_pipeline.runners.engine import Build, Engine, FlagError, Launch, LaunchError, Report
 from beam_pipeline.runners.flink.cluster import POOL_PORT, write_settings
 from beam_pipeline.runners.flink.rest import FlinkCluster
-from beam_pipeline.runners.machine import usable_cores
+from beam_pipeline.runners.machine import listening_on_loopback, usable_cores
 from beam_pipeline.runners.submitting import Submission, refuse_not_waiting, shipping_our_code
-from beam_pipeline.runners.worker_pool import serving_workers
+from beam_pipeline.runners.worker_pool import ask_pool_for_our_version, serving_workers
 
 _EMBEDDED = ("[auto]", "[local]")
 _JAR_NAME = re.compile(r"beam-runners-flink-(\d+\.\d+)-job-server-(\d+\.\d+\.\d+)")
@@ -58,13 +57,19 @@ class FlinkEngine(Engine):
             self._set_up_job_server()
         if portable.environment_type == "LOOPBACK":
             refuse_not_waiting(self._options, "its workers end")
-        slots, machines = self._meet(self._cluster) if self._cluster else (usable_cores(), 1)
-        flink.parallelism = flink.parallelism if flink.parallelism > 0 else slots
+        if self._cluster:
+            overview = self._cluster.overview()
+            self._adopt_version(overview["flink-version"])
+            if flink.parallelism <= 0:
+                flink.parallelism = self._free_slots(overview)
+        elif flink.parallelism <= 0:
+            flink.parallelism = usable_cores()
         self.workers = flink.parallelism * _ITEMS_PER_SLOT
         # By default, a TaskManager's slots share one Python process. This asks for as many processes as slots.
         # Beam deals them out to stages in turn, so two busy stages may still share one.
         if not launch.gives("sdk_worker_parallelism"):
-            portable.sdk_worker_parallelism = math.ceil(slots / machines) if self._cluster else flink.parallelism
+            processes = self._cluster.slots_per_task_manager() if self._cluster else flink.parallelism
+            portable.sdk_worker_parallelism = processes
         self._ships_code = self._can_ship_code()
         flink.flink_job_server_jar = self._jar()
 
@@ -79,22 +84,26 @@ class FlinkEngine(Engine):
         instead = ", or add --flink_submit_uber_jar" if self._cluster else ""
         refuse_not_waiting(self._options, "Beam's job server ends", instead)
 
-    def _meet(self, cluster: FlinkCluster) -> tuple[int, int]:
-        """Adopts the cluster's version of Flink, and gives its numbers of slots and of TaskManagers."""
+    def _adopt_version(self, full_version: str) -> None:
+        """Makes the cluster's version of Flink the job's, or refuses it."""
         flink = self._flink
-        overview = cluster.overview()
-        version = ".".join(overview["flink-version"].split(".")[:2])
-        runs = f"The cluster at {flink.flink_master} runs Flink {overview['flink-version']}"
+        version = ".".join(full_version.split(".")[:2])
+        runs = f"The cluster at {flink.flink_master} runs Flink {full_version}"
         if version not in FlinkRunnerOptions.PUBLISHED_FLINK_VERSIONS:
             supported = ", ".join(FlinkRunnerOptions.PUBLISHED_FLINK_VERSIONS)
             raise LaunchError(f"{runs}, and Beam {beam.__version__} supports only {supported}.")
         if self._launch.gives("flink_version") and flink.flink_version != version:
             raise FlagError(f"{runs}, not {flink.flink_version}. Leave --flink_version out.")
         flink.flink_version = version
-        slots = int(overview["slots-total"])
-        if not slots or flink.parallelism > slots:
-            raise LaunchError(f"{runs} with {slots} task slots, too few. Start TaskManagers, or lower --parallelism.")
-        return slots, int(overview["taskmanagers"])
+
+    def _free_slots(self, overview: dict[str, Any]) -> int:
+        """Gives the default parallelism. A given one is trusted, as YARN starts TaskManagers when a job needs them."""
+        if not overview["slots-available"]:
+            raise FlagError(
+                f"The cluster at {self._flink.flink_master} has no free slot to size the job by, as is usual on YARN. "
+                "Give --parallelism, the number of slots to ask for."
+            )
+        return int(overview["slots-available"])
 
     def _can_ship_code(self) -> bool:
         """TaskManagers read a staged wheel from the job server's folder, which by default is temporary and local."""
@@ -143,6 +152,8 @@ class FlinkEngine(Engine):
     def run(self, build: Build, show: Report | None) -> str | None:
         with contextlib.ExitStack() as stack:
             options = self.options_for_job(stack)
+            if self._uploads_jar:  # Beam's stand-in for the job server then runs in this process.
+                stack.enter_context(listening_on_loopback())
             submission = _ClusterSubmission(options, self._cluster) if self._cluster else Submission(options)
             return submission.run(build)
 
@@ -155,6 +166,7 @@ class FlinkEngine(Engine):
             portable.environment_type = "EXTERNAL"
             if not portable.environment_config and not portable.environment_options:
                 portable.environment_config = pool
+        ask_pool_for_our_version(self._options)
         if self._ships_code:
             stack.enter_context(shipping_our_code(self._options, self._launch.cloud_places))
         cloud = self._options.view_as(GoogleCloudOptions)

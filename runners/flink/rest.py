@@ -1,6 +1,7 @@
 """Flink's REST API, for what Beam's job servers do wrongly or not at all."""
 
 import json
+import math
 import urllib.request
 from typing import Any
 
@@ -22,12 +23,25 @@ class FlinkCluster:
     def overview(self) -> dict[str, Any]:
         try:
             overview = self._ask("overview")
-            return {name: overview[name] for name in ("flink-version", "slots-total", "taskmanagers")}
+            return {
+                name: overview[name] for name in ("flink-version", "slots-total", "slots-available", "taskmanagers")
+            }
         except Exception as error:
             raise LaunchError(
                 f"No Flink cluster answers at {self._master} ({error}). "
                 "--flink_master is the JobManager's REST address."
             ) from None
+
+    def slots_per_task_manager(self) -> int:
+        """Counts those that are up. With none, it gives the setting by which the cluster will start them."""
+        overview = self.overview()
+        if overview["taskmanagers"]:
+            return math.ceil(int(overview["slots-total"]) / int(overview["taskmanagers"]))
+        try:
+            settings = {entry["key"]: entry["value"] for entry in self._ask("jobmanager/config")}
+        except (OSError, TypeError):  # A gateway may keep the settings to itself.
+            settings = {}
+        return int(settings.get("taskmanager.numberOfTaskSlots", 1))
 
     def job_ids(self, name: str) -> list[str]:
         """Gives the ids of the jobs with this name, the newest first."""

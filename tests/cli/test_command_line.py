@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 
 from beam_pipeline.cli.flags import COMMANDS
 from beam_pipeline.cli.parser import parse
-from beam_pipeline.runners.options import beam_flag_names
+from beam_pipeline.runners.engine import FlagError
+from beam_pipeline.runners.options import beam_flag_names, parse_options
 from beam_pipeline.transforms.outputs.jsontext import json_lines as to_json_lines
 from tests.support.running import COMMAND, TAG, cli, error_of, json_lines, log_text, result, rows, summary, write
 from tests.support.tools import DATA
@@ -63,6 +64,23 @@ def test_small_commands_do_not_import_beam(words):
 )
 def test_a_wrong_call_says_what_to_do(here, words, message):
     assert message in error_of(*words, status=2, env={"TMPDIR": str(here)})
+
+
+@pytest.mark.parametrize("runner", ["Direct", "Dask", "Prism", "Flink", "Dataflow"])
+@pytest.mark.parametrize("words", [["-nv"], ["-wt", "tfidf"], ["--maxDFSigma", "3"], ["-runner=x"], ["--frobnicate=1"]])
+def test_a_flag_that_nobody_will_read_is_refused_on_every_runner(runner, words):
+    with pytest.raises(FlagError, match=f"^{words[0].partition('=')[0]} is not a flag"):
+        parse_options([f"--runner={runner}Runner", *words], [flag.name for flag in COMMANDS["vectorize"].flags])
+
+
+def test_a_flag_of_flinks_job_server_is_only_for_flink():
+    assert parse_options(["--runner=FlinkRunner", "--max_bundle_size", "9", "--parallelism", "-1"], [])
+    with pytest.raises(FlagError, match=r"Did you mean --max_bundle_size\?"):
+        parse_options(["--runner=FlinkRunner", "--max_bundel_size=9"], [])
+    with pytest.raises(FlagError, match="not a flag"):
+        parse_options(["--runner=DaskRunner", "--checkpointing_interval=9"], [])
+    with pytest.raises(FlagError, match="needs --runner=FlinkRunner"):
+        parse_options(["--flink_master=localhost:8081"], [])
 
 
 def test_switches_take_values_and_no_flag_clashes_with_beams():

@@ -1,4 +1,4 @@
-"""The jobs share their steps with the transforms that users import, and keep their records in one stage."""
+"""The jobs share their steps with the transforms that users import, and shuffle no records."""
 
 import json
 import os
@@ -11,13 +11,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.pipeline import PipelineVisitor
 
-from beam_pipeline import BuildDictionary, BuildProfiles, ReadKeywords, ReadRecords, TagRecords, Tokenize, Vectorize
-from beam_pipeline.cli.parser import parse
-from beam_pipeline.cli.settings import tag_job, tokenize_job, vectorize_job
-from beam_pipeline.jobs.settings import Execution
-from beam_pipeline.jobs.tag.graph import build_tag
-from beam_pipeline.jobs.tokenize.graph import build_tokenize
-from beam_pipeline.jobs.vectorize.graph import build_vectorize
+from beam_pipeline import BuildDictionary, BuildProfiles, ReadKeywords, ReadRecords, TagRecords, Tokenize
 from beam_pipeline.transforms.analysis.ptransforms import TokenizeFn
 from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.keywords.ptransforms import ReadKeywordTable
@@ -27,23 +21,8 @@ from beam_pipeline.transforms.suggestions import sampling
 from beam_pipeline.transforms.tagging.ptransforms import BuildIndex, TagRecordsFn
 from beam_pipeline.transforms.vectors import counting
 from beam_pipeline.transforms.vectors.ptransforms import CountTerms
+from tests.support.graphs import JOBS, job_pipeline
 from tests.support.running import TAG, cli, files_in, write
-from tests.support.stages import GROUP_BY_KEY, Graph
-from tests.transforms.vectors.results import run
-
-JOBS = {
-    "tag": (tag_job, build_tag),
-    "tokenize": (tokenize_job, build_tokenize),
-    "vectorize": (vectorize_job, build_vectorize),
-}
-EVERYTHING = ("--time_field=3", "--profiles_to=mongodb://localhost/d", "--profiles_prune", "--hash_users=env:KEY")
-
-
-def job_pipeline(command, *flags):
-    settings, build = JOBS[command]
-    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([]))
-    build(pipeline, settings(parse([command, *TAG, *flags]).flags), Execution(2))
-    return pipeline
 
 
 def steps_of(pipeline):
@@ -56,14 +35,6 @@ def steps_of(pipeline):
     steps = []
     pipeline.visit(Lister())
     return steps
-
-
-def steps_on_batches(pipeline, graph):
-    return {
-        step.full_label
-        for step in steps_of(pipeline)
-        if step.full_label in graph.steps and any(source.element_type is pa.RecordBatch for source in step.inputs)
-    }
 
 
 def library_tag(pipeline):
@@ -85,39 +56,11 @@ def library_vectorize(pipeline):
 def test_a_job_and_the_exported_transforms_are_made_of_the_same_steps(command, library, shared):
     users_pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([]))
     library(users_pipeline)
-    for pipeline in (job_pipeline(command), users_pipeline):
+    for pipeline in (job_pipeline(command, *TAG), users_pipeline):
         transforms = [step.transform for step in steps_of(pipeline)]
         parts = [transform.fn if isinstance(transform, beam.ParDo) else transform for transform in transforms]
         for kind in [ReadKeywordTable, ReadBatches, *shared]:
             assert sum(isinstance(part, kind) for part in parts) == 1, kind
-
-
-@pytest.mark.parametrize("command", JOBS)
-def test_no_step_on_batches_has_a_side_input_and_none_leaves_its_stage(command):
-    pipeline = job_pipeline(command, *(EVERYTHING if command == "tag" else ()))
-    graph = Graph(pipeline)
-    on_batches = steps_on_batches(pipeline, graph)
-    assert [name for name in on_batches if graph.side_inputs(name)] == []
-    assert all(graph.can_fuse(name, name) for name in on_batches)
-
-    reader = graph.named("ReadBatches/Read")
-    assert graph.side_inputs(reader), "The keywords must reach the workers as a side input."
-    written = "tagged" if command == "tag" else "tokenized-documents"
-    assert any(f"Write {written}/" in name for name in graph.stage_from(reader))
-    if command == "tag":
-        assert graph.named("StoreProfiles/Upsert") in on_batches
-        assert graph.named("StoreProfiles/Kept") in on_batches
-    if command == "vectorize":
-        second_reader = graph.named("ReadAgain/Read")
-        assert graph.side_inputs(second_reader)
-        assert any("Write tfidf-vectors/" in name for name in graph.stage_from(second_reader))
-
-
-def test_the_rule_of_fusion_parts_a_tagger_that_has_its_own_side_input():
-    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([]))
-    library_tag(pipeline)
-    graph = Graph(pipeline)
-    assert graph.named("ParDo(TagRecordsFn)") not in graph.stage_from(graph.named("ReadBatches/Read"))
 
 
 def save(value, path):
@@ -126,25 +69,6 @@ def save(value, path):
 
 def saved(path):
     return pickle.loads(Path(path).read_bytes())
-
-
-@pytest.mark.parametrize("batched", [False, True])
-def test_the_manuals_recipes_for_flink_keep_records_in_the_readers_stage(here, batched):
-    with beam.Pipeline("FnApiRunner", PipelineOptions([])) as earlier:
-        documents = earlier | beam.Create([("1", ["a"]), ("2", ["b"])])
-        _ = documents | BuildDictionary(1) | beam.Map(save, str(here / "dictionary"))
-    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([]))
-    records = pipeline | ReadRecords("log.tsv", batched=batched)
-    _ = records | TagRecords("k.tsv", refresh=86400) | BuildProfiles()
-    tokens = records | Tokenize(user_dict=["跑男"])
-    _ = tokens | BuildDictionary()
-    _ = tokens | Vectorize(saved("dictionary"))
-    graph = Graph(pipeline)
-    stage = graph.stage_from(graph.named("ReadBatches/Read"))
-    for part in ("TagRecordsFn", "CountUsage/", "TokenizeFn", "CountTerms/SumWithinBundles", "VectorizeFn"):
-        steps = {name for name in graph.steps if part in name}
-        assert steps, part
-        assert steps <= stage
 
 
 def test_words_given_as_a_user_dict_cut_as_keywords_do(here):
@@ -173,9 +97,9 @@ def test_what_is_shuffled_does_not_grow_with_the_records(here, command, monkeypa
         # Names this long are left out of the sample for the suggestions, which does grow up to its bound.
         write("log.tsv", "".join(f"u{n % 5}\t跑男 {'word ' * 420}\n" for n in range(rows)))
         flags = ["--analyzer=whitespace", "--overwrite", *["--max_df_percent=100"] * (command == "vectorize")]
-        pipeline = job_pipeline(command, *flags)
+        pipeline = job_pipeline(command, *TAG, *flags)
         shuffles = [step for step in steps_of(pipeline) if isinstance(step.transform, beam.GroupByKey)]
-        assert len(shuffles) == sum(step.spec.urn == GROUP_BY_KEY for step in Graph(pipeline).steps.values()) > 0
+        assert shuffles
         for number, shuffle in enumerate(shuffles):
             _ = shuffle.inputs[0] | f"Measure {number}" >> beam.Map(note_size, os.path.abspath(f"sizes{rows}"))
         pipeline.run()
@@ -209,17 +133,3 @@ def test_a_sample_that_outgrows_its_room_is_the_same_however_it_was_shared_out(m
         outcomes.append((total.step, sorted(total.table()[ROW_HASH].to_pylist())))
     assert outcomes[0] == outcomes[1] == outcomes[2]
     assert 50 < len(outcomes[0][1]) <= 100
-
-
-def test_with_a_dictionary_vectorize_is_one_pass_that_shuffles_no_document(here):
-    write("log.tsv", "u\ta b\nv\ta c\nw\tb c\n")
-    run("--input=log.tsv", "--text_field=2", "--keywords=k.tsv", "--analyzer=whitespace", "--output=first")
-    pipeline = job_pipeline("vectorize", "--dictionary=first")
-    graph = Graph(pipeline)
-    stage = graph.stage_from(graph.named("ReadBatches/Read"))
-    for dataset in ("tokenized-documents", "tf-vectors", "tfidf-vectors"):
-        assert any(f"Write {dataset}/" in name for name in stage)
-    on_batches = steps_on_batches(pipeline, graph)
-    assert on_batches <= set(stage)
-    assert [name for name in on_batches if graph.side_inputs(name)] == []
-    assert not any(isinstance(step.transform, CountTerms) for step in steps_of(pipeline))

@@ -13,7 +13,7 @@ from beam_pipeline.cli.flags import JOBS
 from beam_pipeline.cli.parser import parse
 from beam_pipeline.runners.dataflow.template import DEPLOY
 from tests.support.graphs import run_staged, searchable
-from tests.support.running import TAG, cli, error_of, files_in, log_text, result, write
+from tests.support.running import TAG, cli, error_of, files_in, log_text, result, summary, write
 from tests.support.servers import PASSWORD, run
 
 LAUNCHER = (
@@ -67,6 +67,19 @@ def test_a_staged_tokenize_job_lists_its_input_when_it_runs(here):
         run_staged("launch/job.json")
 
 
+def test_a_staged_job_may_only_merge(here):
+    parameters = json.loads((DEPLOY / "metadata.json").read_bytes())["parameters"]
+    assert [one["name"] for one in parameters if not one["isOptional"]] == ["output"]
+    launch("--input=", "--keywords=", "--merge_with=days/*", "--output=out")
+    for day in (1, 2):
+        write("log.tsv", log_text(100 * day, users=7 * day))
+        cli(*TAG, f"--output=days/{day}")
+    run_staged("launch/job.json")
+    cli("--merge_with=days/*", "--output=direct")
+    assert result("out") == result("direct")
+    assert summary()["profiles"] == 14
+
+
 def test_a_submitted_job_is_named(here):
     class Service(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -90,6 +103,12 @@ def test_a_submitted_job_is_named(here):
         ([*LAUNCHER, f"--keywords=mongodb://u:{PASSWORD}@127.0.0.1/db"], "--keywords_password=env:NAME"),
         ([*LAUNCHER, f"--profiles_to=mongodb://u:{PASSWORD}@127.0.0.1/db"], "--profiles_password=env:NAME"),
         ([*LAUNCHER, f"--keywords=mongodb://127.0.0.1/db?tlsCertificateKeyFilePassword={PASSWORD}"], "secret"),
+        *(
+            ([*LAUNCHER, f"--{flag}=gcs://b/a"], "gcs:// is not")
+            for flag in ("input", "output", "merge_with", "keywords")
+        ),
+        ([*LAUNCHER, "--hash_users=file:s4://b/key"], "s4:// is not"),
+        ([*LAUNCHER, "--output=hdfs:///result"], "needs --hdfs_host"),
         (["--runner=FlinkRunner", f"--s3_secret_access_key={PASSWORD}"], "AWS_SECRET_ACCESS_KEY"),
         (["--runner=DataflowRunner", "--project=p"], "--region and --temp_location"),
         (["--runner=DataflowRunner", "--project=p", "--region=r", "--temp_location=tmp"], "cannot open"),

@@ -7,8 +7,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import urllib.request
 import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import apache_beam as beam
@@ -16,15 +18,12 @@ import psutil
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_pipeline.cli.parser import parse
-from beam_pipeline.cli.settings import tag_job
-from beam_pipeline.jobs.settings import Execution
-from beam_pipeline.jobs.tag.graph import build_tag
 from beam_pipeline.runners.engine import FlagError, Launch
 from beam_pipeline.runners.flink import engine as flink
 from beam_pipeline.runners.flink.cluster import FLINK_VERSION
 from beam_pipeline.runners.flink.rest import FlinkCluster
 from beam_pipeline.runners.options import parse_options
+from beam_pipeline.runners.wheel import code_identity
 from tests.support.running import COMMAND, TAG, TOKENIZE, cli, error_of, log_text, result, summary, write
 from tests.support.servers import PASSWORD, free_port, listens, run, serving, wait_for
 from tests.support.tools import CACHE, JAVA, ROOT, fetched, on_path
@@ -74,6 +73,7 @@ def test_the_local_cluster_and_the_checks_against_it(here, cluster):
     assert FlinkCluster(f"127.0.0.1:{cluster.port}").overview() == {
         "flink-version": VERSION,
         "slots-total": 2,
+        "slots-available": 2,
         "taskmanagers": 2,
     }
     sockets = [one for pid in cluster.processes().values() for one in psutil.Process(pid).net_connections()]
@@ -83,7 +83,6 @@ def test_the_local_cluster_and_the_checks_against_it(here, cluster):
     )
     flags = [*TAG, *cluster.flags, "--flink_job_server_jar=missing.jar"]
     assert f"runs Flink {VERSION}, not 1.19" in error_of(*flags, "--flink_version=1.19", status=2)
-    assert "2 task slots" in error_of(*flags, "--parallelism=3")
     assert "is for Flink 1.19" in error_of(
         *flags, f"--flink_job_server_jar=beam-runners-flink-1.19-job-server-{beam.__version__}.jar"
     )
@@ -150,15 +149,60 @@ def test_a_job_with_checkpoints_lets_its_sources_end(here, flags, idle):
     assert (settings["checkpointing_interval"], settings["shutdown_sources_after_idle_ms"]) == ("1000", idle)
 
 
-def test_the_graph_has_no_more_edges_than_the_network_memory_allows_for():
-    pipeline = beam.Pipeline("FnApiRunner")
-    build_tag(pipeline, tag_job(parse([*TAG, "--profiles_to=mongodb://127.0.0.1/db"]).flags), Execution(2))
-    steps = pipeline.to_runner_api().components.transforms.values()
-    groupings = sum("group_by_key" in step.spec.urn for step in steps)
-    side_inputs = sum(len(step.inputs) - 1 for step in steps if "pardo" in step.spec.urn)
-    assert groupings
-    assert side_inputs
-    assert groupings + 2 * side_inputs <= flink.NETWORK_EDGES
+@contextlib.contextmanager
+def flink_that_says(answers):
+    """Gives the flag for a stand-in of Flink's REST API. A YARN session cannot be started here."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(answers[self.path.removeprefix("/v1/")]).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"--flink_master=127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def overview(task_managers, slots, free):
+    return {"flink-version": VERSION, "taskmanagers": task_managers, "slots-total": slots, "slots-available": free}
+
+
+def test_an_idle_yarn_session_takes_the_parallelism_that_is_given(here):
+    on_path("java")
+    config = [{"key": "taskmanager.numberOfTaskSlots", "value": "4"}]
+    with contextlib.ExitStack() as stack:
+        master = stack.enter_context(flink_that_says({"overview": overview(0, 0, 0), "jobmanager/config": config}))
+        settings = settings_of(master, "--parallelism=8", stack=stack)
+        assert (settings["parallelism"], settings["sdk_worker_parallelism"]) == (8, 4)
+        with pytest.raises(FlagError, match="Give --parallelism"):
+            settings_of(master, stack=stack)
+
+
+def test_a_busy_cluster_gives_a_job_its_free_slots(here):
+    on_path("java")
+    with contextlib.ExitStack() as stack:
+        settings = settings_of(stack.enter_context(flink_that_says({"overview": overview(4, 8, 3)})), stack=stack)
+    assert (settings["parallelism"], settings["sdk_worker_parallelism"]) == (3, 2)
+    assert json.loads(settings["environment_config"])["url"] == "localhost:50000"
+
+
+def test_a_pool_of_another_version_is_refused(here):
+    write("log.tsv", log_text(10))
+    shutil.copytree(ROOT / "beam_pipeline", here / "other/beam_pipeline", ignore=shutil.ignore_patterns("__pycache__"))
+    write("other/beam_pipeline/newer.py", "")
+    server, pool = free_port(), free_port()
+    other_pool = ["env", "-C", here / "other", *COMMAND, "cluster", "pool", f"--pool_port={pool}"]
+    with (
+        serving([sys.executable, ROOT / "tests/support/job_server.py", server], server, here / "server"),
+        serving(other_pool, pool, here / "pool"),
+    ):
+        flags = ["--runner=PortableRunner", f"--job_endpoint=localhost:{server}", "--environment_type=EXTERNAL"]
+        message = error_of(*TAG, *flags, f"--environment_options=external_service_address=127.0.0.1:{pool}")
+    assert message.startswith("Error: The worker pool on ")
+    assert f"the launcher has {code_identity()}. Install the same version there" in message
+    assert not (here / "out").exists()
 
 
 def test_no_java_no_master_and_no_jar(here):

@@ -1,4 +1,4 @@
-"""Looking into a job graph, and running a staged one."""
+"""Building a job's graph, looking into it, and running a staged one."""
 
 import base64
 import bz2
@@ -8,10 +8,35 @@ import re
 import zlib
 from pathlib import Path
 
+import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import EmbeddedPythonEnvironment
+
+from beam_pipeline.cli.parser import parse
+from beam_pipeline.cli.settings import tag_job, tokenize_job, vectorize_job
+from beam_pipeline.jobs.settings import Execution
+from beam_pipeline.jobs.tag.graph import build_tag
+from beam_pipeline.jobs.tokenize.graph import build_tokenize
+from beam_pipeline.jobs.vectorize.graph import build_vectorize
+
+JOBS = {
+    "tag": (tag_job, build_tag),
+    "tokenize": (tokenize_job, build_tokenize),
+    "vectorize": (vectorize_job, build_vectorize),
+}
+
+
+def new_pipeline():
+    return beam.Pipeline("FnApiRunner", PipelineOptions([]))
+
+
+def job_pipeline(command, *flags):
+    settings, build = JOBS[command]
+    pipeline = new_pipeline()
+    build(pipeline, settings(parse([command, *flags]).flags), Execution(2))
+    return pipeline
 
 
 def searchable(data):

@@ -6,7 +6,7 @@ import threading
 from apache_beam.runners.portability.fn_api_runner import worker_handlers
 from apache_beam.runners.portability.local_job_service import LocalJobServicer
 
-from beam_pipeline.runners.direct.engine import listening_on_loopback
+from beam_pipeline.runners.machine import listening_on_loopback
 
 with listening_on_loopback():
     worker_handlers.ExternalWorkerHandler.host_from_worker = lambda handler: "127.0.0.1"

@@ -6,16 +6,14 @@ import json
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any, BinaryIO
+from typing import Any
 from urllib.parse import urlsplit
 
-from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options import pipeline_options
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.storage import File
 from beam_pipeline.transforms.storage.remote import Hdfs, ObjectStore
 
 # A listing must show what another worker has just written, and a client must follow the options.
@@ -35,14 +33,22 @@ def using_settings(settings: dict[str, Any]) -> Iterator[None]:
         _own_settings.reset(token)
 
 
-def remote_file_system(path: str) -> ObjectStore:
+def check_address(path: str) -> None:
+    """Raises if no store can open this remote path with the job's options. It connects to nothing."""
     scheme = path.partition("://")[0]
+    if scheme not in _EXTRAS:
+        raise PipelineError(f"{scheme}:// is not a storage that can be opened. Use s3://, gs:// or hdfs://.")
     if scheme == "hdfs":
         _check_hdfs_settings(path)
+
+
+def remote_file_system(path: str) -> ObjectStore:
+    check_address(path)
+    scheme = path.partition("://")[0]
     try:
         return _connected(scheme, os.getpid(), _options())
     except ImportError:
-        extra = _EXTRAS.get(scheme, scheme)
+        extra = _EXTRAS[scheme]
         raise PipelineError(f"{scheme}:// needs the {extra} extra: install beam-pipeline[{extra}].") from None
 
 
@@ -60,8 +66,7 @@ def _from_settings(settings: str) -> Any:
 @functools.cache
 def _connected(scheme: str, process: int, options: Any) -> ObjectStore:
     """Connects once in each process, as a forked worker must not share its parent's connections."""
-    connect = {"s3": _s3, "gs": _gcs, "hdfs": _hdfs}.get(scheme)
-    return connect(options) if connect else _BeamStore(scheme, options)
+    return {"s3": _s3, "gs": _gcs, "hdfs": _hdfs}[scheme](options)
 
 
 def _s3(options: Any) -> ObjectStore:
@@ -123,42 +128,3 @@ def _check_hdfs_settings(url: str) -> None:
         )
     if not (hadoop.hdfs_host and hadoop.hdfs_port and hadoop.hdfs_user):
         raise PipelineError("hdfs:// needs `hdfs_host`, `hdfs_port` (the WebHDFS port) and `hdfs_user`.")
-
-
-class _BeamStore(ObjectStore):
-    """Any other file system that Beam has, such as Azure's."""
-
-    def __init__(self, scheme: str, options: Any) -> None:
-        try:
-            super().__init__(type(FileSystems.get_filesystem(scheme + "://"))(options))
-        except ValueError:
-            raise PipelineError(f"{scheme}:// is not a file system of Beam's. Use s3, gs or hdfs.") from None
-
-    def open(self, path: str, buffer_bytes: int = 0) -> BinaryIO:
-        if not self._client.exists(path):
-            raise FileNotFoundError(path)
-        return self._client.open(path, compression_type=CompressionTypes.UNCOMPRESSED)  # type: ignore[no-any-return]
-
-    def _fetch(self, path: str, offset: int, size: int) -> bytes:
-        with self.open(path) as stream:
-            stream.seek(offset)
-            return stream.read(size)
-
-    def create(self, path: str) -> BinaryIO:
-        return self._client.create(path, compression_type=CompressionTypes.UNCOMPRESSED)  # type: ignore[no-any-return]
-
-    def status(self, path: str) -> File | None:
-        return File(path, int(self._client.size(path))) if path.count("/") > 2 and self._client.exists(path) else None
-
-    def _files(self, folder: str, start: str = "") -> Iterator[File]:
-        # Beam's match() would take the brackets in a folder's name for a pattern.
-        listing = self._client._list(folder + "/")
-        return (File(entry.path, entry.size_in_bytes) for entry in listing if not entry.path.endswith("/"))
-
-    def _move_file(self, source: str, target: str) -> None:
-        if self._client.exists(source):
-            self._client.rename([source], [target])
-
-    def _delete_file(self, path: str) -> None:
-        if self._client.exists(path):
-            self._client.delete([path])

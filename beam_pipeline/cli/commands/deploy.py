@@ -71,7 +71,7 @@ def _parameter(name: str, by_job: dict[str, Flag]) -> dict[str, object]:
         "name": name,
         "label": name.replace("_", " ").capitalize(),
         "helpText": _help_text(by_job),
-        "isOptional": name not in ("input", "output"),
+        "isOptional": name != "output",
         "regexes": [pattern] if pattern else [],
         "paramType": "TEXT",
     }

@@ -88,7 +88,8 @@ class KeepProfiles(Composite):
         awaited = [self._read_totals | "Passed" >> beam.Map(bool)] if job.profiles_to else []
         built = tagged | BuildProfilesByDay(job.thresholds, job.input.time_parser, earlier, run.labels, *awaited)
         metrics = [
-            built.period,
+            # Another stage reads `period` too. Beam's Java fuser refuses to flatten such a collection as it is.
+            built.period | "Period for the commit" >> beam.Map(lambda totals: totals),
             built.profiles | WriteParts(job, "profiles"),
             built.profiles | "Count labels" >> beam.Map(ProfileMetrics.of),
             built.counts | WriteParts(job, STATE),
