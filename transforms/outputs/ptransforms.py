@@ -1,33 +1,30 @@
 """WriteRecords and WriteToSequenceFile."""
 
 import os
-import struct
-from collections.abc import Callable, Iterable, Mapping
+import random
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.io.filebasedsink import FileBasedSink
-from apache_beam.io.filesystem import CompressionTypes
-from apache_beam.io.filesystems import FileSystems
+from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.ptransforms import GatherFn
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.outputs.formats import RECORD_FORMATS, Writer
-from beam_pipeline.transforms.outputs.jsontext import naming_bad_column
-from beam_pipeline.transforms.outputs.pairs import Typed, pairs_of
-from beam_pipeline.transforms.outputs.singles import as_batch_if_table, as_row, batch_of_rows, conformed
-from beam_pipeline.transforms.records.model import COLUMN_TYPES
+from beam_pipeline.transforms.outputs.formats import RECORD_FORMATS
+from beam_pipeline.transforms.outputs.shards import USUAL_TEMPLATE, RecordShard, SequenceShard, Shard, ShardedFiles
+from beam_pipeline.transforms.outputs.singles import as_batch_if_table, as_row, batch_of_rows
 from beam_pipeline.transforms.sequencefile import writables
-from beam_pipeline.transforms.sequencefile.header import Header
-from beam_pipeline.transforms.sequencefile.vectors import VECTOR
-from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
+from beam_pipeline.transforms.sequencefile.writer import Compression
 
 
 class WriteRecords(beam.PTransform):
     """Writes what any transform here gives, rows of your own or batches, and gives the names of the files.
+
+    They replace all that an earlier run wrote under the prefix. On a stream, each window gets files of its own, whose
+    names have its start and its end.
 
     Args:
         prefix: The files are `PREFIX-00000-of-00002.jsonl` and so on.
@@ -38,10 +35,10 @@ class WriteRecords(beam.PTransform):
         super().__init__()
         if format not in RECORD_FORMATS:
             raise PipelineError(f"`format` is {', '.join(RECORD_FORMATS)}, not {format!r}.")
-        self._sink = _Sink(partial(_RecordShard, format), prefix, file_name_suffix=f".{format}")
+        self._files = ShardedFiles(partial(RecordShard, format), storage.absolute(prefix), f".{format}")
 
     def expand(self, records: beam.PCollection) -> "beam.PCollection[str]":
-        return _written(_GatherRowsFn(as_row, batch_of_rows).applied_to(records, pa.RecordBatch), self._sink)
+        return _GatherRowsFn(as_row, batch_of_rows).applied_to(records, pa.RecordBatch) | _WriteShards(self._files)
 
 
 class _GatherRowsFn(GatherFn):
@@ -71,119 +68,92 @@ class WriteToSequenceFile(beam.PTransform):
     ) -> None:
         super().__init__()
         classes = [name and writables.java_class_of(name) for name in (key_class, value_class)]
-        shard = partial(_SequenceShard, classes, Compression.parse(compression), dict(metadata or {}))
-        self._sink = _SequenceSink(
-            shard, file_path_prefix, num_shards=num_shards, shard_name_template=shard_name_template
-        )
+        shard = partial(SequenceShard, classes, Compression.parse(compression), dict(metadata or {}))
+        template = USUAL_TEMPLATE if shard_name_template is None else shard_name_template
+        count = num_shards if "S" in template else 1  # Files with no number would replace each other.
+        self._files = ShardedFiles(shard, storage.absolute(file_path_prefix), "", template, count)
 
     def expand(self, pairs: beam.PCollection) -> "beam.PCollection[str]":
-        return _written(pairs, self._sink)
+        return pairs | _WriteShards(self._files)
 
 
-def _written(elements: beam.PCollection, sink: FileBasedSink) -> "beam.PCollection[str]":
-    names = elements | beam.io.Write(sink)
-    # Beam's last step gives timestamped names, which fail its own hint under `runtime_type_check`.
-    names.producer.transform.with_output_types(Any)
-    return names
+class _WriteShards(beam.PTransform):
+    """Writes the elements to files, and gives their names.
+
+    Beam's own sinks give the writing step a side input. That starts a stage, whose input Flink holds in memory.
+    """
+
+    def __init__(self, files: ShardedFiles) -> None:
+        super().__init__()
+        self._files = files
+
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        files = self._files
+        is_stream = not elements.is_bounded
+        if not is_stream and not elements.windowing.is_default():
+            one_window = beam.WindowInto(beam.window.GlobalWindows())
+            elements |= "All windows" >> one_window.with_output_types(elements.element_type)
+        if files.count:
+            dealt = elements | "Deal out" >> beam.ParDo(_DealOutFn(files.count)).with_output_types(tuple[int, Any])
+            drafts = dealt | beam.GroupByKey() | "Write" >> beam.Map(_write_draft, files)
+        else:
+            drafts = elements | "Write" >> beam.ParDo(_WriteDraftsFn(files)).with_output_types(str)
+        if is_stream:
+            keyed = drafts | "Key" >> beam.Map(lambda path: (0, path)).with_output_types(tuple[int, str])
+            return keyed | "Gather" >> beam.GroupByKey() | "Publish" >> beam.FlatMap(_publish_window, files)
+        return drafts | "Gather" >> beam.combiners.ToList() | "Publish" >> beam.FlatMap(_publish, files)
 
 
-class _Sink(FileBasedSink):
-    def __init__(self, new_shard: Callable[[BinaryIO], Any], prefix: str | os.PathLike[str], **naming: Any) -> None:
-        super().__init__(storage.absolute(prefix), None, compression_type=CompressionTypes.UNCOMPRESSED, **naming)
-        self.new_shard = new_shard
+class _DealOutFn(beam.DoFn):
+    def __init__(self, count: int) -> None:
+        self._count = count
 
-    def open(self, temp_path: str) -> Any:
-        return self.new_shard(super().open(temp_path))
+    def start_bundle(self) -> None:
+        self._turn = random.randrange(self._count)
 
-    def write_record(self, shard: Any, element: Any) -> None:
+    def process(self, element: Any) -> Any:
+        self._turn += 1
+        yield self._turn % self._count, element
+
+
+class _WriteDraftsFn(beam.DoFn):
+    """Writes a file for each bundle and window, and gives its path."""
+
+    def __init__(self, files: ShardedFiles) -> None:
+        self._files = files
+
+    def start_bundle(self) -> None:
+        self._open: dict[Any, tuple[str, Shard]] = {}
+
+    def process(self, element: Any, window: Any = beam.DoFn.WindowParam) -> None:
+        if window not in self._open:
+            self._open[window] = self._files.start_draft()
+        self._open[window][1].append(element)
+
+    def finish_bundle(self) -> Any:
+        for window, (path, shard) in self._open.items():
+            shard.close()
+            yield WindowedValue(path, window.max_timestamp(), [window])
+
+
+def _write_draft(group: Any, files: ShardedFiles) -> str:
+    _, elements = group
+    path, shard = files.start_draft()
+    for element in elements:
         shard.append(element)
+    shard.close()
+    return path
 
 
-class _RecordShard:
-    """The writer waits for the first batch, which has the schema."""
-
-    def __init__(self, format: str, stream: BinaryIO) -> None:
-        self._format = format
-        self._stream = stream
-        self._writer: Writer | None = None
-
-    def _start(self, schema: pa.Schema) -> Writer:
-        # A column that has been all None so far is taken for text.
-        self._schema = pa.schema(
-            [field.with_type(pa.string()) if field.type == pa.null() else field for field in schema]
-        )
-        self._writer = RECORD_FORMATS[self._format](self._stream, self._schema)
-        return self._writer
-
-    def append(self, batch: pa.RecordBatch) -> None:
-        writer = self._writer or self._start(batch.schema)
-        if len(batch):
-            with naming_bad_column(batch):
-                writer.write(batch if self._format == "jsonl" else conformed(batch, self._schema))
-
-    def close(self) -> None:
-        (self._writer or self._start(pa.schema(COLUMN_TYPES))).finish()
-        self._stream.close()
+def _publish(drafts: Any, files: ShardedFiles) -> Iterable[str]:
+    return files.publish(drafts)
 
 
-class _SequenceSink(_Sink):
-    def finalize_write(self, folder: str, paths: Iterable[str], unused: Any) -> Any:
-        """A shard that got no pair has no types to go by, so it takes the classes of one that did."""
-        paths = sorted(paths)
-        headers = {path: _header_of(path) for path in paths if FileSystems.exists(path)}
-        model = next((header for header, is_empty in headers.values() if not is_empty), None)
-        for path, (header, is_empty) in headers.items():
-            if model and is_empty and (header.key_class, header.value_class) != (model.key_class, model.value_class):
-                FileSystems.delete([path])
-                with FileSystems.create(path, compression_type=CompressionTypes.UNCOMPRESSED) as stream:
-                    stream.write(model.to_bytes())
-        return super().finalize_write(folder, paths, unused)
-
-
-def _header_of(path: str) -> tuple[Header, bool]:
-    """Returns a file's header, and whether the file has nothing else."""
-    with FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED) as stream:
-        return Header.read(stream), not stream.read(1)
-
-
-def _class_for(value: Any) -> str:
-    return value.java_class if isinstance(value, Typed) else writables.class_for(value)
-
-
-class _SequenceShard:
-    """The header waits for the first pair, whose types may decide the classes."""
-
-    def __init__(self, classes: list[str | None], compression: Compression, metadata: dict[str, str], stream: BinaryIO):
-        self._stream = stream
-        self._stated = classes
-        self._format = compression, metadata
-        self._writer: SequenceFileWriter | None = None
-
-    def _start(self, *example: Any) -> SequenceFileWriter:
-        self._classes = [stated or _class_for(value) for stated, value in zip(self._stated, example, strict=True)]
-        self._encode_key, self._encode_value = (writables.writable(java).encode for java in self._classes)
-        self._writer = SequenceFileWriter(self._stream, self._classes[0], self._classes[1], *self._format)
-        return self._writer
-
-    def append(self, element: Any) -> None:
-        for key, value in pairs_of(element):
-            self._append_pair(key, value)
-
-    def _append_pair(self, key: Any, value: Any) -> None:
-        writer = self._writer or self._start(key, value)
-        if isinstance(value, Typed):
-            if value.java_class == VECTOR != self._classes[1]:
-                raise PipelineError(f"A vector is written as {VECTOR}, and this file's values are {self._classes[1]}.")
-            value = value.value
-        try:
-            serialized = self._encode_key(key), self._encode_value(value)
-        except (TypeError, AttributeError, OverflowError, struct.error) as error:
-            kinds = f"({type(key).__name__}, {type(value).__name__})"
-            raise PipelineError(
-                f"A pair of {kinds} cannot be written as <{', '.join(self._classes)}>: {error}."
-            ) from None
-        writer.append(*serialized)
-
-    def close(self) -> None:
-        (self._writer or self._start("", "")).finish()
-        self._stream.close()
+def _publish_window(
+    group: Any, files: ShardedFiles, window: Any = beam.DoFn.WindowParam, pane: Any = beam.DoFn.PaneInfoParam
+) -> Iterable[str]:
+    edges = [] if isinstance(window, beam.window.GlobalWindow) else [window.start, window.end]
+    parts = [edge.to_utc_datetime().isoformat().replace("-", "").replace(":", "") + "Z" for edge in edges]
+    if pane.index > 0 or not edges:
+        parts.append(f"pane{max(pane.index, 0)}")
+    return files.publish(group[1], "-" + "-".join(parts))

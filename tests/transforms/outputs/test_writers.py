@@ -7,10 +7,11 @@ import apache_beam as beam
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from apache_beam.transforms.periodicsequence import PeriodicImpulse
 
 import beam_pipeline as bp
 from beam_pipeline.transforms.outputs.pairs import pairs_of
-from beam_pipeline.transforms.outputs.ptransforms import _RecordShard, _SequenceShard
+from beam_pipeline.transforms.outputs.shards import RecordShard, SequenceShard
 from beam_pipeline.transforms.outputs.singles import as_batch_if_table, as_row, batch_of_rows
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
 from beam_pipeline.transforms.sequencefile.writer import Compression
@@ -43,7 +44,7 @@ def as_records(elements, format):
     if not isinstance(batches[0], pa.RecordBatch):
         batches = [batch_of_rows([as_row(element)[0] for element in elements])]
     with open("part", "wb") as stream:
-        shard = _RecordShard(format, stream)
+        shard = RecordShard(format, stream)
         for batch in batches:
             shard.append(batch)
         shard.close()
@@ -52,7 +53,7 @@ def as_records(elements, format):
 
 def as_pairs(elements, classes=(None, None)):
     with open("part", "wb") as stream:
-        shard = _SequenceShard(list(classes), Compression(), {}, stream)
+        shard = SequenceShard(list(classes), Compression(), {}, stream)
         for element in elements:
             shard.append(element)
         shard.close()
@@ -146,3 +147,28 @@ def test_what_a_sequence_file_cannot_hold(here):
             list(pairs_of(element))
     with pytest.raises(bp.PipelineError, match="A vector is written as"):
         as_pairs([("a", bp.Vector(2, [0], [1.0]))], [None, "org.apache.hadoop.io.Text"])
+
+
+def test_a_rerun_leaves_no_file_of_the_run_before(here):
+    kept_files = ["o/part-notes.txt", "o/part2-00000-of-00001.jsonl"]
+    for name in [*kept_files, "o/part-00001-of-00002.jsonl", "o/pairs-00002-of-00003"]:
+        write(name, "old")
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        pairs = pipeline | beam.Create([(1, "a"), (2, "b")])
+        _ = pairs | bp.WriteRecords("o/part")
+        _ = pairs | bp.WriteToSequenceFile("o/pairs")
+    new_files = ["o/part-00000-of-00001.jsonl", "o/pairs-00000-of-00001"]
+    assert sorted(map(str, Path("o").iterdir())) == sorted(kept_files + new_files)
+
+
+@pytest.mark.parametrize("shards", [0, 2])
+def test_each_window_of_a_stream_gets_its_own_files(here, shards):
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        ticks = pipeline | PeriodicImpulse(1000, 1006, 1) | beam.Map(lambda tick: (int(tick), "a"))
+        windows = ticks | beam.WindowInto(beam.window.FixedWindows(2))
+        _ = windows | bp.WriteRecords("rows/part")
+        _ = windows | bp.WriteToSequenceFile("pairs/part", num_shards=shards)
+    files = sorted(Path("rows").iterdir())
+    assert files[0].name == "part-19700101T001640Z-19700101T001642Z-00000-of-00001.jsonl"
+    assert [row["key"] for file in files for row in json_lines(file.read_bytes())] == list(range(1000, 1006))
+    assert sorted(key for file in Path("pairs").iterdir() for key, _ in read_pairs(file)[1]) == list(range(1000, 1006))
