@@ -14,9 +14,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from beam_pipeline.transforms.keywords.rows import Reading
+from beam_pipeline.transforms.keywords.rows import Keyword, Reading
 from beam_pipeline.transforms.keywords.source import KeywordSource
-from beam_pipeline.transforms.keywords.table import Keyword
 from beam_pipeline.transforms.tagging.folding import keys_of
 from beam_pipeline.transforms.tagging.pinyin import initials_of
 from benchmarks import guesses, material

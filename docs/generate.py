@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import beam_pipeline
-from beam_pipeline.cli.flags import COMMANDS, Command, Flag
+from beam_pipeline.cli.flags import COMMANDS, Command
+from beam_pipeline.transforms.core.settings import Flag
 
 DOCS = Path(__file__).parent
 COMMAND = ".venv/bin/python docs/generate.py"

@@ -13,13 +13,12 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.analysis.phrases import Phrases
 from beam_pipeline.transforms.analysis.vocabulary import compile_lessons
-from beam_pipeline.transforms.core.arrays import string_hashes
-from beam_pipeline.transforms.kernels.json_runs import find_seam
-from beam_pipeline.transforms.kernels.numbers import read_only
+from beam_pipeline.transforms.core.arrays import read_only, string_hashes
+from beam_pipeline.transforms.kernels.json_records import find_seam
 from beam_pipeline.transforms.outputs.formats import VECTOR_SIZE, OutputFormat
 from beam_pipeline.transforms.profiles.profile import Thresholds, profile_batch
 from beam_pipeline.transforms.profiles.usage import UsageCounter, usage_batch
-from beam_pipeline.transforms.records.reader import checked_columns, read_item
+from beam_pipeline.transforms.records.read import checked_columns, read_item
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem
 from beam_pipeline.transforms.sequencefile.writer import Compression
@@ -46,9 +45,7 @@ def _compile_readers_and_writers(folder: Path) -> None:
     _read(InputSpec.of(folder / "log.tsv"))
     _read(InputSpec.of(folder / "log.tsv", pattern="(?P<text>.*)"))
     _read(InputSpec.of(folder / "log.json"))
-    (folder / "run.json").write_text('{"text": "a"}{"text": "b"}')
-    _read(InputSpec.of(folder / "run.json"))
-    find_seam(read_only(np.zeros(1, np.uint8)), False)
+    find_seam(read_only(np.zeros(1, np.uint8)), 0)
     batches = {
         "tokens": pa.record_batch({"id": ["1"], "tokens": [["a"]]}),
         "vectors": pa.record_batch({"id": ["1"], "indices": pa.array([[0]], pa.list_(pa.int32())), "values": [[1.0]]}),

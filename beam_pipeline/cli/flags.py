@@ -1,21 +1,9 @@
 """Every command and its flags. The parser and the template's metadata are both made from this table."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from beam_pipeline.transforms.records.formats import FORMATS
-
-
-@dataclass(frozen=True)
-class Flag:
-    name: str
-    help: str
-    default: object = None
-    kind: Callable[[str], object] = str  # `bool` makes an on/off flag.
-    choices: tuple[str, ...] = ()
-    repeats: bool = False
-    required: bool = False
-    is_place: bool = False  # Whether it names a file or a secret, which may be in the cloud.
+from beam_pipeline.transforms.core.settings import Flag, flags_of
+from beam_pipeline.transforms.records.spec import InputSpec
 
 
 @dataclass(frozen=True)
@@ -34,22 +22,10 @@ def _switch(name: str, help: str) -> Flag:
     return Flag(name, help, False, bool)
 
 
-_INPUT_FORMATS = ("auto", *FORMATS)
-_ENCODING = Flag("encoding", "Encoding of the input, such as gbk, gb18030, big5 or utf-16", "utf-8")
+(_ENCODING,) = flags_of(InputSpec, "encoding")
 _INPUT = [
     Flag("input", "A file, folder or glob, local or on s3://, gs:// or hdfs://", repeats=True, is_place=True),
-    Flag("input_format", "Format of the input; auto goes by magic and extension", "auto", choices=_INPUT_FORMATS),
-    Flag("text_field", "Name, dotted JSON path or column number from 1; a comma list is joined with /", "text"),
-    Flag("id_field", "The field that identifies a record"),
-    Flag("user_field", "The field that names the user; with it, tag writes profiles"),
-    Flag("time_field", "The field that holds the time"),
-    Flag("timezone", "Zone of the times that state none, such as Asia/Shanghai or +08:00. Default: UTC"),
-    Flag("time_format", "A strptime format, for times that are ambiguous or unusual"),
-    Flag("delimiter", r"Separator of delimited text; \t and \x01 may be typed so"),
-    Flag("escape_char", "The character that escapes quotes and separators in CSV from Spark or MySQL: a backslash"),
-    _switch("header", "The files have a header although the fields are numbered"),
-    Flag("pattern", "A regular expression whose named groups are the fields of a line"),
-    _ENCODING,
+    *flags_of(InputSpec),
     Flag(
         "max_rejected", "Fail past this many rejects, such as 500 or 5%. Default: past both 1% and 100, or a whole file"
     ),

@@ -12,9 +12,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from beam_pipeline.cli.dispatch import handler_of
 from beam_pipeline.cli.importing import importing_quickly
-from beam_pipeline.cli.parser import parse
 from beam_pipeline.jobs.wording import with_flags
 from beam_pipeline.runners.engine import FlagError, LaunchError
 from beam_pipeline.runners.machine import has_stranded_threads, keep_freed_memory
@@ -49,6 +47,10 @@ def run() -> NoReturn:
 
 
 def main(words: Sequence[str]) -> int:
+    # These import NumPy and Arrow, which must first find the variables that `run` sets.
+    from beam_pipeline.cli.dispatch import handler_of
+    from beam_pipeline.cli.parser import parse
+
     debug = False
     terminal = sys.stderr  # An engine may silence sys.stderr.
     notices.send_to(lambda notice: print(with_flags(notice), file=sys.__stderr__, flush=True))

@@ -4,9 +4,10 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
-from beam_pipeline.cli.flags import COMMANDS, JOBS, Command, Flag
+from beam_pipeline.cli.flags import COMMANDS, JOBS, Command
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.runners.spelling import as_flag_name, nearest
+from beam_pipeline.transforms.core.settings import Flag
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _DEBUG = Flag("debug", "Show Beam's logs, and the traceback of a failure", False, bool)

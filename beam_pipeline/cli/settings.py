@@ -14,6 +14,7 @@ from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.analysis.registry import resolve_analyzer
 from beam_pipeline.transforms.analysis.tokenizer import TokenizerSettings
+from beam_pipeline.transforms.core.settings import from_values
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.source import KeywordSource, password_in
 from beam_pipeline.transforms.outputs.folder import Claim
@@ -33,10 +34,6 @@ from beam_pipeline.transforms.vectors.loading import read_recipe
 from beam_pipeline.transforms.vectors.recipe import Recipe, argument_name, words_fingerprint
 from beam_pipeline.transforms.vectors.settings import DictionarySettings, Pruning, Weighting
 
-_INPUT_SETTINGS = (
-    "input_format text_field user_field id_field time_field delimiter pattern encoding header timezone time_format"
-    " escape_char"
-)
 _NEEDS = [
     ("remap", "merge_with"),
     ("remap", "keywords"),
@@ -92,10 +89,8 @@ def keyword_source(flags: argparse.Namespace, place: str) -> KeywordSource:
 
 def _shared(flags: argparse.Namespace, compression: str = "none", **job_needs: Any) -> dict[str, Any]:
     """Gives the settings that every job has. `job_needs` are further fields of its `InputSpec`."""
-    reading = {name: getattr(flags, name) for name in _INPUT_SETTINGS.split()}
-    reading["timezone"] = flags.timezone or "UTC"
     return {
-        "input": replace(InputSpec.of(flags.input or [], **reading), **job_needs),
+        "input": from_values(InputSpec, vars(flags), inputs=absolute_paths(flags.input or []), **job_needs),
         "claim": Claim(storage.absolute(flags.output)),
         "format": OutputFormat(flags.output_format, Compression.parse(compression)),
         "overwrite": flags.overwrite,
@@ -145,7 +140,7 @@ def tag_job(flags: argparse.Namespace) -> TagJob:
             merge_with=merge_with,
             window_days=window_length(flags.window) if has_window else None,
             window_until=flags.until if has_window else None,
-            states_timezone=bool(flags.timezone),
+            states_timezone="timezone" in flags.given,
             remap=flags.remap,
             profiles_to=store,
         )

@@ -10,7 +10,7 @@ from beam_pipeline.transforms.core.batches import Label
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.exchange.pieces import Exchange, bucket_count
 from beam_pipeline.transforms.outputs.folder import check_output
-from beam_pipeline.transforms.records.reader import checked_columns
+from beam_pipeline.transforms.records.read import checked_columns
 from beam_pipeline.transforms.records.token_files import tokens_or_itself
 from beam_pipeline.transforms.records.work import Listing
 from beam_pipeline.transforms.storage.changes import pinned

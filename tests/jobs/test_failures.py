@@ -18,7 +18,7 @@ from beam_pipeline.transforms.sequencefile.codecs import compress
 from beam_pipeline.transforms.sequencefile.header import Header
 from beam_pipeline.transforms.sequencefile.varint import encode_varint
 from beam_pipeline.transforms.sequencefile.writables import TEXT, encode_text
-from beam_pipeline.transforms.storage.local import LocalFileSystem
+from beam_pipeline.transforms.storage import LocalFileSystem
 from tests.support.running import COMMAND, TAG, cli, error_of, files_in, log_text, result, summary, write
 from tests.support.servers import free_port, mongo_server, wait_for
 

@@ -11,7 +11,7 @@ from beam_pipeline.transforms.exchange import pieces
 from beam_pipeline.transforms.outputs.folder import Claim
 from beam_pipeline.transforms.profiles import ptransforms as profile_steps
 from beam_pipeline.transforms.profiles.state import StatePart
-from beam_pipeline.transforms.storage.local import LocalFileSystem
+from beam_pipeline.transforms.storage import LocalFileSystem
 from beam_pipeline.transforms.tagging import ptransforms as tag_steps
 from beam_pipeline.transforms.vectors.vectorizer import Vectorizer
 

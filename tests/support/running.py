@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import apache_beam as beam
@@ -15,7 +16,7 @@ from beam_pipeline.cli.settings import tag_job
 from beam_pipeline.jobs.settings import Execution
 from beam_pipeline.jobs.tag.graph import build_tag
 from beam_pipeline.transforms.records.model import Reject, records_in
-from beam_pipeline.transforms.records.reader import checked_columns, find_cuts, read_item
+from beam_pipeline.transforms.records.read import checked_columns, layout_of, read_item
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem, cut
 from beam_pipeline.transforms.storage.listing import list_files
@@ -102,7 +103,7 @@ def read(*paths, shares=1, **settings):
     files = list_files(spec.inputs)
     columns = checked_columns(files, spec)
     whole = [WorkItem(0, [Piece(file)], shares, columns) for file in files]
-    items = [item for one in whole for item in cut(one, lambda *at: find_cuts(spec, *at))]
+    items = [item for one in whole for item in cut(one, partial(layout_of, spec))]
     found = [some for item in items for some in read_item(item, spec)]
     records = [record for some in found if isinstance(some, pa.RecordBatch) for record in records_in(some)]
     return records, [some for some in found if isinstance(some, Reject)]

@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_pipeline.transforms.core.arrays import order_within_groups, stable_order
+from beam_pipeline.transforms.core.arrays import Spans, order_within_groups, stable_order
 from beam_pipeline.transforms.core.batches import Origin, slices_of
 from beam_pipeline.transforms.core.key_counts import KeyCounts
-from beam_pipeline.transforms.core.spans import Spans
 
 
 @given(st.lists(st.integers(0, 3) | st.integers(65_534, 65_538) | st.integers(0, 2**62)))

@@ -12,8 +12,8 @@ from beam_pipeline.transforms.exchange import pieces
 from beam_pipeline.transforms.exchange.pieces import Exchange
 from beam_pipeline.transforms.exchange.ptransforms import SumByBucket
 from beam_pipeline.transforms.profiles.pruning import UserSumming, gone_users, users_batch
-from beam_pipeline.transforms.storage.local import LocalFileSystem
-from tests.transforms.test_released_methods import pipeline
+from beam_pipeline.transforms.storage import LocalFileSystem
+from tests.support.graphs import new_pipeline
 
 
 @pytest.mark.parametrize("items", [4, 5, 16])
@@ -30,7 +30,7 @@ def test_the_requests_grow_with_the_items_and_not_with_their_square(items, tmp_p
     exchange = Exchange(items, str(tmp_path))
     sent = [users_batch(users if item else users[:900], not item) for item in range(items)]
     sent = [labelled(batch, [Origin(item), exchange]) for item, batch in enumerate(sent)]
-    with pipeline() as p:
+    with new_pipeline() as p:
         buckets = {"users": p | beam.Create(sent, reshuffle=False)} | SumByBucket(UserSumming())
         assert_that(buckets | beam.FlatMap(gone_users), equal_to(users[900:].to_pylist()))
     assert 0 < requests["read_range"] <= 2 * pieces.FAN_OUT * items

@@ -3,8 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets
-from beam_pipeline.transforms.kernels.numbers import read_only
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, read_only
 from beam_pipeline.transforms.kernels.word_sets import NO_WORD, Words, add_words, find_new_words
 
 _BLOOM_BITS_PER_CHARACTER = 8

@@ -1,14 +1,15 @@
-"""Operations on runs and lists that NumPy and Arrow lack."""
+"""Operations on runs, lists and spans that NumPy and Arrow lack."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
 Array = npt.NDArray[Any]
+_MOST_BYTES = 2**31 - 1
 
 
 def offsets_of(lengths: Array, kind: type = np.int64) -> Array:
@@ -161,3 +162,57 @@ def nested(column: pa.Array, names: Sequence[str]) -> pa.Array:
     for name in names:
         column = column.flatten()[column.type.get_field_index(name)]
     return column
+
+
+def read_only(values: Array, kind: type | None = None) -> Array:
+    """Gives a read-only, contiguous form of the array, with no copy if it can.
+
+    To Numba a read-only array is another type than a writable one, and a kernel is compiled again for each new type.
+    So an input that may be either goes through here.
+    """
+    view: Array = np.require(values, kind, ["C", "A"]).view()
+    view.flags.writeable = False
+    return view
+
+
+class Spans(NamedTuple):
+    """Ordered, disjoint pieces of a buffer, such as the lines of a block of text. They are copied only when needed."""
+
+    data: bytes
+    starts: Array
+    ends: Array
+
+    @classmethod
+    def of(cls, pieces: Sequence[bytes]) -> "Spans":
+        """A line break follows each piece, as in a text file."""
+        offsets = offsets_of(np.fromiter(map(len, pieces), np.int64, len(pieces)) + 1)
+        return cls(b"\n".join([*pieces, b""]), offsets[:-1], offsets[1:] - 1)
+
+    def take(self, indices: Array | slice) -> "Spans":
+        return Spans(self.data, self.starts[indices], self.ends[indices])
+
+    def piece(self, index: int) -> bytes:
+        return self.data[self.starts[index] : self.ends[index]]
+
+    def pieces(self) -> Iterator[bytes]:
+        data = self.data
+        return (data[start:end] for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True))
+
+    def binary(self) -> pa.Array:
+        return joined_pieces(*self, pa.binary())
+
+    def strings(self) -> pa.Array:
+        """The pieces must be known to be UTF-8."""
+        return joined_pieces(*self, pa.string())
+
+
+def joined_pieces(data: bytes | memoryview, starts: Array, ends: Array, kind: pa.DataType) -> pa.Array:
+    """Copies the bytes between each start and end into one Arrow array of that kind."""
+    from beam_pipeline.transforms.kernels.text_blocks import join_spans  # Numba is slow to import.
+
+    offsets = offsets_of(ends - starts)
+    if offsets[-1] > _MOST_BYTES:
+        raise pa.ArrowCapacityError("The texts of one batch are larger than 2 GB.")
+    joined = np.empty(offsets[-1], np.uint8)
+    join_spans(read_only(np.frombuffer(data, np.uint8)), read_only(starts, np.int64), offsets, joined)
+    return pa.Array.from_buffers(kind, len(starts), [None, *map(pa.py_buffer, (offsets.astype(np.int32), joined))])

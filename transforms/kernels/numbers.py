@@ -20,14 +20,3 @@ as_uint32: Any = np.uint32
 # This is 2**64 divided by the golden ratio. A product with it has well-mixed high bits.
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 LOW_HALF = 0xFFFFFFFF
-
-
-def read_only(values: Array, kind: type | None = None) -> Array:
-    """Gives a read-only, contiguous form of the array, with no copy if it can.
-
-    To Numba a read-only array is another type than a writable one, and a kernel is compiled again for each new type.
-    So an input that may be either goes through here.
-    """
-    view: Array = np.require(values, kind, ["C", "A"]).view()
-    view.flags.writeable = False
-    return view

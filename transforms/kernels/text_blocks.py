@@ -7,8 +7,7 @@ from beam_pipeline.transforms.kernels.jit import kernel
 from beam_pipeline.transforms.kernels.numbers import Array
 
 _BYTE_ORDER_MARK = tuple(codecs.BOM_UTF8)
-_QUOTE, _BACKSLASH, _COMMA, _RETURN, _LINE_FEED = b'"\\,\r\n'
-OPEN_LIST, CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
+_RETURN = ord("\r")
 
 
 @kernel
@@ -44,11 +43,11 @@ def count_marks(marks: Array, starts: Array, ends: Array, firsts: Array, counts:
 
 
 @kernel
-def trim_lines(data: Array, breaks: Array, is_utf8: bool, starts: Array, ends: Array) -> None:
-    """Writes where each line's text starts and ends, without carriage returns or a byte order mark."""
-    for line in range(len(breaks)):
-        start = breaks[line - 1] + 1 if line else 0
-        end = breaks[line]
+def trim_lines(data: Array, is_utf8: bool, starts: Array, ends: Array) -> None:
+    """Moves each line's start past a byte-order mark, and its end before any carriage returns."""
+    for line in range(len(starts)):
+        start = starts[line]
+        end = ends[line]
         for _ in range(2):  # A line may end in CRLF, or in the CRCRLF that Python's csv module leaves on Windows.
             if end > start and data[end - 1] == _RETURN:
                 end -= 1
@@ -57,28 +56,6 @@ def trim_lines(data: Array, breaks: Array, is_utf8: bool, starts: Array, ends: A
             start += 3
         starts[line] = start
         ends[line] = end
-
-
-@kernel
-def find_json_breaks(data: Array, breaks: Array) -> int:
-    """Writes the offset of each comma, line feed and list bracket outside every object, and gives their number."""
-    count = depth = 0
-    in_string = is_escaped = False
-    for at in range(len(data)):
-        byte = data[at]
-        if in_string:
-            in_string = is_escaped or byte != _QUOTE
-            is_escaped = byte == _BACKSLASH and not is_escaped
-        elif byte == _QUOTE:
-            in_string = True
-        elif depth == 0 and byte in (_COMMA, _LINE_FEED, OPEN_LIST, CLOSE_LIST):
-            breaks[count] = at
-            count += 1
-        elif byte in (_OPEN_OBJECT, OPEN_LIST):
-            depth += 1
-        elif byte in (_CLOSE_OBJECT, CLOSE_LIST):
-            depth -= 1
-    return count
 
 
 @kernel

@@ -22,7 +22,7 @@ from beam_pipeline.transforms.keywords.layouts import Header, layout_of, rows_un
 from beam_pipeline.transforms.keywords.rows import Keyword, Reading, Rows
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.records import workbooks
-from beam_pipeline.transforms.records.formats.base import format_of
+from beam_pipeline.transforms.records.formats import format_of
 from beam_pipeline.transforms.storage.replacing import replace_file
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")

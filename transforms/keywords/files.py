@@ -18,16 +18,14 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import changed_where, equal_to
 from beam_pipeline.transforms.keywords.documents import DOCUMENTS_AT_ONCE, Document, document_rows
 from beam_pipeline.transforms.keywords.layouts import table_keywords
-from beam_pipeline.transforms.keywords.rows import Reading, Rows
+from beam_pipeline.transforms.keywords.rows import Keyword, Reading, Rows
 from beam_pipeline.transforms.keywords.sheets import Sheet
-from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable
+from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.keywords.workbooks import workbook_keywords
 from beam_pipeline.transforms.records import workbooks
-from beam_pipeline.transforms.records.formats import FORMATS
-from beam_pipeline.transforms.records.formats.base import format_of
-from beam_pipeline.transforms.records.text.grid import Dialect
-from beam_pipeline.transforms.records.text.layout import table_dialect, table_rows
-from beam_pipeline.transforms.records.text.textfile import TextFile
+from beam_pipeline.transforms.records.formats import FORMATS, format_of
+from beam_pipeline.transforms.records.formats.delimited import Dialect, table_dialect, table_rows
+from beam_pipeline.transforms.records.text import Text
 
 _NOT_BLANK = re.compile(r"\S")
 
@@ -55,9 +53,9 @@ def table_data(path: str) -> bytes:
 
 
 def text_sheets(text: str, path: str) -> tuple[Dialect, Iterator[Sheet]]:
-    file = TextFile(io.BytesIO(text.encode()), path, None, "utf-8")
-    dialect = table_dialect(file, is_csv=format_of(path, b"") == "csv")
-    return dialect, (_unguarded(Sheet.of_lists(*block)) for block in table_rows(file, dialect))
+    table = Text(io.BytesIO(text.encode()), path, None, "utf-8")
+    dialect = table_dialect(table, is_csv=format_of(path, b"") == "csv")
+    return dialect, (_unguarded(Sheet.of_lists(*block)) for block in table_rows(table, dialect))
 
 
 def _unguarded(sheet: Sheet) -> Sheet:

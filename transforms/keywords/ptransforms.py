@@ -10,9 +10,10 @@ import apache_beam as beam
 from beam_pipeline.transforms.core.arrays import value_counts
 from beam_pipeline.transforms.core.ptransforms import Derived, LargeObjectCoder, count
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.keywords.rows import Keyword
 from beam_pipeline.transforms.keywords.source import DEFAULT_COLLECTION, KeywordSource, password_in
 from beam_pipeline.transforms.keywords.supply import LatestEdition, Supply
-from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable
+from beam_pipeline.transforms.keywords.table import KeywordTable
 
 Keywords: TypeAlias = "beam.PCollection[Keyword] | Iterable[Keyword] | str | os.PathLike[str] | ReadKeywords"
 

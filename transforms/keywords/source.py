@@ -10,8 +10,8 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import category_text
 from beam_pipeline.transforms.keywords.database import read_keyword_documents
 from beam_pipeline.transforms.keywords.files import read_keyword_file
-from beam_pipeline.transforms.keywords.rows import Reading, Rows
-from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable
+from beam_pipeline.transforms.keywords.rows import Keyword, Reading, Rows
+from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.records.spec import encoding_name
 from beam_pipeline.transforms.storage.mongo import MongoCollection, is_mongo_uri, split_password
 from beam_pipeline.transforms.storage.secrets import check_reference

@@ -15,15 +15,15 @@ from beam_pipeline.transforms.core.arrays import (
     flat,
     offsets_of,
     order_within_groups,
+    read_only,
     stable_order,
 )
 from beam_pipeline.transforms.exchange.pieces import rows_by_bucket
 from beam_pipeline.transforms.kernels.counting import NO_FIRST, NO_LAST, Sums, sum_by_show
-from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.profiles.keyword_sets import shows_of
 from beam_pipeline.transforms.profiles.rows import NO_DAY, CountRows
 from beam_pipeline.transforms.records.model import TIME_TYPE
-from beam_pipeline.transforms.records.users import plain_users, whole_decimals
+from beam_pipeline.transforms.records.rows import plain_users, whole_decimals
 
 _ROWS_BEFORE_ADDING = 1 << 21
 _INPUT_BYTES_PER_BUCKET = 128 * limits.MIB

@@ -7,21 +7,21 @@ from typing import Any
 
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.profiles.state import EarlierRun
+from beam_pipeline.transforms.records.fields import folder_values
 from beam_pipeline.transforms.records.known_files import (
     FORGOTTEN,
     NO_HALF_LINE,
     Content,
-    Counted,
+    InputFingerprint,
     KnownFiles,
     PartitionFields,
     contents_of,
     may_be_one_path,
     repeated,
 )
-from beam_pipeline.transforms.records.partitions import folder_values
-from beam_pipeline.transforms.records.text.streams import ARCHIVE_EXTENSIONS
-from beam_pipeline.transforms.storage import File
+from beam_pipeline.transforms.records.text import ARCHIVE_EXTENSIONS
 from beam_pipeline.transforms.storage.listing import list_folders
+from beam_pipeline.transforms.storage.model import File
 
 _USE_WINDOW = "Tag each log whole, once, and choose the days of the profiles with `window` and `until`."
 _CONSEQUENCES = {
@@ -66,7 +66,7 @@ class History:
             self._counted_in |= dict.fromkeys(paths, run.folder)
 
     @property
-    def inputs(self) -> list[Counted]:
+    def inputs(self) -> list[InputFingerprint]:
         return [counted for run in self.runs for counted in run.manifest.inputs]
 
     def _keep_those_not_contained(self, named: list[EarlierRun]) -> None:
@@ -93,7 +93,7 @@ class History:
             for name in _partition_fields_of(self.runs)
             if all(name in one.partition_fields.split("/") and FORGOTTEN not in one.path for one in inputs)
         ]
-        alike: defaultdict[object, list[tuple[Counted, str]]] = defaultdict(list)
+        alike: defaultdict[object, list[tuple[InputFingerprint, str]]] = defaultdict(list)
         for run in self.runs:
             for counted in run.manifest.inputs:
                 keys = {counted.opening, counted.path + counted.prefixes[:8], counted.packed or counted.ends}
@@ -108,7 +108,7 @@ class History:
     def _check_forgotten_paths(self) -> None:
         """A path that has lost a name is no key, so such inputs are compared with all that start as they do."""
         inputs = [(counted, run.folder) for run in self.runs for counted in run.manifest.inputs]
-        by_prefixes: defaultdict[str, list[tuple[Counted, str]]] = defaultdict(list)
+        by_prefixes: defaultdict[str, list[tuple[InputFingerprint, str]]] = defaultdict(list)
         for counted, folder in inputs:
             by_prefixes[counted.prefixes].append((counted, folder))
         if not any(FORGOTTEN in counted.path for counted, _ in inputs):
@@ -187,6 +187,7 @@ class History:
             if earlier.half_line is None:
                 if not content.has_line_break_before(earlier.size):
                     cut_lines.append(path)
+                    new.starts[path] = content.next_line_start(earlier.size)
             elif earlier.half_line != NO_HALF_LINE:
                 new.starts[path] = earlier.half_line
                 new.replaced.append(earlier.log)
@@ -265,7 +266,7 @@ class History:
         return [counted.path for counted in missing if not read_again & {counted.log, counted.path}]
 
 
-def _refuse_overlap(counted: Counted, folder: str, other: Counted, other_folder: str) -> None:
+def _refuse_overlap(counted: InputFingerprint, folder: str, other: InputFingerprint, other_folder: str) -> None:
     is_alike = counted.may_overlap(other) or counted.ends == other.packed or counted.packed == other.ends
     if is_alike and not counted.is_apart_from(other.path, other.partition_fields.split("/")):
         advice = _USE_WINDOW if counted.period != other.period else "Merge results that have no input in common."

@@ -6,10 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.records.columns import trimmed_times
 from beam_pipeline.transforms.records.model import TIME_TYPE
-from beam_pipeline.transforms.records.time_formats import DAY_FIRST, MONTH_FIRST
-from beam_pipeline.transforms.records.times import TimeParser
+from beam_pipeline.transforms.records.rows import trimmed_times
+from beam_pipeline.transforms.records.times import DAY_FIRST, MONTH_FIRST, TimeParser
 
 
 def with_instants(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[str]]:

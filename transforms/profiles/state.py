@@ -18,7 +18,7 @@ from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.profiles.counts import Counts
 from beam_pipeline.transforms.profiles.keyword_sets import LONE_SHOW
-from beam_pipeline.transforms.records.known_files import Counted
+from beam_pipeline.transforms.records.known_files import InputFingerprint
 from beam_pipeline.transforms.records.users import zero_endings
 
 VERSION = 2
@@ -32,7 +32,7 @@ class Manifest:
     keywords_fingerprint: str
     user_key: str | None  # The hash of a fixed word under `hash_users`, which tells keys apart.
     settings: dict[str, Any]  # Those that change what is counted.
-    inputs: list[Counted]  # All that has been counted.
+    inputs: list[InputFingerprint]  # All that has been counted.
     parts: int
     # The CRC-32 of each part. While `forget` replaces a part, the old one and the new one are both listed.
     checksums: dict[str, list[int]] = field(default_factory=dict)
@@ -71,7 +71,7 @@ class Manifest:
             if version in range(VERSION + 1, 1000):
                 raise PipelineError(f"{folder}/{MANIFEST} has state of version {version}. Upgrade beam-pipeline.")
             if version == 1 or fields.pop("checksum") == _checksum(fields):
-                return cls(**fields | {"inputs": [Counted(*entry) for entry in fields["inputs"]]})
+                return cls(**fields | {"inputs": [InputFingerprint(*entry) for entry in fields["inputs"]]})
         except PipelineError:
             raise
         except (ValueError, KeyError, TypeError):

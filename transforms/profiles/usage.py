@@ -14,9 +14,9 @@ from beam_pipeline.transforms.profiles.counts import Counts, as_instants, in_one
 from beam_pipeline.transforms.profiles.keyword_sets import encode_keywords, encode_sets
 from beam_pipeline.transforms.profiles.own_times import with_instants
 from beam_pipeline.transforms.profiles.rows import NO_DAY, CountRows
-from beam_pipeline.transforms.records.model import TIME_TYPE, column_of, fields_of, text_array
+from beam_pipeline.transforms.records.model import TIME_TYPE, column_of, fields_of, plain_user, text_array
+from beam_pipeline.transforms.records.rows import plain_users
 from beam_pipeline.transforms.records.times import TimeParser
-from beam_pipeline.transforms.records.users import plain_user, plain_users
 from beam_pipeline.transforms.tagging.tagger import TaggedRecord
 
 

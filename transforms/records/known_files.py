@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,9 +13,9 @@ from typing import NamedTuple
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.records.partitions import are_apart, folder_values
-from beam_pipeline.transforms.records.text.streams import archive_codec, unpacked_pieces
-from beam_pipeline.transforms.storage import File
+from beam_pipeline.transforms.records.fields import folder_values
+from beam_pipeline.transforms.records.text import archive_codec, unpacked_pieces
+from beam_pipeline.transforms.storage.model import File
 
 OPENING_BYTES = 1 << 12
 _END_BYTES = 1 << 17
@@ -26,7 +27,7 @@ PartitionFields = Callable[[File], tuple[str, ...]]  # It gives the fields that 
 THREADS = 16  # A plan makes many small reads.
 
 
-class Counted(NamedTuple):
+class InputFingerprint(NamedTuple):
     """Bytes that a run has counted. In version 2 of the state, all but `packed` is about the unpacked content."""
 
     path: str
@@ -41,7 +42,7 @@ class Counted(NamedTuple):
     partition_fields: str = ""  # The fields that folders of its path gave, joined by slashes.
     partitioned_ends: str = ""  # A hash of `ends` and of those fields' values.
 
-    def in_partition(self, fields: Sequence[str]) -> "Counted":
+    def in_partition(self, fields: Sequence[str]) -> "InputFingerprint":
         if not fields:
             return self
         values = repr([self.ends, *folder_values(self.path, fields).values()])
@@ -60,7 +61,7 @@ class Counted(NamedTuple):
     def identity(self, partition_fields: Sequence[str]) -> tuple[object, ...]:
         return self.ends, self.start, self.size, self.period, *folder_values(self.path, partition_fields).items()
 
-    def may_overlap(self, other: "Counted") -> bool:
+    def may_overlap(self, other: "InputFingerprint") -> bool:
         """Says whether they are the same log, or seem to be that log at two lengths."""
         if max(self.start, other.start) >= min(self.size, other.size):
             return False
@@ -72,7 +73,7 @@ class Counted(NamedTuple):
         return bool(shorter) and longer.startswith(shorter) and may_be_one_path(self.path, other.path)
 
 
-class Ends:
+class Fingerprinter:
     """The first and the last bytes of all that it is given."""
 
     def __init__(self, pieces: Iterable[bytes] = ()) -> None:
@@ -83,7 +84,7 @@ class Ends:
             self.add(piece)
 
     @classmethod
-    def of_file(cls, path: str, size: int) -> "Ends":
+    def of_file(cls, path: str, size: int) -> "Fingerprinter":
         """Reads the ends of a file's first `size` bytes."""
         ends = cls()
         system = storage.file_system(path)
@@ -106,9 +107,11 @@ class Ends:
     def digest(self) -> str:
         return _digest(self.head + self._tail)
 
-    def counted(self, path: str, start: int = 0, packed: str = "") -> Counted:
+    def counted(self, path: str, start: int = 0, packed: str = "") -> InputFingerprint:
         prefixes = "".join(f"{zlib.crc32(self.head[:size]):08x}" for size in _PREFIX_BYTES if size <= self.size)
-        return Counted(path, self.size, _digest(self.head[:OPENING_BYTES]), self.digest, start, packed, prefixes)
+        return InputFingerprint(
+            path, self.size, _digest(self.head[:OPENING_BYTES]), self.digest, start, packed, prefixes
+        )
 
 
 def _digest(data: bytes) -> str:
@@ -135,12 +138,25 @@ class Content:
                 if most <= 0:
                     return
 
-    def ends(self, size: int = 1 << 62) -> Ends:
+    def ends(self, size: int = 1 << 62) -> Fingerprinter:
         """Reads the ends of at most the first `size` bytes of the content."""
-        return Ends(self._pieces(size)) if self.codec else Ends.of_file(self.file.path, min(size, self.file.size))
+        return (
+            Fingerprinter(self._pieces(size))
+            if self.codec
+            else Fingerprinter.of_file(self.file.path, min(size, self.file.size))
+        )
 
     def has_line_break_before(self, offset: int) -> bool:
         return self.ends(offset).last_byte in (b"\n", b"\r")
+
+    def next_line_start(self, offset: int) -> int:
+        """Gives the offset after the first line break from `offset` on, or else the content's size."""
+        position = 0
+        for piece in self._pieces(sys.maxsize):
+            if line_break := re.compile(b"[\r\n]").search(piece, max(offset - position, 0)):
+                return position + line_break.end()
+            position += len(piece)
+        return position
 
     def is_longer_than(self, size: int) -> bool:
         return self.ends(size + 1).size > size if self.codec else self.file.size > size
@@ -156,9 +172,9 @@ def _partition_of(path: str, fields: Sequence[str]) -> tuple[str, ...]:
     return tuple(value or "" for value in folder_values(path, fields).values())
 
 
-def _by_partition(entries: Iterable[Counted], fields: Sequence[str]) -> dict[object, list[Counted]]:
+def _by_partition(entries: Iterable[InputFingerprint], fields: Sequence[str]) -> dict[object, list[InputFingerprint]]:
     """Thousands of partitions may hold equal files. Those whose paths do not say their partition are under None."""
-    groups: dict[object, list[Counted]] = defaultdict(list)
+    groups: dict[object, list[InputFingerprint]] = defaultdict(list)
     for entry in entries:
         values = _partition_of(entry.path, fields)
         groups[values if len(values) == len(fields) and FORGOTTEN not in "".join(values) else None].append(entry)
@@ -166,20 +182,20 @@ def _by_partition(entries: Iterable[Counted], fields: Sequence[str]) -> dict[obj
 
 
 class KnownFiles:
-    def __init__(self, counted: Iterable[Counted], partition_fields: PartitionFields) -> None:
+    def __init__(self, counted: Iterable[InputFingerprint], partition_fields: PartitionFields) -> None:
         self._partition_fields = partition_fields
-        self._by_partition: dict[object, dict[object, list[Counted]]] = {}
-        self._by_opening: defaultdict[str, list[Counted]] = defaultdict(list)
+        self._by_partition: dict[object, dict[object, list[InputFingerprint]]] = {}
+        self._by_opening: defaultdict[str, list[InputFingerprint]] = defaultdict(list)
         for entry in sorted(counted, key=lambda entry: -entry.size):
             self._by_opening[entry.opening].append(entry)
         sizes = {min(entry.size, OPENING_BYTES) for entries in self._by_opening.values() for entry in entries}
         self._opening_sizes = sorted(sizes, reverse=True)
 
-    def _starting_like(self, opening: bytes, file: File) -> list[Counted]:
+    def _starting_like(self, opening: bytes, file: File) -> list[InputFingerprint]:
         digests = (_digest(opening[:size]) for size in self._opening_sizes if size <= len(opening))
         return [entry for digest in digests for entry in self._in_partition_of(file, digest)]
 
-    def _in_partition_of(self, file: File, opening: str) -> Iterator[Counted]:
+    def _in_partition_of(self, file: File, opening: str) -> Iterator[InputFingerprint]:
         """Yields the entries with that opening, the longest first, but not those of other partitions."""
         entries = self._by_opening.get(opening)
         if not entries:
@@ -193,7 +209,7 @@ class KnownFiles:
             entries = sorted([*own, *groups.get(None, [])], key=lambda entry: -entry.size)
         yield from (entry for entry in entries if not entry.is_apart_from(file.path, fields))
 
-    def longer_than(self, content: Content) -> Counted | None:
+    def longer_than(self, content: Content) -> InputFingerprint | None:
         """Returns a counted log of another path that seems to start with all of this content."""
         if len(content.opening) < OPENING_BYTES:
             return None
@@ -202,18 +218,18 @@ class KnownFiles:
             return None
         return longest
 
-    def find(self, content: Content) -> tuple[Counted | None, bool]:
+    def find(self, content: Content) -> tuple[InputFingerprint | None, bool]:
         """Returns the longest counted content that this one starts with, if any, and whether this one has more."""
         file = content.file
         alike = self._starting_like(content.opening, file)
         if content.codec:
-            packed = Ends.of_file(file.path, file.size).digest if alike else None
+            packed = Fingerprinter.of_file(file.path, file.size).digest if alike else None
             same = next((entry for entry in alike if entry.packed == packed), None)
             if same:
                 return same, False
             # Version 1 knew an archive by its own bytes.
             for earlier in self._starting_like(content.stored_opening, file):
-                if earlier.size <= file.size and Ends.of_file(file.path, earlier.size).digest == earlier.ends:
+                if earlier.size <= file.size and Fingerprinter.of_file(file.path, earlier.size).digest == earlier.ends:
                     return earlier._replace(packed=earlier.ends), file.size > earlier.size
         for earlier in alike:
             ends = content.ends(earlier.size)
@@ -276,3 +292,12 @@ def may_be_one_path(path: str, other: str) -> bool:
         return starts[1].startswith(starts[0]) and endings[1].endswith(endings[0])
     masked, whole = (path, other) if FORGOTTEN in path else (other, path)
     return bool(re.fullmatch(".+".join(map(re.escape, masked.split(FORGOTTEN))), whole))
+
+
+def are_apart(path: str, other: str, fields: Iterable[str], is_same: Callable[[str, str], bool]) -> bool:
+    """Says whether folders above both files give one of the fields, and give it different values."""
+    others = folder_values(other, fields)
+    return any(
+        field in others and not is_same(value or "", others[field] or "")
+        for field, value in folder_values(path, fields).items()
+    )

@@ -29,8 +29,5 @@ UNREADABLE = {
     b"RCF\x01": "a Hive RCFile",
 }
 
-# The magics above that begin with a letter or a digit, as a line of text may. Such files are never joined.
-TEXT_LIKE_PREFIXES = (b"SEQ", b"PAR1", b"PK", b"BZh", b"ORC", b"Obj", b"RCF", b"Rar", b"7z")
-
 # Text does not have these control characters. It may have \x01, which is Hive's separator.
 BINARY_BYTE = re.compile(rb"[\0\x02-\x08]")

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from beam_pipeline.transforms.core.metrics import largest_first
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.records.known_files import Counted
+from beam_pipeline.transforms.records.known_files import InputFingerprint
 from beam_pipeline.transforms.records.model import Reject
 from beam_pipeline.transforms.records.rows import ENCODING_ADVICE, UndecodableReason
-from beam_pipeline.transforms.records.time_formats import DAY_FIRST, MONTH_FIRST
+from beam_pipeline.transforms.records.times import DAY_FIRST, MONTH_FIRST
 
 _EXAMPLE_BYTES = 200
 
@@ -22,7 +22,7 @@ class ReadMetrics:
     rejected: Counter[str] = field(default_factory=Counter)
     reasons: Counter[str] = field(default_factory=Counter)
     examples: dict[str, Reject] = field(default_factory=dict)  # The first reject for each reason.
-    files: list[Counted] = field(default_factory=list)
+    files: list[InputFingerprint] = field(default_factory=list)
     undecodable: Counter[str] = field(default_factory=Counter)
     date_orders: set[tuple[str, str]] = field(default_factory=set)  # Pairs of a file and DAY_FIRST or MONTH_FIRST.
     notes: set[str] = field(default_factory=set)

@@ -1,8 +1,10 @@
 """Records, as batches and one by one, and rejects."""
 
 import base64
+import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from decimal import Decimal
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -10,7 +12,6 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.core.arrays import filled, flat
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.records.users import plain_user
 
 TIME_TYPE = pa.timestamp("ms", "UTC")
 COLUMN_TYPES = {"id": pa.string(), "user": pa.string(), "time": TIME_TYPE, "text": pa.string()}
@@ -22,6 +23,8 @@ _CATEGORY |= {"top_titles": _TEXTS, "first_seen": TIME_TYPE, "last_seen": TIME_T
 PROFILE_COLUMNS = {"user": pa.string(), "records": pa.int64(), "labels": _TEXTS}
 PROFILE_COLUMNS["categories"] = pa.list_(pa.struct(_CATEGORY))
 TOKENIZED = "tokenized-documents"  # The folder to which `tokenize` writes, and from which `vectorize` reads.
+WHOLE_NUMBER = re.compile("0|-?[1-9][0-9]*")  # No number is printed with a leading zero, so 007.0 is a name.
+_LARGEST = 1 << 63
 
 
 class Record(NamedTuple):
@@ -58,6 +61,19 @@ def record_fields(element: Any) -> tuple[str, str | None, Any, datetime | None]:
     if not (time is None or isinstance(time, datetime)):
         raise PipelineError(f"A record's time must be a datetime, not {time!r}.")
     return text or "", plain_user(user), identifier, time
+
+
+def plain_user(user: object) -> str | None:
+    """Gives the text of one user of any type. `101.0` is `101`, and NaN is how pandas says that there is none."""
+    if type(user) is not str and isinstance(user, float | Decimal):
+        if user != user:
+            return None
+        if -_LARGEST < user < _LARGEST and user == int(user):
+            return str(int(user))
+    if user is None:
+        return None
+    text = str(user)
+    return text[:-2] if text.endswith(".0") and WHOLE_NUMBER.fullmatch(text[:-2]) else text
 
 
 def _is_pair(element: Any) -> bool:

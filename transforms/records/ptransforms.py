@@ -15,11 +15,12 @@ from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.core.batches import ROW_HASH, labelled
 from beam_pipeline.transforms.core.ptransforms import Composite, Spread, SumMetrics, count, each_batch, labels_from
+from beam_pipeline.transforms.core.settings import flags_of
 from beam_pipeline.transforms.records import work
 from beam_pipeline.transforms.records.metrics import ReadMetrics, RejectLimit
 from beam_pipeline.transforms.records.model import Record, Reject, records_in
-from beam_pipeline.transforms.records.reader import checked_columns, find_cuts, read_item
-from beam_pipeline.transforms.records.spec import Field, InputSpec, Paths, absolute_paths
+from beam_pipeline.transforms.records.read import checked_columns, layout_of, read_item
+from beam_pipeline.transforms.records.spec import InputSpec, Paths, absolute_paths
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
 from beam_pipeline.transforms.storage.changes import blaming_changes, changed, check_hadoop_checksums, has_grown, pinned
 from beam_pipeline.transforms.storage.listing import list_files
@@ -35,66 +36,37 @@ class ReadRecords(beam.PTransform):
         batched: Give `pyarrow.RecordBatch`es, which cost a fraction of single records. They have no timestamp.
         with_rejects: Give a pair of collections, `(records, rejects)`. Otherwise a reject is only counted and logged.
         max_rejected: Fail past this many rejects, such as 500 or "5%". By default there is no limit.
-
-    The other arguments are the command line's flags for the input.
+        settings: The command line's flags for the input, such as `text_field`, `user_field` and `encoding`.
     """
 
     def __init__(
         self,
         paths: Paths,
         *,
-        input_format: str = "auto",
-        text_field: Field | Sequence[Field] = "text",
-        user_field: Field | None = None,
-        id_field: Field | None = None,
-        time_field: Field | Sequence[Field] | None = None,
-        delimiter: str | None = None,
-        pattern: str | None = None,
-        encoding: str = "utf-8",
-        header: bool = False,
-        timezone: str = "UTC",
-        time_format: str | None = None,
         with_rejects: bool = False,
         batched: bool = False,
         max_rejected: float | str | None = None,
-        escape_char: str | None = None,
+        **settings: Any,
     ) -> None:
         super().__init__()
-        self._spec = InputSpec.of(
-            paths,
-            input_format=input_format,
-            text_field=text_field,
-            user_field=user_field,
-            id_field=id_field,
-            time_field=time_field,
-            delimiter=delimiter,
-            pattern=pattern,
-            encoding=encoding,
-            header=header,
-            timezone=timezone,
-            time_format=time_format,
-            escape_char=escape_char,
-        )
+        unknown = settings.keys() - {flag.name for flag in flags_of(InputSpec)}
+        if unknown:
+            raise TypeError(f"ReadRecords has no argument {min(unknown)!r}.")
+        self._spec = InputSpec.of(paths, **settings)
         self._limit = None if max_rejected is None else RejectLimit.parse(str(max_rejected))
         self._batched = batched
         self._with_rejects = with_rejects
 
     def expand(self, start: beam.pvalue.PBegin) -> Any:
-        records, rejects, _ = self._read(start)
+        batches, rejects, _ = _listing(start, self._spec.inputs, self._spec) | ReadBatches(self._spec, self._limit)
+        if self._batched:
+            records = batches | "Drop row hashes" >> each_batch(_without_row_hashes)
+        else:
+            records = batches | "Single records" >> beam.FlatMap(_single_records).with_output_types(Record)
         if self._with_rejects:
             return records, rejects
         _ = rejects | beam.Map(_log_reject)
         return records
-
-    def with_figures(self) -> beam.PTransform:
-        """Gives a transform whose result is `(records, rejects, totals)`. It is kept for programs that call it."""
-        return self.label >> beam.ptransform_fn(self._read)()
-
-    def _read(self, start: beam.pvalue.PBegin) -> Any:
-        batches, rejects, totals = _listing(start, self._spec.inputs, self._spec) | ReadBatches(self._spec, self._limit)
-        if self._batched:
-            return batches | "Drop row hashes" >> each_batch(_without_row_hashes), rejects, totals
-        return batches | "Single records" >> beam.FlatMap(_single_records).with_output_types(Record), rejects, totals
 
 
 class Read(NamedTuple):
@@ -117,7 +89,7 @@ class ReadBatches(Composite):
         self._labels = labels
 
     def expand(self, listing: beam.PCollection) -> Read:
-        items = listing | _SpreadWork(partial(find_cuts, self._spec))
+        items = listing | _SpreadWork(partial(layout_of, self._spec))
         read_step = beam.FlatMap(_read, self._spec, labels_from(self._labels))
         read = items | "Read" >> read_step.with_outputs("rejects", "metrics", main="batches")
         read.batches.element_type = pa.RecordBatch
@@ -148,13 +120,15 @@ class ReadFromSequenceFile(beam.PTransform):
 class _SpreadWork(beam.PTransform):
     """Turns a listing into work items, each free to go to any worker. The cutting of large files is spread too."""
 
-    def __init__(self, cuts: Any) -> None:
+    def __init__(self, layout_of: Any) -> None:
         super().__init__()
-        self._cuts = cuts
+        self._layout_of = layout_of
 
     def expand(self, listing: beam.PCollection) -> beam.PCollection:
         items = listing | "Pack" >> beam.FlatMap(work.work_items).with_output_types(Any)
-        pieces = items | "Spread packs" >> Spread() | "Cut" >> beam.FlatMap(work.cut, self._cuts).with_output_types(Any)
+        pieces = (
+            items | "Spread packs" >> Spread() | "Cut" >> beam.FlatMap(work.cut, self._layout_of).with_output_types(Any)
+        )
         return pieces | "Spread items" >> Spread()
 
 
@@ -208,7 +182,7 @@ def _log_reject(reject: Reject) -> None:
 
 
 def _read_pairs(item: Any, decode_vectors: bool) -> Iterator[tuple[Any, Any]]:
-    for file, start, end, _ in item.pieces:
+    for file, start, end, *_ in item.pieces:
         if file.size:
             with blaming_changes(file), storage.open_file(file.path) as stream:
                 check_hadoop_checksums(file, start, end)

@@ -4,116 +4,73 @@ import codecs
 import os
 import re
 import string
-import unicodedata
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core.settings import setting
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.records.formats import FORMATS
+from beam_pipeline.transforms.records.fields import ARCHIVE_NAME, Field, MissingFieldError, first_step
 from beam_pipeline.transforms.records.times import TimeParser
+from beam_pipeline.transforms.storage.model import WILDCARD
 
-Field = str | int  # A name, or a column number from 1.
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-ARCHIVE_NAME = r"(?i)\.(?:zip|tar(?:\.\w+)?|t[gx]z|tbz2?)"
+INPUT_FORMATS = ("auto", "sequencefile", "tsv", "csv", "jsonl", "parquet", "orc", "avro", "lines", "files")
 
 
-class MissingFieldError(PipelineError):
-    def __init__(self, path: str, field: Field, present: Iterable[str], advice: str = "") -> None:
-        self.present = list(present)[:40]
-        names = ", ".join(repr(name[:40]) for name in self.present) or "none"
-        super().__init__(f"{path} has no field {field!r}. Its fields are: {names}. {advice}".strip())
-        self.field = field
-        # A file with no header has a user's row where its names should be.
-        is_numbers = re.fullmatch(r"[\d', ]*", names)
-        self.private_message = (
-            str(self)
-            if is_numbers
-            else f"{path} has no field {field!r}. This run does not show its fields. {advice}".strip()
-        )
-
-
-@dataclass(frozen=True)
+@dataclass
 class InputSpec:
-    inputs: tuple[str, ...]
-    input_format: str = "auto"
-    text_fields: tuple[Field, ...] = ("text",)
-    user_field: Field | None = None
-    id_field: Field | None = None
-    time_fields: tuple[Field, ...] = ()  # A date and a time of day may stand apart.
-    delimiter: str | None = None
-    pattern: str | None = None
-    encoding: str = "utf-8"
-    header: bool = False
-    time_parser: TimeParser = TimeParser()  # noqa: RUF009 (it is frozen)
+    """The settings for reading, as a user types them. Making one checks them, and puts each into one spelling."""
+
+    inputs: tuple[str, ...] = ()
+    input_format: str = setting("auto", "Format of the input; auto goes by magic and extension", choices=INPUT_FORMATS)
+    text_field: Field | Sequence[Field] = setting(
+        "text", "Name, dotted JSON path or column number from 1; a comma list is joined with /"
+    )
+    id_field: Field | None = setting(None, "The field that identifies a record")
+    user_field: Field | None = setting(None, "The field that names the user; with it, tag writes profiles")
+    time_field: Field | Sequence[Field] | None = setting(None, "The field that holds the time")
+    timezone: str = setting("UTC", "Zone of the times that state none, such as Asia/Shanghai or +08:00")
+    time_format: str | None = setting(None, "A strptime format, for times that are ambiguous or unusual")
+    delimiter: str | None = setting(None, r"Separator of delimited text; \t and \x01 may be typed so")
+    escape_char: str | None = setting(
+        None, "The character that escapes quotes and separators in CSV from Spark or MySQL: a backslash"
+    )
+    header: bool = setting(False, "The files have a header although the fields are numbered")
+    pattern: str | None = setting(None, "A regular expression whose named groups are the fields of a line")
+    encoding: str = setting("utf-8", "Encoding of the input, such as gbk, gb18030, big5 or utf-16")
+
+    # A job sets these for its own needs.
     private: bool = False  # If true, rejects and errors must not quote a row.
     always_ids: bool = False  # If true, a record that has no id gets its path and position as one.
     takes_tokens: bool = False  # If true, `tokenized-documents` are read as tokens, and not as text.
     identifies_files: bool = False  # If true, the reader notes how each file can be known again.
-    escape_char: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.input_format not in INPUT_FORMATS:
+            raise PipelineError(f"The input format {self.input_format!r} is unknown. Use {', '.join(INPUT_FORMATS)}.")
+        self.text_fields = _field_list(self.text_field)
+        # A date and a time of day may stand apart.
+        self.time_fields = () if self.time_field in (None, "") else _field_list(self.time_field)
+        self.id_field = None if self.id_field in (None, "") else _field(self.id_field)
+        self.user_field = None if self.user_field in (None, "") else _field(self.user_field)
+        named = {"id": self.id_field, "user": self.user_field}
+        self.optional_fields = {column: field for column, field in named.items() if field is not None}
+        self.fields = tuple(dict.fromkeys([*self.text_fields, *self.optional_fields.values(), *self.time_fields]))
+
+        self.delimiter = _delimiter(self.delimiter) if self.delimiter else None
+        self.encoding = encoding_name(self.encoding)
+        self.time_parser = TimeParser(self.timezone or "UTC", self.time_format or None)
+        self.escape_char = _escape_char(self.escape_char) if self.escape_char else None
+        if self.escape_char and self.escape_char in (self.delimiter or ",;|"):
+            raise PipelineError("`escape_char` cannot be a separator too.")
+        if self.pattern:
+            self._check_pattern(self.pattern)
 
     @classmethod
-    def of(
-        cls,
-        inputs: Paths,
-        input_format: str = "auto",
-        text_field: Field | Sequence[Field] = "text",
-        user_field: Field | None = None,
-        id_field: Field | None = None,
-        time_field: Field | Sequence[Field] | None = None,
-        delimiter: str | None = None,
-        pattern: str | None = None,
-        encoding: str = "utf-8",
-        header: bool = False,
-        timezone: str = "UTC",
-        time_format: str | None = None,
-        escape_char: str | None = None,
-    ) -> "InputSpec":
-        """Checks the settings as a user types them."""
-        if input_format not in ("auto", *FORMATS):
-            raise PipelineError(f"The input format {input_format!r} is unknown. Use auto, {', '.join(FORMATS)}.")
-        user, identifier = (None if name in (None, "") else _field(name) for name in (user_field, id_field))
-        spec = cls(
-            absolute_paths(inputs),
-            input_format,
-            _field_list(text_field),
-            user,
-            identifier,
-            () if time_field in (None, "") else _field_list(time_field),
-            _delimiter(delimiter) if delimiter else None,
-            pattern or None,
-            encoding_name(encoding),
-            header,
-            TimeParser(timezone, time_format or None),
-            escape_char=_escape_char(escape_char) if escape_char else None,
-        )
-        if spec.escape_char and spec.escape_char in (spec.delimiter or ",;|"):
-            raise PipelineError("`escape_char` cannot be a separator too.")
-        if pattern:
-            spec._check_pattern(pattern)
-        return spec
-
-    @property
-    def optional_fields(self) -> dict[str, Field]:
-        named = {"id": self.id_field, "user": self.user_field}
-        return {column: field for column, field in named.items() if field is not None}
-
-    @property
-    def fields(self) -> list[Field]:
-        return list(dict.fromkeys([*self.text_fields, *self.optional_fields.values(), *self.time_fields]))
-
-    @property
-    def has_numbered_field(self) -> bool:
-        return any(isinstance(first_step(field), int) for field in self.fields)
-
-    def without(self, fields: Collection[Field]) -> "InputSpec":
-        return replace(
-            self,
-            text_fields=tuple(field for field in self.text_fields if field not in fields),
-            user_field=None if self.user_field in fields else self.user_field,
-            id_field=None if self.id_field in fields else self.id_field,
-            time_fields=tuple(field for field in self.time_fields if field not in fields),
-        )
+    def of(cls, inputs: Paths, **settings: Any) -> "InputSpec":
+        return cls(absolute_paths(inputs), **settings)
 
     def _check_pattern(self, pattern: str) -> None:
         try:
@@ -129,14 +86,8 @@ class InputSpec:
 
 
 def _may_have_partitions(name: str) -> bool:
-    is_one_file = not (storage.is_remote(name) or storage.WILDCARD.search(name) or os.path.isdir(name))
+    is_one_file = not (storage.is_remote(name) or WILDCARD.search(name) or os.path.isdir(name))
     return not is_one_file or "=" in name or bool(re.search(f"{ARCHIVE_NAME}$", name))
-
-
-def first_step(field: Field) -> Field:
-    """Returns the name or the column number with which a dotted path starts."""
-    step = str(field).partition(".")[0]
-    return int(step) if step.isdecimal() and int(step) else step
 
 
 def absolute_paths(paths: Paths) -> tuple[str, ...]:
@@ -184,17 +135,3 @@ def _escape_char(typed: str) -> str | None:
     if len(character) != 1 or character not in string.punctuation:
         raise PipelineError("`escape_char` takes one ASCII punctuation mark, such as '\\'.")
     return character
-
-
-def loose(name: str) -> str:
-    """Returns a field's name without the differences that people do not mean: case, width, spaces and joiners."""
-    return re.sub(r"""[\s_\-#"'\ufeff]""", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def find_name(name: str, names: Sequence[str], path: str) -> int | None:
-    """Returns the index of a name, or None. An exact match comes before a loose one, and two matches are an error."""
-    indices = [index for index, other in enumerate(names) if other == name]
-    indices = indices or [index for index, other in enumerate(names) if loose(other) == loose(name)]
-    if len(indices) > 1:
-        raise PipelineError(f"{path} has {len(indices)} fields called {name!r}. Rename one, or give a column number.")
-    return indices[0] if indices else None

@@ -10,12 +10,12 @@ from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.model import TOKENIZED
 from beam_pipeline.transforms.records.spec import InputSpec
-from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES
+from beam_pipeline.transforms.records.text import CHUNK_BYTES
 from beam_pipeline.transforms.records.work import Piece
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
 from beam_pipeline.transforms.sequencefile.writables import STRING_TUPLE, decode_tuples, writable
-from beam_pipeline.transforms.storage import File
 from beam_pipeline.transforms.storage.changes import blaming_changes, changed, check_hadoop_checksums, has_grown
+from beam_pipeline.transforms.storage.model import File
 
 TOKEN_TABLES = (".jsonl", ".parquet")  # These are read whole, as each is the part of one work item.
 _HEADER_BYTES = 256

@@ -10,7 +10,6 @@ from typing import IO, Any, BinaryIO
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records import magic
-from beam_pipeline.transforms.records.zip_members import open_member
 
 MAGICS = (magic.ZIP_MEMBER, magic.OFFICE_DOCUMENT)
 _COLUMNS = re.compile(rb' r="([A-Z]{1,3})\d')
@@ -18,6 +17,12 @@ _ROWS = re.compile(rb'row r="(\d{1,9})"')
 _EMPTY_CELL = re.compile(rb"<(?:\w+:)?c [^<>]*+(?:(?<=/)>|>\s*+</(?:\w+:)?c>)")
 _EMPTY_ROW = re.compile(rb"<(?:\w+:)?row [^<>]*+(?:(?<=/)>|>\s*+</(?:\w+:)?row>)")
 _EXPLORER_FILE = re.compile(r"(?i)(?:^|[/\\])(?:(?:eh)?thumbs(?:_vista)?\.db|desktop\.ini)$")
+# The methods of the zip specification that Python may lack. Any other number is damage.
+_METHODS = {1: "Shrink", 6: "Implode", 9: "Deflate64", 10: "PKWARE's Implode", 16: "CMPSC", 18: "TERSE", 19: "LZ77"}
+_METHODS |= dict.fromkeys(range(2, 6), "Reduce") | dict.fromkeys((20, 93), "Zstandard")
+_METHODS |= {94: "MP3", 95: "XZ", 96: "JPEG", 97: "WavPack", 98: "PPMd"}
+_METHODS |= dict.fromkeys(range(2, 6), "Reduce") | dict.fromkeys((20, 93), "Zstandard")
+_METHODS |= {94: "MP3", 95: "XZ", 96: "JPEG", 97: "WavPack", 98: "PPMd"}
 
 
 def is_explorer_file(path: str) -> bool:
@@ -119,3 +124,15 @@ def _rows(sheet: Any) -> Iterator[list[Any]]:
             if number <= bottom:
                 cells[column] = value
         yield cells
+
+
+def open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: str) -> IO[bytes]:
+    try:
+        return archive.open(member)
+    except NotImplementedError:
+        if member.compress_type not in _METHODS:
+            raise
+        raise PipelineError(
+            f"{path} is compressed with {_METHODS[member.compress_type]}, which Python's zip library cannot read. "
+            "Unpack it with 7-Zip, or pack it again with Deflate."
+        ) from None

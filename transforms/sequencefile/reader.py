@@ -10,8 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from beam_pipeline.transforms.core import limits
-from beam_pipeline.transforms.core.arrays import Array, offsets_of
-from beam_pipeline.transforms.core.spans import Spans
+from beam_pipeline.transforms.core.arrays import Array, Spans, offsets_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.kernels.hadoop import find_records
 from beam_pipeline.transforms.sequencefile import writables

@@ -3,10 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.core.arrays import Array
-from beam_pipeline.transforms.core.spans import Spans
+from beam_pipeline.transforms.core.arrays import Array, Spans, read_only
 from beam_pipeline.transforms.kernels.hadoop import put_lengths, read_lengths, take_lengths
-from beam_pipeline.transforms.kernels.numbers import read_only
 
 WRONG_SIZE = "a key or value does not have the size that it states"
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from beam_pipeline.transforms.core.arrays import read_only
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.kernels.hadoop import DENSE, FLOAT32, NAMED, SEQUENTIAL, put_vectors
-from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.sequencefile.varint import WRONG_SIZE, DamageError
 
 VECTOR = "org.apache.mahout.math.VectorWritable"

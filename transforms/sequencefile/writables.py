@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, lists_of
-from beam_pipeline.transforms.core.spans import Spans
+from beam_pipeline.transforms.core.arrays import Array, Spans, bytes_and_offsets, lists_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.sequencefile.varint import (
     WRONG_SIZE,

@@ -1,72 +1,22 @@
-"""Files, local or remote. Local paths need no Beam."""
+"""Opening a path, local or remote, and the local file system. Local paths need no Beam."""
 
+import contextlib
+import glob
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import BinaryIO, NamedTuple, Protocol
+import shutil
+import stat
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.storage.model import File, FileSystem, Match, Watcher, is_hidden
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
-WILDCARD = re.compile(r"[*?\[]")
-
-
-class File(NamedTuple):
-    path: str
-    size: int
-    version: str = ""  # It differs once the file has been written to.
-    ends: int | None = None  # A checksum of the first and last bytes of a local file that a run plans to read.
-
-
-class Match(NamedTuple):
-    """A file or folder that a glob has found."""
-
-    path: str
-    files: list[File] | None = None  # The file, or all below the folder, if the glob has listed them.
-
-
-Watcher = Callable[[File], None]
-
-
-class FileSystem(Protocol):
-    def open(self, path: str) -> BinaryIO: ...
-
-    def read_range(self, path: str, offset: int, size: int) -> bytes:
-        """Returns that many bytes from the offset on, which the file must have. It reads nothing ahead."""
-
-    def create(self, path: str) -> BinaryIO:
-        """Replaces a file that is there, and makes the folders that are not."""
-
-    def size(self, path: str) -> int | None:
-        """Returns a file's size in bytes, or None if the path is not a file."""
-
-    def status(self, path: str) -> File | None:
-        """Returns a file's size and version, or None if the path is not a file."""
-
-    def is_folder(self, path: str) -> bool: ...
-
-    def walk(self, folder: str, hidden: bool = True, watch: Watcher | None = None) -> Iterator[File]:
-        """Yields every file below the folder. Without `hidden`, it skips hidden files and folders.
-
-        A remote store lists more than it yields, and shows all of that to `watch`. So it does for a glob.
-        """
-
-    def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[Match]:
-        """Yields the files and folders whose path below the folder matches."""
-
-    def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
-        """Each target is replaced in one step. A source that is gone is passed over: another attempt has moved it."""
-
-    def delete(self, paths: Sequence[str]) -> None:
-        """Deletes the files, and passes over any that is not there."""
-
-    def delete_folder(self, folder: str) -> None: ...
 
 
 def is_remote(path: str) -> bool:
     return bool(_SCHEME.match(path))
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith(("_", "."))
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
@@ -80,8 +30,6 @@ def file_system(path: str) -> FileSystem:
         from beam_pipeline.transforms.storage.connecting import remote_file_system
 
         return remote_file_system(path)
-    from beam_pipeline.transforms.storage.local import LocalFileSystem
-
     return LocalFileSystem()
 
 
@@ -105,3 +53,67 @@ def read_bytes(path: str) -> bytes:
 def write_bytes(path: str, data: bytes) -> None:
     with create_file(path) as stream:
         stream.write(data)
+
+
+class LocalFileSystem:
+    def open(self, path: str) -> BinaryIO:
+        return open(path, "rb")
+
+    def read_range(self, path: str, offset: int, size: int) -> bytes:
+        with open(path, "rb") as stream:
+            stream.seek(offset)
+            return stream.read(size)
+
+    def create(self, path: str) -> BinaryIO:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return open(path, "wb")
+
+    def size(self, path: str) -> int | None:
+        return os.path.getsize(path) if os.path.isfile(path) else None
+
+    def status(self, path: str) -> File | None:
+        try:
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return File(path, status.st_size, str(status.st_mtime_ns)) if stat.S_ISREG(status.st_mode) else None
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def walk(self, folder: str, hidden: bool = True, watch: Watcher | None = None) -> Iterator[File]:
+        # os.walk would pass over a folder that it cannot read.
+        with os.scandir(folder) if os.path.isdir(folder) else contextlib.nullcontext(()) as listing:
+            entries = [entry for entry in listing if hidden or not is_hidden(entry.name)]
+        for entry in entries:
+            if not entry.is_dir():
+                file = self.status(entry.path)
+                if file:
+                    yield file
+                elif not hidden and os.path.lexists(entry.path):  # Otherwise it has just been moved.
+                    raise PipelineError(
+                        f"{entry.path} is a pipe, a device or a broken link. Move it out of the folder."
+                    )
+            elif not entry.is_symlink() or not _leads_back(entry.path, folder):
+                yield from self.walk(entry.path, hidden)
+
+    def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[Match]:
+        return (Match(os.path.join(folder, path)) for path in glob.iglob(pattern, root_dir=folder, recursive=True))
+
+    def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
+        for source, target in zip(sources, targets, strict=True):
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                os.replace(source, target)
+
+    def delete(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(path)
+
+    def delete_folder(self, folder: str) -> None:
+        shutil.rmtree(folder, ignore_errors=True)  # A second attempt may be deleting it too, or still writing to it.
+
+
+def _leads_back(link: str, folder: str) -> bool:
+    return (os.path.realpath(folder) + os.sep).startswith(os.path.realpath(link) + os.sep)

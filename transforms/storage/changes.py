@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.storage import File
+from beam_pipeline.transforms.storage.model import File
 
 _END_BYTES = 1 << 12
 _HADOOP_MAGIC = b"crc\0"

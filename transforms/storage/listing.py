@@ -5,16 +5,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.storage import (
-    WILDCARD,
-    File,
-    FileSystem,
-    Match,
-    Watcher,
-    file_system,
-    is_hidden,
-    is_remote,
-)
+from beam_pipeline.transforms.storage import file_system, is_remote
+from beam_pipeline.transforms.storage.model import WILDCARD, File, FileSystem, Match, Watcher, is_hidden
 from beam_pipeline.transforms.storage.tables import Tables
 
 

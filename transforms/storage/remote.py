@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO
 
-from beam_pipeline.transforms.storage import WILDCARD, File, Match, Watcher, is_hidden
+from beam_pipeline.transforms.storage.model import WILDCARD, File, Match, Watcher, is_hidden
 
 _BUFFER_BYTES = 8 << 20
 # A run over terabytes has a hundred thousand parts, and each move is a copy.

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.storage import File, delta
+from beam_pipeline.transforms.storage import delta
+from beam_pipeline.transforms.storage.model import File, is_hidden
 
 _DELTA, _HUDI, _ICEBERG, _HIVE = "Delta Lake", "Hudi", "Iceberg", "transactional Hive"
 _DATA_EXTENSIONS = (".parquet", ".orc", ".avro")
@@ -72,7 +73,7 @@ class Tables:
         for file in files:
             table = next((folder for folder in _upwards(file.path) if folder in self._kinds), None)
             # A user who names a table's hidden folder wants what is in it.
-            if table and not any(map(storage.is_hidden, file.path[len(table) + 1 :].split("/"))):
+            if table and not any(map(is_hidden, file.path[len(table) + 1 :].split("/"))):
                 by_table[table].append(file.path)
         left_out: set[str] = set()
         for table, paths in sorted(by_table.items()):

@@ -5,10 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from bitarray import bitarray
 
-from beam_pipeline.transforms.core.arrays import Array, distinct, paired
+from beam_pipeline.transforms.core.arrays import Array, distinct, paired, read_only
 from beam_pipeline.transforms.kernels.bloom import PREFIX_STEP, Filters, add_keywords
 from beam_pipeline.transforms.kernels.layout import LOOK_AHEAD, Folded
-from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.kernels.prefilter import SINGLE_BITS, Prefilter
 
 _BITS_PER_PREFIX = 12

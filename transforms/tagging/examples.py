@@ -4,9 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, first_few
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, first_few, joined_pieces
 from beam_pipeline.transforms.core.batches import ROW_HASH
-from beam_pipeline.transforms.core.spans import joined_pieces
 
 EXAMPLES_KEPT = 3
 EXCERPT = ("before", "match", "after")

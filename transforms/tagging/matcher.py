@@ -9,11 +9,10 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.analysis.protocol import Analyzer, cuts_in
 from beam_pipeline.transforms.analysis.word_set import utf8_of
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, distinct_pairs, lists_of, mask_of
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, distinct_pairs, lists_of, mask_of, read_only
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.kernels.callback import IS_INITIAL, LEARN_CHARACTER, Callback
 from beam_pipeline.transforms.kernels.layout import ASKED, CUT, RULES, Spellings, Text
-from beam_pipeline.transforms.kernels.numbers import read_only
 from beam_pipeline.transforms.kernels.rule import TOKENS, Settings
 from beam_pipeline.transforms.kernels.search import END, ENTRY, ROW, START, VERDICT, Scratch, Tables, search
 from beam_pipeline.transforms.kernels.word_edges import room_for_answers

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, flat, mask_of
-from beam_pipeline.transforms.core.spans import Spans
+from beam_pipeline.transforms.core.arrays import Array, Spans, bytes_and_offsets, flat, mask_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.outputs.parts import TF_VECTORS
 from beam_pipeline.transforms.outputs.reading import parquet_batches, parts_of

@@ -4,11 +4,12 @@ import json
 import tempfile
 from pathlib import Path
 
-from beam_pipeline.cli.flags import COMMANDS, JOBS, Flag
+from beam_pipeline.cli.flags import COMMANDS, JOBS
 from beam_pipeline.cli.parser import Call
 from beam_pipeline.runners.dataflow import template
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.runners.flink import cluster
+from beam_pipeline.transforms.core.settings import Flag
 
 _NUMBER_PATTERNS: dict[object, str] = {int: "^[0-9]+$", float: r"^[0-9]*\.?[0-9]+$"}
 

@@ -14,7 +14,7 @@ from beam_pipeline.transforms.analysis.registry import build_analyzer
 from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.model import Reject
-from beam_pipeline.transforms.records.reader import checked_columns, read_item
+from beam_pipeline.transforms.records.read import checked_columns, read_item
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem
 from beam_pipeline.transforms.storage.listing import list_files

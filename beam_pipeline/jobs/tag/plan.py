@@ -17,8 +17,11 @@ from beam_pipeline.transforms.profiles.reach import reach_of_profiles, reach_wit
 from beam_pipeline.transforms.profiles.remapping import notes_on_gained_keywords
 from beam_pipeline.transforms.profiles.state import MANIFEST, EarlierRun, Manifest, StatePart
 from beam_pipeline.transforms.profiles.window import Reach, Window
-from beam_pipeline.transforms.records.reader import can_grow, partition_fields
+from beam_pipeline.transforms.records.fields import folder_values
+from beam_pipeline.transforms.records.read import layout_of
+from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.storage.listing import list_files
+from beam_pipeline.transforms.storage.model import File
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 
 
@@ -47,7 +50,7 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
     replaced: tuple[str, ...] = ()
     if history.runs or job.input.input_format != "files":
         new = history.new_input(
-            listing.files, job.selection.period, partial(can_grow, job.input), bool(job.input.time_fields)
+            listing.files, job.selection.period, partial(_can_grow, job.input), bool(job.input.time_fields)
         )
         replaced = tuple(new.replaced)
         listing = listing._replace(files=new.files, starts=new.starts)
@@ -68,8 +71,19 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
     return TagPlan(**vars(plan), manifest=manifest, window=window, earlier_state=earlier_state, reach=reach)
 
 
+def _can_grow(spec: InputSpec, file: File) -> bool:
+    framing = layout_of(spec, file).framing
+    return bool(framing and framing.can_grow)
+
+
+def _partition_fields(spec: InputSpec, file: File) -> tuple[str, ...]:
+    if not folder_values(file.path, spec.fields):
+        return ()
+    return tuple(str(field) for field, column in layout_of(spec, file).sources if column is None)
+
+
 def _history(job: TagJob) -> History:
-    return History(job.merge_with, job.output, cache(partial(partition_fields, job.input)))
+    return History(job.merge_with, job.output, cache(partial(_partition_fields, job.input)))
 
 
 def _manifest(job: TagJob, history: History, keywords_fingerprint: str, paths: set[str]) -> Manifest:

@@ -8,7 +8,7 @@ from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.profiles.database import ProfileStore
 from beam_pipeline.transforms.profiles.profile import Thresholds
 from beam_pipeline.transforms.profiles.state import EarlierRun
-from beam_pipeline.transforms.records.spec import loose
+from beam_pipeline.transforms.records.fields import loose
 from beam_pipeline.transforms.records.times import time_zone
 from beam_pipeline.transforms.storage.listing import list_folders
 from beam_pipeline.transforms.tagging.selection import Selection

@@ -16,8 +16,8 @@ from beam_pipeline.transforms.exchange.pieces import Exchange, add_up_bucket, se
 from beam_pipeline.transforms.profiles.counts import Counts, CountSumming
 from beam_pipeline.transforms.profiles.profile import Thresholds, profile_batch, profiles_in
 from beam_pipeline.transforms.profiles.usage import UsageCounter, usage_batch, usage_of
-from beam_pipeline.transforms.records.known_files import Content, Ends, KnownFiles
-from beam_pipeline.transforms.storage import File
+from beam_pipeline.transforms.records.known_files import Content, Fingerprinter, KnownFiles
+from beam_pipeline.transforms.storage.model import File
 from tests.support.running import TAG, cli, error_of, files_in, log_text, result, rows, summary, write
 from tests.support.servers import PASSWORD
 from tests.support.tools import DATA
@@ -137,7 +137,7 @@ def test_merging_equals_one_run_over_all_and_notices_what_was_counted(here):
 @pytest.mark.parametrize("rows_counted", [3, 70_000])
 def test_a_counted_log_is_known_after_logrotate(here, rows_counted):
     data = log_text(rows_counted).encode()
-    known = KnownFiles([counted := Ends([data]).counted("app.log")], partition_fields=lambda _: ())
+    known = KnownFiles([counted := Fingerprinter([data]).counted("app.log")], partition_fields=lambda _: ())
     for name, content, expected in [
         ("app.log.1", data, (counted, False)),
         ("app.log.1", data + b"u\tmore\n", (counted, True)),

@@ -3,15 +3,16 @@
 import csv
 import os
 import random
+from functools import partial
 
 import pyarrow as pa
 import pytest
 
 from beam_pipeline import PipelineError
-from beam_pipeline.transforms.records import reader, small_files
+from beam_pipeline.transforms.records import read as reader
+from beam_pipeline.transforms.records import text as text_files
 from beam_pipeline.transforms.records.model import records_in
 from beam_pipeline.transforms.records.spec import InputSpec
-from beam_pipeline.transforms.records.text import streams
 from beam_pipeline.transforms.records.work import Listing, cut, work_items
 from beam_pipeline.transforms.storage.changes import pinned
 from beam_pipeline.transforms.storage.listing import list_files
@@ -23,7 +24,7 @@ def planned_run(spec, workers, meanwhile=lambda: None):
     columns, texts = reader.checked_columns(files, spec), []
     for pack in work_items(Listing(files, workers, columns)):
         meanwhile()
-        for item in cut(pack, lambda *at: reader.find_cuts(spec, *at)):
+        for item in cut(pack, partial(reader.layout_of, spec)):
             for found in reader.read_item(item, spec):
                 texts += [record.text for record in records_in(found)] if isinstance(found, pa.RecordBatch) else []
                 meanwhile()
@@ -33,7 +34,7 @@ def planned_run(spec, workers, meanwhile=lambda: None):
 @pytest.mark.parametrize("seed", range(40))
 def test_a_file_that_changes_gives_the_planned_rows_or_is_named(here, seed, monkeypatch):
     chance, calls = random.Random(seed), iter(range(1000))
-    monkeypatch.setattr(streams, "CHUNK_BYTES", 40_000)
+    monkeypatch.setattr(text_files, "CHUNK_BYTES", 40_000)
     monkeypatch.setattr(reader, "CHUNK_BYTES", 40_000)
     text, name = log_text(chance.choice([20, 9000])), chance.choice(["a.tsv", "a.csv"])
     path = write(name, text[:-3] if (is_half := seed % 10 == 0) else text)
@@ -67,5 +68,5 @@ def test_csv_cut_anywhere_and_small_files_read_together(here, seed, monkeypatch)
     assert [record.text for record in read("-1.csv", shares=7)[0]] == [text for _, text in rows]
     spec = InputSpec.of("[0-9]*.csv")
     together = planned_run(spec, 1)
-    monkeypatch.setattr(small_files, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(reader, "_SMALL_BYTES", 0)
     assert together == planned_run(spec, 1) == [text for _, text in rows[:270]]

@@ -10,8 +10,10 @@ from openpyxl.styles import Font
 
 from beam_pipeline import PipelineError
 from beam_pipeline.transforms.records import magic
-from beam_pipeline.transforms.records.formats.base import open_format
+from beam_pipeline.transforms.records.read import read_item
 from beam_pipeline.transforms.records.spec import InputSpec
+from beam_pipeline.transforms.records.work import Piece, WorkItem
+from beam_pipeline.transforms.storage.listing import list_files
 from tests.support.files import workbook, zipped
 from tests.support.running import read, write
 
@@ -20,9 +22,10 @@ THUMBNAILS = magic.OFFICE_DOCUMENT + bytes(600)
 
 
 def texts_and_notes(name, data):
-    source = open_format(io.BytesIO(data), name, InputSpec.of(name))
-    texts = [text for _, fields in source.read(0, len(data)) for text in fields["text"].to_pylist()]
-    return texts, source.notes
+    write(name, data)
+    spec = InputSpec.of(name)
+    *batches, metrics = read_item(WorkItem(0, list(map(Piece, list_files(spec.inputs))), columns=("text",)), spec)
+    return [text for batch in batches for text in batch["text"].to_pylist()], sorted(metrics.notes)
 
 
 def test_what_windows_leaves_in_a_folder_is_skipped(here):
@@ -50,7 +53,7 @@ def tar_with_link(target):
     return data.getvalue()
 
 
-def test_a_hard_link_counts_once_and_is_never_lost():
+def test_a_hard_link_counts_once_and_is_never_lost(here):
     texts, (note,) = texts_and_notes("a.tar", tar_with_link("a.csv"))
     assert texts == ["a"]
     assert "1 link(s) in a.tar, such as b.csv" in note
@@ -72,7 +75,7 @@ def test_only_cells_with_values_count_towards_the_limit():
         texts_and_notes("a.xlsx", saved(book))
 
 
-def test_a_hidden_sheet_is_read_with_a_note():
+def test_a_hidden_sheet_is_read_with_a_note(here):
     book = openpyxl.load_workbook(io.BytesIO(workbook({"new": [["text"], ["a"]], "old": [["text"], ["b"]]})))
     book["old"].sheet_state = "hidden"
     texts, (note,) = texts_and_notes("a.xlsx", saved(book))

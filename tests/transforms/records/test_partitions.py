@@ -10,7 +10,7 @@ import pytest
 from pyarrow import orc
 
 from beam_pipeline import PipelineError, Record
-from beam_pipeline.transforms.records import reader
+from beam_pipeline.transforms.records import read as reader
 from beam_pipeline.transforms.records.model import records_in
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem
@@ -127,6 +127,6 @@ def test_small_files_that_are_joined_keep_their_values(here, monkeypatch):
     for number in range(1, 6):
         write(f"t/dt=2026-10-0{number}/000000_0", "u\x01a\n" * number)
     spec = InputSpec.of("t", text_field=2, time_field="dt")
-    monkeypatch.setattr(reader, "_read_piece", None)  # None of them may be read on its own.
+    monkeypatch.setattr(reader, "_read_alone", None)  # None of them may be read on its own.
     batch, _ = reader.read_item(WorkItem(0, list(map(Piece, list_files(spec.inputs))), 1, ("text", "time")), spec)
     assert [record.time for record in records_in(batch)] == [day(n) for n in range(1, 6) for _ in range(n)]

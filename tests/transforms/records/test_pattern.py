@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beam_pipeline.transforms.core.spans import Spans
-from beam_pipeline.transforms.records.text import pattern as patterns
+from beam_pipeline.transforms.core.arrays import Spans
+from beam_pipeline.transforms.records.formats import pattern as patterns
 from tests.support.examples import examples
 
 atoms = st.sampled_from(["a", "B", "名", " ", ".", r"\S", r"\w", "[^a]", "[a名]"])

@@ -6,16 +6,13 @@ import json
 import random
 import uuid
 from datetime import UTC, datetime
-from pathlib import Path
 
 import cramjam
 import pytest
 
 from beam_pipeline import PipelineError, Record
 from beam_pipeline.transforms.core import limits
-from beam_pipeline.transforms.records.formats.base import open_format
-from beam_pipeline.transforms.records.spec import InputSpec
-from beam_pipeline.transforms.records.text import streams
+from beam_pipeline.transforms.records import text as text_files
 from beam_pipeline.transforms.sequencefile.codecs import compress
 from tests.support.running import read, write
 
@@ -78,7 +75,7 @@ def test_a_table_may_have_a_title_in_json(here):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_run_longer_than_a_record_gives_each_object_once(here, monkeypatch, seed):
-    monkeypatch.setattr(streams, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(text_files, "CHUNK_BYTES", 1000)
     monkeypatch.setattr(limits, "RECORD_BYTES", 2000)
     choose = random.Random(seed)
     texts = ["".join(choose.choices('}{}{"\\ ,:a\n', k=choose.randrange(12))) for _ in range(400)]
@@ -97,15 +94,10 @@ def test_a_cut_object_in_a_run_is_a_reject(here, shares):
     assert rejects[0].position == len(RUN.encode())
 
 
-def test_a_run_is_read_on_from_its_unfinished_object(here):
-    spec = InputSpec.of("a.json", **NAMED)
-    with Path(write("a.json", RUN[:-5])).open("rb") as stream:
-        source = open_format(stream, "a.json", spec)
-        assert sum(len(rows) for rows, _ in source.read(0, 1000)) == 2
-    with Path(write("a.json", RUN)).open("rb") as stream:
-        grown = open_format(stream, "a.json", spec)
-        grown.planned = range(source.half_line(), len(RUN.encode()))
-        assert [fields["user"].to_pylist() for _, fields in grown.read(source.half_line(), 1000)] == [["3"]]
+def test_a_null_user_or_an_irregular_line_changes_only_its_own_row(here):
+    lines = ['{"name": "a", "user": null}', '{"name": "b\tc", "user": 7, "x": NaN}', '{"name": "d", "user": "8"},']
+    expected = [Record("a"), Record("b\tc", "7"), Record("d", "8"), *RECORDS]
+    assert read(write("a.json", "\n".join([*lines, LINES])), **NAMED) == (expected, [])
 
 
 def test_a_tiny_raw_snappy_block(here):

@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_pipeline import PipelineError, ReadRecords, Record
-from beam_pipeline.transforms.records.text import streams
+from beam_pipeline.transforms.records import text as text_files
 from beam_pipeline.transforms.records.work import Listing, work_items
 from beam_pipeline.transforms.sequencefile.codecs import compress
-from beam_pipeline.transforms.storage import File
+from beam_pipeline.transforms.storage.model import File
 from tests.support.examples import examples
 from tests.support.running import TAG, in_process, log_text, read, write
 
@@ -158,7 +158,7 @@ def test_csv_is_read_as_python_wrote_it_wherever_splits_and_blocks_fall(tmp_path
     csv.writer(sink).writerows([("text", "user"), *((text, f"u{n}") for n, text in enumerate(texts))])
     path = write(tmp_path_factory.getbasetemp() / "property.csv", sink.getvalue())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streams, "CHUNK_BYTES", chunk)
+        patch.setattr(text_files, "CHUNK_BYTES", chunk)
         found = read(path, user_field="user", shares=shares)
     assert found == ([Record(text, f"u{n}") for n, text in enumerate(texts)], [])
 

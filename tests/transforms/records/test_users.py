@@ -13,9 +13,9 @@ import pytest
 from beam_pipeline import Match, Record, TaggedRecord
 from beam_pipeline.transforms.profiles import usage
 from beam_pipeline.transforms.profiles.state import MANIFEST, Manifest
-from beam_pipeline.transforms.records import columns
-from beam_pipeline.transforms.records.model import record_fields
-from beam_pipeline.transforms.records.users import plain_user, plain_users
+from beam_pipeline.transforms.records import rows as cleaning
+from beam_pipeline.transforms.records.model import plain_user, record_fields
+from beam_pipeline.transforms.records.rows import plain_users
 from tests.support.files import workbook
 from tests.support.running import TAG, cli, in_process, read, rows, write
 
@@ -67,7 +67,7 @@ def tag_as_released(monkeypatch, *flags):
     """Makes `old`, which has 101 and 101.0 apart."""
     write("log.tsv", "101\t跑男1\n101.0\t跑男2\n102.0\t跑男3\n007.0\t跑男4\n")
     with monkeypatch.context() as patch:
-        for module in (columns, usage):
+        for module in (cleaning, usage):
             patch.setattr(module, "plain_users", lambda users: users)
         in_process(*TAG, "--output=old", "--output_format=jsonl", *flags)
 

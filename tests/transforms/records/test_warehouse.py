@@ -9,6 +9,7 @@ import zipfile
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 
 import fastavro
 import pyarrow as pa
@@ -18,7 +19,7 @@ from pyarrow import orc
 
 from beam_pipeline import PipelineError, Record
 from beam_pipeline.transforms.records.model import records_in
-from beam_pipeline.transforms.records.reader import find_cuts, read_item
+from beam_pipeline.transforms.records.read import layout_of, read_item
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem, cut
 from beam_pipeline.transforms.storage.listing import list_files
@@ -182,7 +183,7 @@ def test_pieces_give_each_row_once_with_the_same_id(name, field):
 def test_stripes_go_to_pieces_that_follow_each_other(shares, rows):
     spec = InputSpec.of([FILES / "000000_0"], text_field=2)
     whole = WorkItem(0, [Piece(*list_files(spec.inputs))], shares, ("text",))
-    items = cut(whole, lambda *at: find_cuts(spec, *at))
+    items = cut(whole, partial(layout_of, spec))
     assert [len(next(read_item(item, spec))) for item in items] == rows
 
 

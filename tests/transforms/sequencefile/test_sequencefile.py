@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_pipeline import PipelineError
-from beam_pipeline.transforms.core.spans import Spans
+from beam_pipeline.transforms.core.arrays import Spans
 from beam_pipeline.transforms.sequencefile.codecs import CODEC_CLASSES
 from beam_pipeline.transforms.sequencefile.header import Header
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader

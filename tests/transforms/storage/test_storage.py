@@ -15,7 +15,7 @@ import pytest
 from beam_pipeline.runners.options import parse_options
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.records.reader import read_item
+from beam_pipeline.transforms.records.read import read_item
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem
 from beam_pipeline.transforms.storage import connecting

@@ -1,80 +1,117 @@
-"""JSON Lines, and JSON whose objects are laid out in other ways."""
+"""JSON Lines, and JSON whose objects are laid out in other ways: in one list, indented, or run together."""
 
+import codecs
 import re
-import sys
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
 
-from beam_pipeline.transforms.core.arrays import Array
-from beam_pipeline.transforms.records.formats.base import Reading, TextFormat
-from beam_pipeline.transforms.records.rows import Fields, Lines, Rows
-from beam_pipeline.transforms.records.text.json_document import DocumentBreaks, is_json_document
-from beam_pipeline.transforms.records.text.json_objects import JsonObjects
-from beam_pipeline.transforms.records.text.json_runs import JsonRun
-from beam_pipeline.transforms.records.text.textfile import RawBlock, line_breaks
+import numpy as np
 
+from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.arrays import Array, read_only
+from beam_pipeline.transforms.kernels.json_records import DOCUMENT, IN_LINES, RUN_TOGETHER, find_records, find_seam
+from beam_pipeline.transforms.records.fields import Field, Wanted, columns_in
+from beam_pipeline.transforms.records.json_objects import JsonObjects, SampleObjects
+from beam_pipeline.transforms.records.layout import Cut, Layout
+from beam_pipeline.transforms.records.rows import Block
+from beam_pipeline.transforms.records.spec import InputSpec
+from beam_pipeline.transforms.records.text import MEETING_BRACES, OpenFile, Text, text_layout
+
+_INDENTED_OR_LIST = re.compile(rb'\s*(?:\[\s*(?:\{|\]\s*$|$)|\{\s*\n\s*["}]|\{[^\n]*[,{\[]\s*\n\s*")')
 # A line that goes on after a tab is a row of a table, whose first cell holds JSON.
 _OBJECT_LINE = re.compile(rb'(?m)^[ \t]*\{(?!.*\}\t+[^\s{,\]}])\s*["}]')
 _OTHER_LINE = re.compile(rb"(?m)^[ \t]*[^\s{]")
 _W3C_FIELDS = re.compile(rb"(?im)^\s*#Fields:")
+_USUAL_RECORD_BYTES = 32
+_FEWEST_ROWS_TO_JUDGE = 11  # Fewer rows without the text are only rejects.
 
 
-class JsonLines(TextFormat):
-    follows_paths_into_texts = True
+def looks_like_json(sample: bytes, may_be_a_table: bool) -> bool:
+    """A table may have a title in JSON above its header, so under a table's name no other kind of line is allowed."""
+    if may_be_a_table:
+        return bool(_OBJECT_LINE.search(sample) and not _OTHER_LINE.search(sample))
+    return bool((_OBJECT_LINE.search(sample) and not _W3C_FIELDS.search(sample)) or _INDENTED_OR_LIST.match(sample))
 
-    def takes_over(self, other: TextFormat, may_be_a_table: bool) -> bool:
-        """Says whether a file that was opened as other text is JSON. If so, this reader goes on in its place.
 
-        A table may have a title in JSON above its header, so under a table's name no other kind of line is allowed.
-        """
-        sample = other.file.sample_bytes()
-        has_objects = _OBJECT_LINE.search(sample) and not (_OTHER_LINE if may_be_a_table else _W3C_FIELDS).search(
-            sample
-        )
-        if not (has_objects or (is_json_document(sample) and not may_be_a_table)):
-            return False
-        self.file, self.unpacked = other.file, other.unpacked
-        return True
+def has_any_key(text: Text, fields: Sequence[Field]) -> bool:
+    """Says whether the text looks like JSON, and its first objects have one of the fields."""
+    if not looks_like_json(text.sample, may_be_a_table=False):
+        return False
+    objects = SampleObjects(text.sample_lines(JsonFramer(_style_of(text), text.encoding)))
+    return any(map(objects.have, fields))
 
-    @cached_property
-    def _run(self) -> JsonRun | None:
-        return JsonRun.of(self.file)
 
-    def reading(self) -> Reading:
-        objects = JsonObjects(self.spec, self.spec.fields)
-        if self._run:
-            return Reading(objects.parse)
-        if is_json_document(self.file.sample_bytes()):
-            return Reading(objects.parse, DocumentBreaks(self.path), is_sequential=True)
-        sample = self.file.sample()
-        if len(sample) > 10:  # A few rows without the text are only rejects.
-            objects.check(sample, self.spec.text_fields[-1:])
-        return Reading(objects.parse)
+def probe(file: OpenFile, wanted: Wanted, spec: InputSpec) -> Layout:
+    text = file.text(spec.encoding)
+    framer = JsonFramer(_style_of(text), text.encoding)
+    sample = text.sample_lines(framer)
+    sample.drop_blank()
+    objects = SampleObjects(sample)
+    sources = wanted.resolve(
+        lambda column: column in wanted.required or (column in wanted.optional and objects.have(column))
+    )
+    last_text = spec.text_fields[-1]
+    is_judged = framer.style == IN_LINES and len(sample) >= _FEWEST_ROWS_TO_JUDGE and last_text in wanted.required
+    if is_judged and objects.lack(last_text):
+        raise objects.error_for(last_text)
+    is_list = text.sample.lstrip().startswith(b"[")
+    return text_layout("jsonl", sources, text.framing(framer, framer.style == DOCUMENT, can_grow=not is_list))
 
-    def read(self, start: int, end: int) -> Iterator[tuple[Rows, Fields]]:
-        run = self._run
-        if not run:
-            yield from super().read(start, end)
-            return
-        end = min(end, self.planned.stop) if self._is_stored_as_read else sys.maxsize
-        if self.can_be_cut():
-            start, end = (run.record_start(cut) if cut in self.planned[1:] else cut for cut in (start, end))
-            end = min(end, self.planned.stop)
-        for lines in run.blocks(start, end):
-            yield lines, self._reading.parse(lines)
 
-    def lines_of(self, block: RawBlock) -> Lines:
-        return super().lines_of(block) if self._reading.is_sequential else JsonRun(self.file).in_lines(block)
+def read(file: OpenFile, layout: Layout, spec: InputSpec, start: int, end: int) -> Iterator[Block]:
+    assert layout.framing
+    return file.blocks(layout.framing, JsonObjects(spec, columns_in(layout.sources)).parse, start, end)
 
-    def read_joined(self, starts: Array) -> tuple[Rows, Fields] | None:
-        return None if self._run else super().read_joined(starts)
 
-    def can_grow(self) -> bool:
-        return super().can_grow() and not self.file.sample_bytes().lstrip().startswith(b"[")
+def _style_of(text: Text) -> int:
+    if not _INDENTED_OR_LIST.match(text.sample):
+        return IN_LINES
+    if not text.sample.lstrip().startswith(b"{"):
+        return DOCUMENT
+    # Indented objects with commas or lines between them are a document, which is known to be whole or cut short.
+    ends = JsonFramer(RUN_TOGETHER, text.encoding).cut(text.sample, is_final=False).ends
+    meeting = MEETING_BRACES.match(text.sample, ends[0] - 1) if len(ends) else None
+    return RUN_TOGETHER if meeting and b"," not in meeting[0] else DOCUMENT
 
-    def check_fields(self) -> bool:
-        breaks = DocumentBreaks(self.path) if is_json_document(self.file.sample_bytes()) else line_breaks
-        lines = next(self._run.blocks(0, sys.maxsize) if self._run else self.file.blocks(breaks=breaks), None)
-        if lines is not None:
-            JsonObjects(self.spec, self.spec.fields).check(lines, self.spec.fields)
-        return bool(lines)
+
+class JsonFramer(NamedTuple):
+    """Cuts JSON into records. In a document, the outer list's brackets and commas count as line breaks."""
+
+    style: int
+    encoding: str
+
+    def cut(self, data: bytes, is_final: bool) -> Cut:
+        all_bytes = read_only(np.frombuffer(data, np.uint8))
+        room, count = 0, len(data) // _USUAL_RECORD_BYTES + 1
+        while count > room:
+            room = count
+            starts, ends = np.empty(room + 1, np.int64), np.empty(room, np.int64)
+            count = find_records(all_bytes, self.style, _lead_bytes(self.encoding), starts, ends)
+        starts, ends, rest = starts[:count], ends[:count], int(starts[count])
+        if self.style == DOCUMENT:
+            separators = all_bytes[ends]
+            return Cut(starts, ends, rest, int((separators == ord("[")).sum() - (separators == ord("]")).sum()))
+        if is_final and rest < len(data):  # The last object is cut short, and becomes a reject.
+            return Cut(np.append(starts, rest), np.append(ends, max(len(data.rstrip()), rest)), len(data))
+        return Cut(starts, ends, rest)
+
+    def next_start(self, chunks: Iterator[bytes]) -> int | None:
+        passed = 0
+        kept = b""
+        for chunk in chunks:
+            data = kept + chunk
+            if start := find_seam(read_only(np.frombuffer(data, np.uint8)), self.style):
+                return passed + int(start)
+            # The last brace may turn out to be a seam once more is known.
+            last_brace = data.rfind(b"}", max(len(data) - limits.RECORD_BYTES, 0))
+            kept = data[last_brace:] if last_brace >= 0 else b""
+            passed += len(data) - len(kept)
+        return passed + len(kept)
+
+
+@cache
+def _lead_bytes(encoding: str) -> Array:
+    """Says for each byte whether it starts a character of two bytes. UTF-8 has none that ends in an ASCII byte."""
+    decoder = codecs.getincrementaldecoder(encoding)
+    return np.array([encoding != "utf-8" and not decoder("replace").decode(bytes([byte])) for byte in range(256)])

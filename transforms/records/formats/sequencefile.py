@@ -1,88 +1,132 @@
-"""SequenceFile input: the fields `key` and `value`, or the columns of a value that is a line."""
+"""SequenceFile input: the fields `key` and `value`, or the columns inside a value that is a line."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from beam_pipeline.transforms.core.arrays import Array
-from beam_pipeline.transforms.core.spans import Spans
+from beam_pipeline.transforms.core.arrays import Array, Spans
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.records.formats.base import Format
-from beam_pipeline.transforms.records.formats.lines import Pattern
-from beam_pipeline.transforms.records.rows import Fields, Lines, Rows, to_utf8, undecodable_reason
-from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError
-from beam_pipeline.transforms.records.text.json_objects import JsonObjects
-from beam_pipeline.transforms.records.text.layout import find_layout
-from beam_pipeline.transforms.records.text.marks import as_lines
+from beam_pipeline.transforms.records.fields import (
+    Field,
+    MissingFieldError,
+    Source,
+    Sources,
+    Wanted,
+    columns_in,
+    first_step,
+)
+from beam_pipeline.transforms.records.formats.delimited import ColumnLayout, find_table
+from beam_pipeline.transforms.records.formats.lines import Groups
+from beam_pipeline.transforms.records.json_objects import JsonObjects, SampleObjects
+from beam_pipeline.transforms.records.layout import Layout
+from beam_pipeline.transforms.records.rows import Block, Fields, Lines, to_utf8, undecodable_reason
+from beam_pipeline.transforms.records.spec import InputSpec
+from beam_pipeline.transforms.records.text import OpenFile, as_lines
 from beam_pipeline.transforms.sequencefile import writables
 from beam_pipeline.transforms.sequencefile.reader import Chunk, SequenceFileReader
 
 _SAMPLE_ROWS = slice(300)
 
 
-class SequenceFile(Format):
-    has_keys = True
+class _Inside(NamedTuple):
+    """The columns inside each value, and their parser. With no parser, the values are JSON."""
 
-    def read(self, start: int, end: int) -> Iterator[tuple[Rows, Fields]]:
-        spec = self.spec
-        reader = SequenceFileReader(self.stream, self.path)
-        value_names = {"value"} if spec.pattern else {"value", "text"}  # These fields are the whole value.
-        inner_fields = [field for field in spec.fields if field not in {"key", *value_names}]
+    sources: Sources = ()
+    parser: ColumnLayout | Groups | None = None
 
-        def lines_of(chunk: Chunk) -> Lines:
-            values = _as_text(reader, chunk.values, reader.header.value_class, chunk.positions)
-            if inner_fields:
-                values = _without_line_ends(values)
-            return Lines(self.path, values, chunk.positions, spec.encoding)
 
-        first = next((chunk for chunk in reader.chunks() if len(chunk.positions)), None)
-        if first is None:
-            return
+def probe(file: OpenFile, wanted: Wanted, spec: InputSpec) -> Layout:
+    reader = SequenceFileReader(file.stream, file.path)
+    first = next((chunk for chunk in reader.chunks() if len(chunk.positions)), None)
+    layout = Layout("sequencefile", wanted.unchecked(), None, _Inside(), ("key", "value"), True, has_keys=True)
+    if first is None:
+        return layout
+    whole = _whole_columns(spec)
+    inner = Wanted(*(tuple(field for field in fields if field not in whole) for fields in wanted))
+    if inner.required or set(spec.text_fields) & (whole - {"key"}):
+        _require_text(file.path, "value", reader.header.value_class)
+    if "key" in spec.text_fields:
+        _require_text(file.path, "key", reader.header.key_class)
+
+    inside = _Inside()
+    if inner.fields and writables.is_readable(reader.header.value_class):
         sample = Chunk(first.keys.take(_SAMPLE_ROWS), first.values.take(_SAMPLE_ROWS), first.positions[_SAMPLE_ROWS])
-        if inner_fields or value_names & set(spec.text_fields):
-            self._require_text("value", reader.header.value_class)
-        if "key" in spec.text_fields:
-            self._require_text("key", reader.header.key_class)
-        parse = _value_parser(lambda: lines_of(sample), spec, inner_fields) if inner_fields else None
-
-        for chunk in reader.chunks(start, end):
-            lines = lines_of(chunk)
-            keys = None
-            if spec.id_field is None or "key" in spec.fields:
-                raw_keys = _as_text(reader, chunk.keys, reader.header.key_class, chunk.positions)
-                keys, undecodable = to_utf8(raw_keys, spec.encoding)
-                lines.refuse(undecodable[lines.indices], undecodable_reason(spec.encoding, "its key is "))
-            fields: Fields = {}
-            if parse:
-                # Unlike an empty line, an empty value is a record, and must be accounted for.
-                lines.refuse(lines.blank(), "its value is empty")
-                fields = parse(lines)
-            if value_names & set(spec.fields):
-                fields |= dict.fromkeys(value_names, lines.text.strings())
-            if keys:
-                fields["key"] = keys.take(lines.indices).strings()
-            yield lines, fields
-
-    def _require_text(self, side: str, java_class: str) -> None:
-        if not writables.is_readable(java_class):
-            raise PipelineError(
-                f"{self.path}: its {side}s are of the class {java_class}, and are not text. "
-                "Export them as text, or decode their bytes yourself after ReadFromSequenceFile."
-            )
+        inside = _find_inside(lambda: _value_lines(reader, sample, file.path, spec, True), inner, spec)
+    columns = {*whole, *columns_in(inside.sources)}
+    sources = wanted.resolve(columns.__contains__)
+    if missing := wanted.missing(sources):
+        raise MissingFieldError(file.path, missing[0], ["key", "value"], "Number the columns of a delimited value.")
+    return replace(layout, sources=sources, details=inside)
 
 
-def _value_parser(sample: Callable[[], Lines], spec: InputSpec, fields: Sequence[Field]) -> Callable[[Lines], Fields]:
-    """Returns the parser for the fields inside a value: by a pattern, by a delimiter, or as JSON."""
+def _whole_columns(spec: InputSpec) -> set[Field]:
+    """Gives the columns that are a whole key or value. A pattern may have a group that is called `text`."""
+    return {"key", "value"} if spec.pattern else {"key", "value", "text"}
+
+
+def _find_inside(sample: Callable[[], Lines], wanted: Wanted, spec: InputSpec) -> _Inside:
+    """Finds the fields that are not a whole key or value: by a pattern, by a delimiter, or as JSON."""
+    # A path such as `value.name` needs no parser here, since it goes on from a whole column.
+    others = wanted._replace(
+        required=tuple(one for one in wanted.required if first_step(one) not in _whole_columns(spec))
+    )
     if spec.pattern:
-        return Pattern(spec.pattern, fields).parse
-    named = [field for field in fields if isinstance(field, str)]
-    if not named or spec.delimiter:
-        return find_layout(lambda breaks: sample(), spec, fields, quoting=False).parse
+        groups = Groups.of(spec.pattern, others)
+        return _Inside(groups.sources, groups)
+    are_numbered = all(isinstance(first_step(field), int) for field in others.required)
+    if others.required and (spec.delimiter or are_numbered):
+        columns, sources, _ = find_table(lambda framer: sample(), spec, others, quoting=False)
+        return _Inside(sources, columns)
     if not sample().text.data.startswith(b"{"):
-        raise MissingFieldError(sample().source, named[0], ["key", "value"], "Number the columns of a delimited value.")
-    events = JsonObjects(spec, fields)
-    events.check(sample(), fields)
-    return events.parse
+        return _Inside()
+    objects = SampleObjects(sample())
+    for field in others.required:
+        if objects.lack(field):
+            raise objects.error_for(field)
+    return _Inside(
+        tuple(Source(field, field) for field in wanted.fields if field in others.required or objects.have(field))
+    )
+
+
+def read(file: OpenFile, layout: Layout, spec: InputSpec, start: int, end: int) -> Iterator[Block]:
+    file.stream.seek(0)
+    reader = SequenceFileReader(file.stream, file.path)
+    columns = columns_in(layout.sources)
+    inner_columns = columns_in(layout.details.sources)
+    parser = layout.details.parser or JsonObjects(spec, inner_columns)
+    whole_values = [column for column in columns if column != "key" and column not in inner_columns]
+    for chunk in reader.chunks(start, end):
+        lines = _value_lines(reader, chunk, file.path, spec, bool(inner_columns))
+        keys = None
+        if spec.id_field is None or "key" in columns:
+            raw_keys = _as_text(reader, chunk.keys, reader.header.key_class, chunk.positions)
+            keys, undecodable = to_utf8(raw_keys, spec.encoding)
+            lines.refuse(undecodable[lines.indices], undecodable_reason(spec.encoding, "its key is "))
+        fields: Fields = {}
+        if inner_columns:
+            # Unlike an empty line, an empty value is a record, and must be accounted for.
+            lines.refuse(lines.blank(), "its value is empty")
+            fields = parser.parse(lines)
+        if whole_values:
+            fields |= dict.fromkeys(whole_values, lines.text.strings())
+        if keys:
+            fields["key"] = keys.take(lines.indices).strings()
+        yield lines, fields
+
+
+def _value_lines(reader: SequenceFileReader, chunk: Chunk, path: str, spec: InputSpec, is_parsed: bool) -> Lines:
+    values = _as_text(reader, chunk.values, reader.header.value_class, chunk.positions)
+    return Lines(path, _without_line_ends(values) if is_parsed else values, chunk.positions, spec.encoding)
+
+
+def _require_text(path: str, side: str, java_class: str) -> None:
+    if not writables.is_readable(java_class):
+        raise PipelineError(
+            f"{path}: its {side}s are of the class {java_class}, and are not text. "
+            "Export them as text, or decode their bytes yourself after ReadFromSequenceFile."
+        )
 
 
 def _as_text(reader: SequenceFileReader, serialized: Spans, java_class: str, positions: Array) -> Spans:

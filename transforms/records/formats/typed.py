@@ -3,27 +3,28 @@
 import contextlib
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core import limits
-from beam_pipeline.transforms.core.arrays import Array, nested
-from beam_pipeline.transforms.core.spans import Spans
+from beam_pipeline.transforms.core.arrays import Array, Spans, nested
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records import magic
-from beam_pipeline.transforms.records.formats.base import Format
-from beam_pipeline.transforms.records.formats.inner_json import values_inside
-from beam_pipeline.transforms.records.rows import Fields, Rows, to_utf8, undecodable_reason
-from beam_pipeline.transforms.records.spec import Field, InputSpec, MissingFieldError, find_name
-from beam_pipeline.transforms.records.text.streams import CHUNK_BYTES
+from beam_pipeline.transforms.records.fields import Field, MissingFieldError, Wanted, columns_in, find_name
+from beam_pipeline.transforms.records.json_objects import values_inside
+from beam_pipeline.transforms.records.layout import Layout
+from beam_pipeline.transforms.records.rows import Block, Fields, Rows, to_utf8, undecodable_reason
+from beam_pipeline.transforms.records.spec import InputSpec
+from beam_pipeline.transforms.records.text import CHUNK_BYTES, OpenFile
 
 MOST_BATCH_ROWS = 16_384
 _TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+ARROW_DAMAGE = (pa.ArrowException, OSError, UnicodeError, OverflowError)
 
 
 class Route(NamedTuple):
@@ -34,24 +35,48 @@ class Route(NamedTuple):
 
 
 Routes = dict[Field, Route]
+# The positions of some rows, the columns in which the routes start, and the values at the end of each route.
+TypedRows = tuple[Array, pa.RecordBatch, Fields]
 
 
-class TypedFormat(Format):
-    """A format whose files state their own schema. A subclass gives their rows as Arrow batches."""
+def typed_layout(format: str, schema: pa.Schema, path: str, wanted: Wanted, **more: Any) -> Layout:
+    """Finds the fields in a file's schema. The layout's details are their `Routes`."""
 
-    name: str
-    damage: tuple[type[Exception], ...] = (pa.ArrowException, OSError, UnicodeError, OverflowError)
+    def has_column(column: Field) -> bool:
+        route, kind = _walk(column, schema, path)
+        if route and _is_nested(kind) and column in wanted.fields:
+            raise PipelineError(f"{path}: the field {column!r} is {kind}, not text.")
+        return bool(route) and not _is_nested(kind)
 
-    def open(self) -> pa.Schema:
-        """Reads the file's header or footer, and returns its schema."""
-        raise NotImplementedError
+    sources = wanted.resolve(has_column)
+    if missing := wanted.missing(sources):
+        raise _missing_field(missing[0], schema, path)
+    # Even if folders give every field, some column must be read, so that there are rows.
+    routes = {column: _walk(column, schema, path)[0] for column in columns_in(sources) or [1]}
+    return Layout(format, sources, details=routes, columns=tuple(schema.names), can_be_cut=True, **more)
 
-    def batches(self, routes: Routes, start: int, end: int) -> Iterator[tuple[Array, pa.RecordBatch]]:
-        """Yields the positions of the rows that belong to these offsets, and the columns in which the routes start."""
-        raise NotImplementedError
 
-    def column(self, field: Field, route: Route, batch: pa.RecordBatch) -> pa.Array:
-        """Returns a field's values. Where a map lacks the key `a.b`, its key `a` may hold JSON that has `b`."""
+def typed_blocks(file: OpenFile, layout: Layout, spec: InputSpec, batches: Iterable[TypedRows]) -> Iterator[Block]:
+    """Turns a format's batches into blocks of text."""
+    routes: Routes = layout.details
+    unseen = {column for column, route in routes.items() if route.keys}
+    has_rows = False
+    for positions, batch, columns in batches:
+        rows = Rows(file.path, positions, partial(_as_json, batch))
+        unseen = {column for column in unseen if columns[column].null_count == len(batch)}
+        has_rows = True
+        for column in unseen:
+            if error := _missing_key(column, routes[column], batch, file.path):
+                rows.lacking[column] = error
+        yield rows, _as_fields({column: columns[column] for column in columns_in(layout.sources)}, rows, spec)
+    if has_rows:  # A schema does not list a map's keys, so only the rows can show that one is missing.
+        file.notes += [f"Some input has no value for {column!r}, which is a key of a map." for column in unseen]
+
+
+def columns_at(routes: Routes, batch: pa.RecordBatch, spec: InputSpec) -> Fields:
+    """Gives the values that the routes lead to. Where a map lacks the key `a.b`, its key `a` may hold JSON with `b`."""
+    columns = {}
+    for field, route in routes.items():
         column = follow(route, batch)
         key = route.keys[-1] if route.keys and column.type in _TEXTS else ""
         while "." in key:
@@ -59,65 +84,50 @@ class TypedFormat(Format):
             texts = follow(route._replace(keys=[*route.keys[:-1], key]), batch)
             if texts.null_count < len(texts):
                 holder = str(field).removesuffix(route.keys[-1]) + key
-                column = pc.coalesce(column, values_inside(texts, field, holder, self.spec).cast(column.type))
-        return column
+                column = pc.coalesce(column, values_inside(texts, field, holder, spec).cast(column.type))
+        columns[field] = column
+    return columns
 
-    def read(self, start: int, end: int) -> Iterator[tuple[Rows, Fields]]:
-        with self.naming_damage():
-            schema = self.open()
-            routes = {field: _route(field, schema, self.path) for field in self.spec.fields}
-            unseen = {field for field, route in routes.items() if route.keys}
-            has_rows = False
-            for positions, batch in self.batches(routes, start, end):
-                rows = Rows(self.path, positions, partial(_as_json, batch))
-                columns = {field: self.column(field, route, batch) for field, route in routes.items()}
-                unseen = {field for field in unseen if columns[field].null_count == len(batch)}
-                has_rows = True
-                for field in unseen if self.is_checking else ():
-                    _check_key(field, routes[field], batch, self.path)
-                yield rows, self._fields(columns, rows)
-            if has_rows:  # A schema does not list a map's keys, so only the rows can show that one is missing.
-                self.notes += [f"Some input has no value for {field!r}, which is a key of a map." for field in unseen]
 
-    @contextlib.contextmanager
-    def naming_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except PipelineError:
-            raise
-        except self.damage as error:
-            if self.head.startswith(tuple(magic.CODECS)) or magic.BZIP2.match(self.head):
+@contextlib.contextmanager
+def naming_damage(
+    file: OpenFile, name: str, spec: InputSpec, damage: tuple[type[Exception], ...] = ARROW_DAMAGE
+) -> Iterator[None]:
+    """Turns the errors of a format's library into one that names the file."""
+    try:
+        yield
+    except PipelineError:
+        raise
+    except damage as error:
+        if file.head.startswith(tuple(magic.CODECS)) or magic.BZIP2.match(file.head):
+            raise PipelineError(f"{file.path} is compressed as a whole. Unpack it to read it as {name}.") from None
+        cause = "" if spec.private else " ".join(str(error).split())
+        raise PipelineError(f"{file.path} cannot be read as {name}; it may be cut short or corrupt. {cause}") from None
+
+
+def _as_fields(columns: Fields, rows: Rows, spec: InputSpec) -> Fields:
+    """Turns typed columns into text, and refuses the rows whose bytes do not decode."""
+    fields = {}
+    undecodable = np.zeros(len(rows), bool)
+    for field, column in columns.items():
+        # Nothing makes a writer check its strings.
+        if pa.types.is_fixed_size_binary(column.type) or not _is_valid(column):
+            column = column.cast(pa.binary())
+        if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):  # Impala stores strings so.
+            text, bad = to_utf8(Spans.of(column.fill_null(b"").to_pylist()), spec.encoding)
+            column = text.strings()
+            undecodable |= bad
+        elif not _keeps_its_type(field, column.type, spec):
+            column = _as_text(column)
+            if (pc.max(pc.binary_length(column)).as_py() or 0) > limits.RECORD_BYTES:
                 raise PipelineError(
-                    f"{self.path} is compressed as a whole. Unpack it to read it as {self.name}."
-                ) from None
-            cause = "" if self.spec.private else " ".join(str(error).split())
-            raise PipelineError(
-                f"{self.path} cannot be read as {self.name}; it may be cut short or corrupt. {cause}"
-            ) from None
-
-    def _fields(self, columns: Fields, rows: Rows) -> Fields:
-        spec = self.spec
-        fields = {}
-        undecodable = np.zeros(len(rows), bool)
-        for field, column in columns.items():
-            # Nothing makes a writer check its strings.
-            if pa.types.is_fixed_size_binary(column.type) or not _is_valid(column):
-                column = column.cast(pa.binary())
-            if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):  # Impala stores strings so.
-                text, bad = to_utf8(Spans.of(column.fill_null(b"").to_pylist()), spec.encoding)
-                column = text.strings()
-                undecodable |= bad
-            elif not _keeps_its_type(field, column.type, spec):
-                column = _as_text(column)
-                if (pc.max(pc.binary_length(column)).as_py() or 0) > limits.RECORD_BYTES:
-                    raise PipelineError(
-                        f"{rows.source}: a row from number {rows.positions[0]} on {limits.RECORD_TOO_LARGE}."
-                    )
-            fields[field] = column
-        if not undecodable.any():
-            return fields
-        rows.refuse(undecodable, undecodable_reason(spec.encoding))
-        return {field: column.filter(~undecodable) for field, column in fields.items()}
+                    f"{rows.source}: a row from number {rows.positions[0]} on {limits.RECORD_TOO_LARGE}."
+                )
+        fields[field] = column
+    if not undecodable.any():
+        return fields
+    rows.refuse(undecodable, undecodable_reason(spec.encoding))
+    return {field: column.filter(~undecodable) for field, column in fields.items()}
 
 
 def batch_rows(rows: int, size: int) -> int:
@@ -132,7 +142,8 @@ def _keeps_its_type(field: Field, kind: pa.DataType, spec: InputSpec) -> bool:
     return (field,) == spec.time_fields and (pa.types.is_timestamp(kind) or pa.types.is_date(kind))
 
 
-def _route(field: Field, schema: pa.Schema, path: str) -> Route:
+def _walk(field: Field, schema: pa.Schema, path: str) -> tuple[Route | None, Any]:
+    """Gives the route to a field and its type. If there is none, it gives None and the names where the way ends."""
     if isinstance(field, int):
         steps = schema.names[field - 1 : field] or [str(field)]
     elif field in schema.names:
@@ -154,28 +165,30 @@ def _route(field: Field, schema: pa.Schema, path: str) -> Route:
         names = [child.name for child in kind] if pa.types.is_struct(kind) else []
         index = find_name(step, names, path)
         if index is None:
-            present = (".".join([*route.names, *route.keys, name]) for name in names)
-            raise MissingFieldError(path, field, present, _advice(names))
+            return None, [".".join([*route.names, *route.keys, name]) for name in names]
         (route.keys or route.names).append(names[index])
         kind = kind[index].type
-    kinds = [branch.type for branch in kind] if pa.types.is_union(kind) else [kind]
-    if any(map(pa.types.is_nested, kinds)):
-        raise PipelineError(f"{path}: the field {field!r} is {kind}, not text.")
-    return route
+    return route, kind
 
 
-def _advice(names: list[str]) -> str:
-    if names[:1] == ["_col0"]:
-        return "Hive kept the names in its metastore, so give the column's number: _col0 is 1."
-    return ""
+def _is_nested(kind: pa.DataType) -> bool:
+    return any(map(pa.types.is_nested, [branch.type for branch in kind] if pa.types.is_union(kind) else [kind]))
 
 
-def _check_key(field: Field, route: Route, batch: pa.RecordBatch, path: str) -> None:
-    """Raises if the batch's maps have keys, but not the route's, nor one with which that starts."""
+def _missing_field(field: Field, schema: pa.Schema, path: str) -> MissingFieldError:
+    _, names = _walk(field, schema, path)
+    is_hives = names[:1] == ["_col0"]
+    advice = "Hive kept the names in its metastore, so give the column's number: _col0 is 1." if is_hives else ""
+    return MissingFieldError(path, field, names, advice)
+
+
+def _missing_key(field: Field, route: Route, batch: pa.RecordBatch, path: str) -> MissingFieldError | None:
+    """Gives an error if the batch's maps have keys, but not the route's, nor one with which that starts."""
     present = [".".join([*route.names, key]) for key in _keys_in(follow(route._replace(keys=[]), batch))]
     wanted = ".".join([*route.names, *route.keys, ""])
     if present and not any(wanted.startswith(f"{name}.") for name in present):
-        raise MissingFieldError(path, field, present, "These are the map's keys in the first rows.")
+        return MissingFieldError(path, field, present, "These are the map's keys in the first rows.")
+    return None
 
 
 def _keys_in(maps: pa.Array) -> list[str]:

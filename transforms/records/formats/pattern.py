@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_pipeline.transforms.core.arrays import Array
-from beam_pipeline.transforms.core.spans import Spans
+from beam_pipeline.transforms.core.arrays import Array, Spans
 from beam_pipeline.transforms.kernels.regex import (
     AT_END,
     AT_START,

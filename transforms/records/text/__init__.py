@@ -1,1 +1,0 @@
-"""What the text formats share: archives, lines, quotes and columns."""
