@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from beam_pipeline.transforms.analysis.ptransforms import Tokenize
     from beam_pipeline.transforms.errors import PipelineError
     from beam_pipeline.transforms.keywords.ptransforms import ReadKeywords
-    from beam_pipeline.transforms.keywords.rows import Keyword
+    from beam_pipeline.transforms.keywords.table import Keyword
     from beam_pipeline.transforms.outputs.ptransforms import WriteRecords, WriteToSequenceFile
     from beam_pipeline.transforms.profiles.profile import CategoryProfile, Profile
     from beam_pipeline.transforms.profiles.ptransforms import BuildProfiles

@@ -1,9 +1,11 @@
-"""Measures `tag` on one log as Parquet, ORC and Avro, each with Snappy."""
+"""Measures `tag` on one log as Parquet, ORC and Avro, each with Snappy, and as JSON Lines."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 
 import fastavro
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv, orc
@@ -32,7 +34,23 @@ def _write_avro(table: pa.Table, path: Path) -> None:
         fastavro.writer(stream, {"type": "record", "name": "Row", "fields": fields}, records, "snappy", 64_000)
 
 
-_WRITERS = {"Parquet": _write_parquet, "ORC": _write_orc, "Avro": _write_avro}
+def _write_json(table: pa.Table, path: Path, null_user_every: int = 0) -> None:
+    table = table.set_column(0, "time", table["time"].cast(pa.string()))
+    with path.open("wb") as stream:
+        for batch in table.to_batches():
+            records = batch.to_pylist()
+            for record in records[::null_user_every] if null_user_every else ():
+                record["user"] = None
+            stream.write(msgspec.json.Encoder().encode_lines(records))
+
+
+_WRITERS: dict[str, Callable[[pa.Table, Path], None]] = {
+    "Parquet": _write_parquet,
+    "ORC": _write_orc,
+    "Avro": _write_avro,
+    "JSONL": _write_json,
+    "JSONL with a null user in 1,000 rows": functools.partial(_write_json, null_user_every=1000),
+}
 
 
 def _log_as(bench: Bench, name: str, rows: int) -> Path:
@@ -45,7 +63,7 @@ def _log_as(bench: Bench, name: str, rows: int) -> Path:
         )
         _WRITERS[name](table, path)
 
-    return bench.made(f"log-{rows}.{name.lower()}", write)
+    return bench.made(f"log-{rows}-{list(_WRITERS).index(name)}.{name.split()[0].lower()}", write)
 
 
 def compare(bench: Bench) -> None:

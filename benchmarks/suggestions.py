@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from beam_pipeline.transforms.keywords.rows import Keyword, Reading
 from beam_pipeline.transforms.keywords.source import KeywordSource
+from beam_pipeline.transforms.keywords.table import Keyword, TableOptions
 from beam_pipeline.transforms.tagging.folding import keys_of
 from beam_pipeline.transforms.tagging.pinyin import initials_of
 from benchmarks import guesses, material
@@ -106,7 +106,7 @@ def _measure(collection: Collection, scratch: Path, chance: random.Random) -> li
         measure([*PRODUCT, *flags, f"--output={out}"])
         summary = json.loads((out / "summary.json").read_bytes())
         coverage.append(f"{summary['records_tagged'] / summary['records_read']:.0%}")
-        source = replace(KeywordSource.of(out / "suggestions.tsv"), reading=Reading(accept_guesses=True))
+        source = replace(KeywordSource.of(out / "suggestions.tsv"), options=TableOptions(accept_guesses=True))
         suggested = [row.keyword for row in source.rows()]
         table += [(row.keyword, row.category, row.title) for row in suggested if row.category]
         if round_number == 0:

@@ -6,8 +6,8 @@ import time
 import pyarrow as pa
 
 from beam_pipeline.transforms.analysis.registry import build_analyzer
+from beam_pipeline.transforms.core.batches import Staged
 from beam_pipeline.transforms.keywords.source import KeywordSource
-from beam_pipeline.transforms.storage.staging import Staged
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Matcher, load_kernels
 

@@ -4,6 +4,7 @@ import ast
 import inspect
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,11 +15,18 @@ from beam_pipeline.transforms.core.settings import Flag
 DOCS = Path(__file__).parent
 COMMAND = ".venv/bin/python docs/generate.py"
 _LINE_LENGTH = 100
+# A method is public, and stays, only once it is listed here. Constructors and fields always are.
+_PUBLIC_METHODS = {
+    "Analyzer": ["tokenize"],
+    "Dictionary": ["load", "analysis", "fingerprint", "nbytes", "to_arrow"],
+    "Reject": ["to_json"],
+    "Tagger": ["match", "match_many"],
+}
 
 _FLAGS_INTRODUCTION = f"""\
 # Commands and flags
 
-This page is generated from `beam_pipeline/cli/flags.py`. To change it, edit that file and run `{COMMAND}`.
+This page is generated from the declarations that `beam_pipeline/cli/flags.py` lists. After a change, run `{COMMAND}`.
 
 A call is `beam-pipeline COMMAND --flag value`, or `--flag=value`. With no command, it is `tag`.
 A switch is off unless it is given, and also takes `true` or `false`.
@@ -53,18 +61,28 @@ def _link_to(heading: str) -> str:
 def _flags_page() -> Iterator[str]:
     yield _FLAGS_INTRODUCTION
     yield ", ".join(map(_link_to, COMMANDS))
+    first_users: dict[Flag, str] = {}
     for name, command in COMMANDS.items():
-        yield from _command_section(name, command)
+        yield from _command_section(name, command, first_users)
 
 
-def _command_section(name: str, command: Command) -> Iterator[str]:
+def _command_section(name: str, command: Command, first_users: dict[Flag, str]) -> Iterator[str]:
+    """A flag that several commands share is described under the first of them, which `first_users` remembers."""
     yield f"## {name}"
     yield command.help
     if command.operand:
         operand, _, meaning = command.operand
         yield f"`beam-pipeline {name} {operand.upper()}`, where `{operand.upper()}` is: {meaning}."
-    for title, flags in command.groups.items():
-        if len(command.groups) > 1:
+    shared = defaultdict(list)
+    for flag in command.flags:
+        if first_users.setdefault(flag, name) != name:
+            shared[first_users[flag]].append(f"`--{flag.name}`")
+    for other, names in shared.items():
+        yield f"As for {_link_to(other)}: {', '.join(names)}."
+    groups = {title: [flag for flag in flags if first_users[flag] == name] for title, flags in command.groups.items()}
+    groups = {title: flags for title, flags in groups.items() if flags}
+    for title, flags in groups.items():
+        if len(groups) > 1:
             yield f"### {title.capitalize()}"
         yield "\n".join(["| Flag | Takes | Default | Meaning |", "|---|---|---|---|", *map(_flag_row, flags)])
 
@@ -102,9 +120,12 @@ def _class_section(exported: type) -> Iterator[str]:
     bases = ", ".join(map(ast.unparse, definition.bases))
     lines = [f"class {definition.name}({bases}):" if bases else f"class {definition.name}:"]
     for member in definition.body:
-        if isinstance(member, ast.AnnAssign) and _is_public(ast.unparse(member.target)):
+        if isinstance(member, ast.AnnAssign) and not ast.unparse(member.target).startswith("_"):
             lines += source.splitlines()[member.lineno - 1 : member.end_lineno]  # This keeps the field's comment.
-        elif isinstance(member, ast.FunctionDef) and _is_public(member.name):
+        elif isinstance(member, ast.FunctionDef) and member.name in [
+            "__init__",
+            *_PUBLIC_METHODS.get(definition.name, []),
+        ]:
             lines += [""] * (len(lines) > 1) + _method_lines(member, namespace)
     if len(lines) == 1:
         lines.append("    pass")
@@ -121,11 +142,6 @@ def _as_markdown(paragraph: str) -> str:
         entries = textwrap.dedent(paragraph.removeprefix("Args:\n"))
         return re.sub(r"^(\w+):", r"- `\1`:", entries, flags=re.MULTILINE)
     return paragraph
-
-
-def _is_public(name: str) -> bool:
-    """Only Beam calls `expand`."""
-    return name == "__init__" or not (name.startswith("_") or name == "expand")
 
 
 def _method_lines(method: ast.FunctionDef, namespace: dict[str, object]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the first release wrote still opens, and what was written against it still runs."""
+"""What each release wrote still opens, and what was written against the first still runs."""
 
 import shutil
 import sys
@@ -15,9 +15,10 @@ RELEASED = DATA / "released"
 FLAGS = ("--user_field=user", "--time_field=time")
 
 
-@pytest.mark.parametrize("format", ["jsonl", "parquet"])
-def test_its_results_merge_report_and_are_replaced(here, format):
-    shutil.copytree(RELEASED / f"tag-{format}", "old")
+@pytest.mark.parametrize("name", ["tag-jsonl", "tag-parquet", "tag-2a7b410-jsonl"])
+def test_its_results_merge_report_and_are_replaced(here, name):
+    format = name.rpartition("-")[2]
+    shutil.copytree(RELEASED / name, "old")
     write("new.tsv", "time\tuser\ttext\n2026-10-20\tu0007\t太阳的后裔01.mp4\n")
     flags = [*FLAGS, "--keywords=old/keywords.tsv", f"--input={RELEASED / 'log.tsv'}"]
     assert "already counted" in cli(*flags, "--input=new.tsv", "--merge_with=old", "--output=merged").stderr
@@ -31,10 +32,10 @@ def test_its_results_merge_report_and_are_replaced(here, format):
     assert before.items() <= summary("old").items()
     for dataset in ("tagged", "profiles", "rejects"):
         if format == "jsonl" or dataset == "rejects":
-            now, then = (rows(dataset, folder) for folder in ("old", RELEASED / f"tag-{format}"))
+            now, then = (rows(dataset, folder) for folder in ("old", RELEASED / name))
             assert [row | {"source": ""} for row in now] == [row | {"source": ""} for row in then]
         else:
-            assert pq.read_table(f"old/{dataset}").equals(pq.read_table(RELEASED / f"tag-{format}" / dataset))
+            assert pq.read_table(f"old/{dataset}").equals(pq.read_table(RELEASED / name / dataset))
 
 
 def test_its_tokens_are_read_and_reproduced(here):

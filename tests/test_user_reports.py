@@ -9,7 +9,8 @@ import pytest
 
 from beam_pipeline import Keyword, PipelineError, Tagger
 from beam_pipeline.transforms.analysis.registry import build_analyzer
-from beam_pipeline.transforms.analysis.tokenizer import KeywordWords, Tokenizer, TokenizerSettings
+from beam_pipeline.transforms.analysis.settings import TokenizerSettings
+from beam_pipeline.transforms.analysis.tokenizer import KeywordWords, Tokenizer
 from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.sequencefile.codecs import compress

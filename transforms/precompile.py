@@ -11,20 +11,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.analysis.phrases import Phrases
 from beam_pipeline.transforms.analysis.vocabulary import compile_lessons
 from beam_pipeline.transforms.core.arrays import read_only, string_hashes
 from beam_pipeline.transforms.kernels.json_records import find_seam
 from beam_pipeline.transforms.outputs.formats import VECTOR_SIZE, OutputFormat
-from beam_pipeline.transforms.profiles.profile import Thresholds, profile_batch
-from beam_pipeline.transforms.profiles.usage import UsageCounter, usage_batch
 from beam_pipeline.transforms.records.read import checked_columns, read_item
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem
 from beam_pipeline.transforms.sequencefile.writer import Compression
 from beam_pipeline.transforms.storage.listing import list_files
+from beam_pipeline.transforms.suggestions.phrases import Phrases
 from beam_pipeline.transforms.tagging.matcher import load_kernels
-from beam_pipeline.transforms.tagging.tagger import Match
 
 
 def compile_all() -> None:
@@ -32,9 +29,6 @@ def compile_all() -> None:
     string_hashes(pa.array(["user"]))
     compile_lessons()
     list(Phrases(pa.array(["a b"])).tokenize("a b", str.split))
-    counter = UsageCounter(None)
-    counter.add(usage_batch([("user", None, [Match("keyword", "title", "category", 0, 1)])]))
-    profile_batch(counter.counts().by_show(), Thresholds())
     with tempfile.TemporaryDirectory() as name:
         _compile_readers_and_writers(Path(name))
 

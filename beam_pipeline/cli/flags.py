@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, replace
 
+from beam_pipeline.transforms.analysis.settings import TokenizerSettings
 from beam_pipeline.transforms.core.settings import Flag, flags_of
+from beam_pipeline.transforms.profiles.rule import LabelRule
 from beam_pipeline.transforms.records.spec import InputSpec
+from beam_pipeline.transforms.vectors.settings import DictionarySettings, Pruning, Weighting
 
 
 @dataclass(frozen=True)
 class Command:
+    handler: str  # `module:function` in this package. Only the module of the command in hand is imported.
     help: str
     groups: dict[str, list[Flag]]
     operand: tuple[str, str, str] | None = None  # Its name, argparse's nargs, and its help.
@@ -52,9 +56,7 @@ _FILE_AND_DATABASE = [
     *_KEYWORD_DETAILS,
     _ENCODING,
 ]
-_ANALYZER = Flag(
-    "analyzer", "jieba, jieba-search, jieba-python, standard, cjk, whitespace, keyword or module:Class", "jieba"
-)
+_ANALYZER, *_TOKEN_FILTERS = flags_of(TokenizerSettings)
 _MATCH = Flag(
     "match",
     "names for file names; prose for documents and queries; titles for whole titles only",
@@ -81,11 +83,7 @@ _ANALYSIS = [
     *_KEYWORDS,
     Flag("user_dict", "A user dictionary in jieba's format", is_place=True),
     Flag("stop_words", "A file of tokens to drop, one on each line", is_place=True),
-    _switch("lowercase", "Put tokens in lower case"),
-    _switch("keep_punctuation", "Keep jieba's tokens that have no letter or digit"),
-    _switch("fold", "First apply NFKC, lower case and simplified forms. Words in an alphabet then stay whole"),
-    Flag("min_token_length", "Drop tokens that have fewer characters", 1, int),
-    _switch("drop_numbers", "Drop tokens that have a digit and no letter"),
+    *_TOKEN_FILTERS,
 ]
 _MAHOUT_OUTPUT = [
     _OUTPUT,
@@ -105,6 +103,7 @@ _MAHOUT_OUTPUT = [
 
 COMMANDS = {
     "tag": Command(
+        "jobs:tag",
         "Tag records with keyword categories, and profile users. With no flags, it runs the sample.",
         {
             "input": _INPUT,
@@ -119,8 +118,7 @@ COMMANDS = {
                 ),
             ],
             "profiles": [
-                Flag("min_titles", "Distinct titles that a label needs", 2, int),
-                Flag("min_share", "Share of a user's records that a label needs, from 0 to 1", 0.05, float),
+                *flags_of(LabelRule),
                 Flag(
                     "merge_with",
                     "An earlier result, or a glob of them, to count too. With it, input may be left out",
@@ -147,6 +145,7 @@ COMMANDS = {
         },
     ),
     "tokenize": Command(
+        "jobs:tokenize",
         "Turn documents into tokens, as Mahout's DocumentProcessor does.",
         {
             "input": _INPUT,
@@ -155,6 +154,7 @@ COMMANDS = {
         },
     ),
     "vectorize": Command(
+        "jobs:vectorize",
         "Turn documents, or tokenized-documents, into TF-IDF vectors, as Mahout's seq2sparse does.",
         {
             "input": _INPUT,
@@ -165,21 +165,12 @@ COMMANDS = {
                     "An earlier result, whose terms, ids, frequencies and settings are used in place of the defaults",
                     is_place=True,
                 ),
-                Flag("min_support", "Times that a term must occur in the corpus", 2, int),
-                Flag("min_df", "Documents that a term must be in", 1, int),
-                Flag(
-                    "max_df_percent",
-                    "Leave out terms that are in more than this percentage of the documents",
-                    99,
-                    float,
-                ),
-                Flag("max_ngram_size", "Also make terms of up to this many tokens", 1, int),
-                Flag("min_llr", "The log-likelihood ratio that an n-gram needs", 1.0, float),
+                *flags_of(DictionarySettings, "min_support"),
+                *flags_of(Pruning),
+                *flags_of(DictionarySettings, "max_ngram_size", "min_llr"),
             ],
             "vectors": [
-                Flag("weight", "How terms are weighted", "tfidf", choices=("tf", "tfidf")),
-                Flag("norm", "Divide each vector by this norm: a number such as 2, or inf. Default: none"),
-                _switch("log_normalize", "Take the logarithm of each weight, to the base of the norm"),
+                *flags_of(Weighting),
                 _switch("named_vector", "Give each VectorWritable its document's id as a name"),
                 _switch("sequential_access_vector", "Write SequentialAccessSparseVectors"),
             ],
@@ -187,6 +178,7 @@ COMMANDS = {
         },
     ),
     "audience": Command(
+        "results:print_audience",
         "Print the users of a result who have some labels, strongest first.",
         {
             "audience": [
@@ -199,6 +191,7 @@ COMMANDS = {
         ("folder", "+", "the result"),
     ),
     "diff": Command(
+        "results:print_diff",
         "Print the labels that users gained and lost between two results, and the titles that rose and fell.",
         {
             "output": [
@@ -209,11 +202,13 @@ COMMANDS = {
         ("results", "+", "the old result and the new one"),
     ),
     "profile": Command(
+        "results:print_profile",
         "Say why one user has each label, or lacks it.",
         {"users": [Flag("hash_users", f"For a result that was made with it. {_KEY_PLACE}")]},
         ("result_and_user", "+", "the result, and the user"),
     ),
     "evaluate": Command(
+        "keywords:evaluate",
         "Measure precision and recall on a sample whose right categories you know.",
         {
             "input": [
@@ -225,6 +220,7 @@ COMMANDS = {
         },
     ),
     "forget": Command(
+        "results:forget_users",
         "Take users out of results, in place.",
         {
             "users": [
@@ -238,6 +234,7 @@ COMMANDS = {
         ("folder", "+", "results, or globs of them"),
     ),
     "keywords import": Command(
+        "keywords:import_table",
         "Add a keyword file to a table in MongoDB, or in a TSV or CSV file. Doing it again adds nothing.",
         {
             "keywords": [
@@ -252,11 +249,13 @@ COMMANDS = {
         ("places", "*", "FILE, and TABLE_FILE or mongodb://host/database, in place of the two flags"),
     ),
     "keywords remove": Command(
+        "keywords:remove_from_table",
         "Delete the keywords of a file from MongoDB.",
         {"keywords": _FILE_AND_DATABASE},
         ("places", "*", "FILE and mongodb://host/database, in place of the two flags"),
     ),
     "keywords export": Command(
+        "keywords:export_table",
         "Write a keyword table to a file.",
         {
             "keywords": [
@@ -269,16 +268,19 @@ COMMANDS = {
         ("places", "*", "the table and the file, in place of the two flags"),
     ),
     "keywords check": Command(
+        "keywords:check_table",
         "Review a keyword table.",
         {"keywords": [*_KEYWORDS, _ENCODING]},
         ("places", "*", "the table, in place of --keywords"),
     ),
     "explain": Command(
+        "keywords:explain_text",
         "Say why each keyword did or did not match a text. With no --keywords, it uses the sample's.",
         {"keywords": [*_KEYWORDS, _ENCODING, _MATCH, _ANALYZER]},
         ("text", "+", "a file name or other text"),
     ),
     "dump": Command(
+        "dump:dump",
         "Print a result, or its files in any format, as JSON Lines.",
         {
             "output": [
@@ -293,9 +295,14 @@ COMMANDS = {
         },
         ("files", "+", "results, files, folders or globs"),
     ),
-    "report": Command("Write report.html for a finished tag run.", {}, ("folder", "+", "the result")),
-    "sample": Command("Copy the sample's log and keywords to a folder.", {}, ("folder", "+", "where to"), False),
+    "report": Command(
+        "results:write_report", "Write report.html for a finished tag run.", {}, ("folder", "+", "the result")
+    ),
+    "sample": Command(
+        "deploy:copy_sample", "Copy the sample's log and keywords to a folder.", {}, ("folder", "+", "where to"), False
+    ),
     "cluster start": Command(
+        "deploy:start",
         "Start a Flink cluster on this machine.",
         {
             "cluster": [
@@ -309,13 +316,17 @@ COMMANDS = {
         },
         takes_beam_flags=False,
     ),
-    "cluster stop": Command("Stop that cluster.", {"cluster": [_CLUSTER_FOLDER]}, takes_beam_flags=False),
+    "cluster stop": Command(
+        "deploy:stop", "Stop that cluster.", {"cluster": [_CLUSTER_FOLDER]}, takes_beam_flags=False
+    ),
     "cluster pool": Command(
+        "deploy:pool",
         "Serve Python workers to a TaskManager on this host.",
         {"pool": [_POOL_PORT]},
         takes_beam_flags=False,
     ),
     "template build": Command(
+        "deploy:build_template",
         "Build the Dataflow Flex Template's image, and publish the template.",
         {
             "template": [
@@ -328,6 +339,8 @@ COMMANDS = {
         },
         takes_beam_flags=False,
     ),
-    "template metadata": Command("Print the template's metadata.json.", {}, takes_beam_flags=False),
+    "template metadata": Command(
+        "deploy:print_metadata", "Print the template's metadata.json.", {}, takes_beam_flags=False
+    ),
 }
 JOBS = ("tag", "tokenize", "vectorize")

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import pkgutil
 import re
 import signal
 import sys
@@ -13,11 +14,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from beam_pipeline.cli.importing import importing_quickly
-from beam_pipeline.jobs.wording import with_flags
 from beam_pipeline.runners.engine import FlagError, LaunchError
 from beam_pipeline.runners.machine import has_stranded_threads, keep_freed_memory
 from beam_pipeline.transforms.core import notices
-from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.errors import PipelineError, with_flags
 
 DONE = 0
 FAILED = 1
@@ -48,7 +48,7 @@ def run() -> NoReturn:
 
 def main(words: Sequence[str]) -> int:
     # These import NumPy and Arrow, which must first find the variables that `run` sets.
-    from beam_pipeline.cli.dispatch import handler_of
+    from beam_pipeline.cli.flags import JOBS
     from beam_pipeline.cli.parser import parse
 
     debug = False
@@ -64,7 +64,11 @@ def main(words: Sequence[str]) -> int:
             warnings.simplefilter("ignore")
             threading.excepthook = lambda failure: None  # gRPC's threads raise when a worker is ended.
         with importing_quickly(["scipy"]):  # Numba would import it, to check its version.
-            handler = handler_of(call.name)
+            handler = pkgutil.resolve_name(f"beam_pipeline.cli.{call.command.handler}")
+        if call.beam_flags and call.name not in JOBS:  # Such a command needs them only to reach remote files.
+            from beam_pipeline.runners.options import parse_options
+
+            parse_options(call.beam_flags, [flag.name for flag in call.command.flags])
         handler(call)
     except KeyboardInterrupt:
         print("Interrupted.", file=terminal)

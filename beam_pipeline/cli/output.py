@@ -1,16 +1,13 @@
 """What the commands print: users' text made safe, and the closing table of a job."""
 
-import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
-from beam_pipeline.jobs.wording import with_flags
-from beam_pipeline.report.page import STATISTICS
-from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.outputs.folder import SUCCESS, SUMMARY
+from beam_pipeline.transforms.errors import with_flags
+from beam_pipeline.transforms.results.result import Result
 
 _CATEGORIES_SHOWN = 12
 
@@ -33,22 +30,17 @@ def print_notes(notes: Iterable[str]) -> None:
         print(f"Note: {printable(with_flags(note))}", file=sys.stderr)
 
 
-def load_json(folder: str, name: str) -> Any:
-    return json.loads(storage.read_bytes(f"{folder}/{name}"))
-
-
 def print_result(folder: str, seconds: float) -> None:
-    if not storage.exists(f"{folder}/{SUCCESS}"):
+    result = Result.find(folder)
+    if not result or not result.is_finished:
         print(f"The job finished, and its workers wrote to {folder}, which this machine does not see.")
         return
-    summary = load_json(folder, SUMMARY)
-    counted = None
-    if summary["job"] == "tag" and not summary["records_read"]:
-        counted = load_json(folder, STATISTICS).get("counted")
+    summary = result.summary
+    counted = result.statistics["counted"] if result.job == "tag" and not summary["records_read"] else None
     if counted:
-        _print_table(_lines_of_merge(counted, summary["profiles"]), counted["records"])
+        _print_totals(_lines_of_merge(counted, summary["profiles"]), counted["records"])
     else:
-        _print_table(_lines_of(summary), summary["records_read"])
+        _print_totals(_lines_of(summary), summary["records_read"])
     _print_losses(summary)
     print(f"Done in {seconds:.1f} s. The result is in {folder}", flush=True)
     for note in summary["notes"]:
@@ -86,7 +78,7 @@ def _category_lines(counts: dict[str, int]) -> list[_Line]:
     return lines
 
 
-def _print_table(lines: list[_Line], records_read: int) -> None:
+def _print_totals(lines: list[_Line], records_read: int) -> None:
     width = max(cell_len(line.label) for line in lines)
     for label, number, has_share in lines:
         padding = " " * (width - cell_len(label))
@@ -110,3 +102,19 @@ def _print_losses(summary: dict[str, Any]) -> None:
     anonymous = summary.get("records_without_user")
     if anonymous:
         print(f"{anonymous:,} record(s) have no user, and are in no profile.")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str | int]], names: int = 1) -> None:
+    """The first `names` columns stand to the left, and the others to the right. With no rows, nothing is printed."""
+    body = [[f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row] for row in rows]
+    if not body:
+        return
+    lines = [list(header), *body]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    print()
+    for line in lines:
+        cells = []
+        for place, cell in enumerate(line):
+            padding = " " * (widths[place] - cell_len(cell))
+            cells.append(cell + padding if place < names else padding + cell)
+        print("  ".join(cells).rstrip())

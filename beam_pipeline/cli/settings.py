@@ -7,21 +7,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from beam_pipeline.jobs.tag.settings import EarlierKeywords, TagJob
-from beam_pipeline.jobs.tokenize.settings import TokenizeJob
-from beam_pipeline.jobs.vectorize.settings import EarlierResult, VectorizeJob
+from beam_pipeline.jobs.settings import EarlierKeywords, EarlierResult, TagJob, TokenizeJob, VectorizeJob
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.analysis.registry import resolve_analyzer
-from beam_pipeline.transforms.analysis.tokenizer import TokenizerSettings
-from beam_pipeline.transforms.core.settings import from_values
+from beam_pipeline.transforms.analysis.settings import TokenizerSettings
+from beam_pipeline.transforms.analysis.tokenizer import tokenizer_settings
+from beam_pipeline.transforms.core.settings import flags_of, from_values
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.source import KeywordSource, password_in
-from beam_pipeline.transforms.outputs.folder import Claim
+from beam_pipeline.transforms.outputs.folder import KEYWORDS, Claim
 from beam_pipeline.transforms.outputs.formats import OutputFormat
-from beam_pipeline.transforms.profiles.database import ProfileStore
-from beam_pipeline.transforms.profiles.profile import Thresholds
-from beam_pipeline.transforms.profiles.window import window_length
+from beam_pipeline.transforms.profiles.mongo import ProfileStore
+from beam_pipeline.transforms.profiles.rule import LabelRule
+from beam_pipeline.transforms.profiles.scope import window_length
 from beam_pipeline.transforms.records.metrics import RejectLimit
 from beam_pipeline.transforms.records.spec import InputSpec, absolute_paths
 from beam_pipeline.transforms.sequencefile.writer import Compression
@@ -29,10 +28,9 @@ from beam_pipeline.transforms.storage.listing import real_paths
 from beam_pipeline.transforms.storage.mongo import MongoCollection, split_password
 from beam_pipeline.transforms.storage.secrets import FORMS, check_reference
 from beam_pipeline.transforms.tagging.selection import Selection
-from beam_pipeline.transforms.vectors.dictionary import KEYWORDS
-from beam_pipeline.transforms.vectors.loading import read_recipe
 from beam_pipeline.transforms.vectors.recipe import Recipe, argument_name, words_fingerprint
 from beam_pipeline.transforms.vectors.settings import DictionarySettings, Pruning, Weighting
+from beam_pipeline.transforms.vectors.stored import read_recipe
 
 _NEEDS = [
     ("remap", "merge_with"),
@@ -135,7 +133,7 @@ def tag_job(flags: argparse.Namespace) -> TagJob:
             selection=replace(selection, until=None) if has_window else selection,
             keep_untagged=flags.keep_untagged,
             no_tagged=flags.no_tagged,
-            thresholds=Thresholds(flags.min_titles, flags.min_share),
+            rule=from_values(LabelRule, vars(flags)),
             hash_users=None if flags.hash_users is None else check_reference(flags.hash_users, "--hash_users"),
             merge_with=merge_with,
             window_days=window_length(flags.window) if has_window else None,
@@ -165,11 +163,10 @@ def tokenize_job(flags: argparse.Namespace) -> TokenizeJob:
         raise FlagError("--compression is for --output_format=sequencefile.")
     with as_wrong_call():
         shared = _shared(flags, flags.compression, always_ids=True)
-        options = (flags.user_dict, flags.stop_words, flags.lowercase, flags.keep_punctuation)
-        filters = {name: getattr(flags, name) for name in ("fold", "min_token_length", "drop_numbers")}
+        settings = {flag.name: getattr(flags, flag.name) for flag in flags_of(TokenizerSettings)}
         return TokenizeJob(
             **shared,
-            tokenizer=TokenizerSettings.of(flags.analyzer, *options, shared["input"].encoding, **filters),
+            tokenizer=tokenizer_settings(flags.user_dict, flags.stop_words, shared["input"].encoding, **settings),
             keywords=keyword_source(flags, flags.keywords) if flags.keywords else None,
         )
 
@@ -184,10 +181,9 @@ def vectorize_job(flags: argparse.Namespace) -> VectorizeJob:
     if flags.dictionary is not None:
         return _with_dictionary(job, flags)
     with as_wrong_call():
-        pruning = Pruning(flags.min_df, flags.max_df_percent)
         return VectorizeJob(
             **vars(job),
-            dictionary=DictionarySettings(flags.min_support, flags.max_ngram_size, flags.min_llr, pruning),
+            dictionary=from_values(DictionarySettings, vars(flags), pruning=from_values(Pruning, vars(flags))),
             weighting=Weighting.of(flags.weight, flags.norm, flags.log_normalize),
         )
 

@@ -1,1 +1,1 @@
-"""The jobs. Each `*_graph` module is a chain of transforms; `ptransforms` has the steps that only a job needs."""
+"""The jobs. Each is a chain of transforms between a plan and a commit, which `steps` has."""

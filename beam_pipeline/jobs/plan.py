@@ -3,19 +3,20 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from beam_pipeline.jobs.settings import Execution, Job
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.core.batches import Label
+from beam_pipeline.transforms.core.batches import Context
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.exchange.pieces import Exchange, bucket_count
+from beam_pipeline.transforms.exchange.shares import bucket_count
 from beam_pipeline.transforms.outputs.folder import check_output
 from beam_pipeline.transforms.records.read import checked_columns
 from beam_pipeline.transforms.records.token_files import tokens_or_itself
 from beam_pipeline.transforms.records.work import Listing
 from beam_pipeline.transforms.storage.changes import pinned
 from beam_pipeline.transforms.storage.listing import list_files, list_folders, root_of
-from beam_pipeline.transforms.storage.staging import Staged
+from beam_pipeline.transforms.storage.staging import open_staged, stage
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,13 @@ class Plan:
     """What the later steps need to know of the run. `tag` has a plan with more in it."""
 
     listing: Listing
-    keywords: Staged  # The `KeywordIndex`, or the `KeywordWords` of a job that tokenizes.
-    exchange: Exchange
+    context: Context  # Each batch of the run carries it.
     notes: tuple[str, ...]
 
-    @property
-    def labels(self) -> tuple[Label | None, ...]:
-        """Each batch of the run carries these."""
-        return self.keywords, self.exchange
+    def keywords(self) -> Any:
+        """Gives the staged `KeywordIndex`, or the `KeywordWords` of a job that tokenizes."""
+        assert self.context.keywords
+        return open_staged(self.context.keywords)
 
 
 def make_plan(job: Job, execution: Execution, keywords: object) -> Plan:
@@ -42,8 +42,10 @@ def start_run(
 ) -> Plan:
     """Claims the output folder, and stages the keywords in it. Every check must come before this."""
     job.claim.take()
-    exchange = Exchange(bucket_count(buckets, execution.workers), job.claim.staging if execution.spills else None)
-    return Plan(listing, Staged.of(keywords, job.claim.staging), exchange, (*listing.notes, *notes))
+    staging = job.claim.staging
+    spill_folder = staging if execution.spills else None
+    context = Context(stage(keywords, staging), None, bucket_count(buckets, execution.workers), spill_folder)
+    return Plan(listing, context, (*listing.notes, *notes))
 
 
 def pinned_input(job: Job, execution: Execution) -> Listing:

@@ -1,19 +1,29 @@
 """The steps that all jobs share: the plan, the parts, the progress and the commit."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
 from beam_pipeline.jobs.plan import Plan
-from beam_pipeline.jobs.rejects import RejectWriter
 from beam_pipeline.jobs.settings import Execution, Job
 from beam_pipeline.runners.engine import Progress
-from beam_pipeline.transforms.core.batches import Origin
-from beam_pipeline.transforms.core.ptransforms import Collect, Composite, SumMetrics
-from beam_pipeline.transforms.outputs.parts import PartWriter
+from beam_pipeline.transforms.core.batches import Context
+from beam_pipeline.transforms.core.metrics import Totals, largest_first
+from beam_pipeline.transforms.core.ptransforms import Composite, FoldBundle, SumMetrics
+from beam_pipeline.transforms.errors import with_flags
+from beam_pipeline.transforms.keywords.table import KeywordTable
+from beam_pipeline.transforms.outputs.folder import GENERATOR, Content
+from beam_pipeline.transforms.outputs.parts import Part, PartWriter, StagedParts
+from beam_pipeline.transforms.records.metrics import ReadMetrics
+from beam_pipeline.transforms.records.model import Reject
+
+SUMMARY_VERSION = 1
+_REJECT_BYTES_HELD = 1 << 20
 
 
 class Run(NamedTuple):
@@ -21,7 +31,7 @@ class Run(NamedTuple):
 
     plan: beam.PCollection
     listing: beam.PCollection
-    labels: beam.PCollection  # The side input of the reading. It leads to the keywords.
+    context: beam.PCollection  # The side input of the reading. It leads to the keywords.
 
 
 class PlanRun(Composite):
@@ -39,11 +49,11 @@ class PlanRun(Composite):
         planner = self._planner
         plan = keywords | "Plan" >> beam.Map(lambda keywords: planner(keywords))
         listing = plan | "Listing" >> beam.Map(lambda plan: plan.listing)
-        labels = plan | "Labels" >> beam.Map(lambda plan: plan.labels)
-        return Run(plan, listing, labels)
+        context = plan | "Context" >> beam.Map(lambda plan: plan.context)
+        return Run(plan, listing, context)
 
 
-class WriteParts(Collect):
+class WriteParts(FoldBundle):
     """Stages batches as the parts of one folder of the result, and gives metrics that name the parts."""
 
     def __init__(self, job: Job, dataset: str) -> None:
@@ -51,9 +61,38 @@ class WriteParts(Collect):
         self.label = f"Write {dataset}"
 
 
-class WriteRejects(Collect):
+class _RejectWriter:
+    """Stages the rejects of one bundle as a part of rejects/."""
+
     def __init__(self, job: Job) -> None:
-        super().__init__(partial(RejectWriter, job))
+        self._private = job.input.private
+        self._writer = PartWriter(job.claim.staging, job.dataset("rejects"))
+        self._held: list[Reject] = []
+        self._size = 0
+        self._first: Reject | None = None
+
+    def add(self, reject: Reject) -> None:
+        self._first = self._first or reject
+        self._held.append(reject._replace(reason=with_flags(reject.reason)))
+        self._size += len(reject.data) + 100
+        if self._size >= _REJECT_BYTES_HELD:
+            self._write_held()
+
+    def finish(self) -> list[StagedParts]:
+        self._write_held()
+        return self._writer.finish()
+
+    def _write_held(self) -> None:
+        if self._first and self._held:
+            batch = pa.RecordBatch.from_pylist([reject.to_json(self._private) for reject in self._held])
+            self._writer.write(batch, (self._first.source, self._first.position))
+        self._held = []
+        self._size = 0
+
+
+class WriteRejects(FoldBundle):
+    def __init__(self, job: Job) -> None:
+        super().__init__(partial(_RejectWriter, job))
 
 
 def show_progress(batches: beam.PCollection, execution: Execution) -> None:
@@ -63,8 +102,8 @@ def show_progress(batches: beam.PCollection, execution: Execution) -> None:
 
 
 def _report(batch: Any, report: Any) -> None:
-    origin = Origin.of(batch)
-    report(Progress(origin.input_bytes, len(batch), origin.all_input_bytes))
+    context = Context.of(batch)
+    report(Progress(context.input_bytes, len(batch), context.all_input_bytes))
 
 
 class Commit(beam.PTransform):
@@ -86,3 +125,37 @@ def _commit(totals: Any, finish: Any, job: Any, *side_inputs: Any) -> None:
         finish(job, totals, *side_inputs)
     except FileNotFoundError:  # An attempt that has finished takes the staged files away.
         job.claim.check_committed()
+
+
+def summary_of(
+    name: str, plan: Plan, totals: Totals, table: KeywordTable, fields: dict[str, Any], notes: Iterable[str] = ()
+) -> dict[str, Any]:
+    """Gives summary.json. It has no time and no id, so that the same input gives the same summary on every runner."""
+    read = totals[ReadMetrics]
+    reasons = Counter({with_flags(reason): count for reason, count in read.reasons.items()})
+    return {
+        "generator": GENERATOR,
+        "format_version": SUMMARY_VERSION,
+        "job": name,
+        "records_read": read.records_read,
+        "records_rejected": read.rejected.total(),
+        **fields,
+        "keywords": {"size": len(table), "fingerprint": table.fingerprint},
+        "reject_reasons": largest_first(reasons),
+        "notes": list(map(with_flags, [*table.notes, *plan.notes, *read.all_notes(), *notes])),
+    }
+
+
+def all_parts(job: Job, totals: Totals, schemas: Mapping[str, Any]) -> dict[str, Part]:
+    """Gives the parts by their final paths. A folder that got no row gets an empty part, which shows its schema."""
+    staged = StagedParts(list(totals[StagedParts].parts))
+    for name, schema in {"rejects": {}, **schemas}.items():
+        if not any(part.dataset.name == name for part in staged.parts):
+            writer = PartWriter(job.claim.staging, job.dataset(name))
+            writer.write(pa.RecordBatch.from_pylist([], pa.schema(schema)), (0, 0))
+            staged.add(*writer.finish())
+    return staged.by_final_path()
+
+
+def commit(job: Job, parts: Mapping[str, Part], files: Mapping[str, Content]) -> None:
+    job.claim.commit({path: part.staged_path for path, part in parts.items()}, files)

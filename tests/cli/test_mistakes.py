@@ -1,10 +1,10 @@
 """Mistakes that are found before any job starts. Each gets its exit status, and a message that names the cause."""
 
+import pkgutil
 import shlex
 
 import pytest
 
-from beam_pipeline.cli.dispatch import handler_of
 from beam_pipeline.cli.parser import parse
 from beam_pipeline.cli.settings import tag_job, tokenize_job, vectorize_job
 from beam_pipeline.runners.engine import FlagError
@@ -63,7 +63,7 @@ def run(line):
     if call.name in SETTINGS:
         SETTINGS[call.name](call.flags)
     else:
-        handler_of(call.name)(call)
+        pkgutil.resolve_name(f"beam_pipeline.cli.{call.command.handler}")(call)
 
 
 @pytest.mark.parametrize("line", WRONG_CALLS)

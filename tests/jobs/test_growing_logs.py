@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from beam_pipeline.jobs.tag.forgetting import Forgetter
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.profiles.history import History
-from beam_pipeline.transforms.profiles.state import MANIFEST, Manifest
+from beam_pipeline.transforms.history.merging import History
+from beam_pipeline.transforms.history.state import MANIFEST, Manifest
+from beam_pipeline.transforms.results.forget import Forgetter
 from beam_pipeline.transforms.storage.listing import list_files
 from tests.jobs.test_history import FIELDS, log_of, merge, profiles, tag
 from tests.support.running import in_process, write

@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from beam_pipeline.jobs.tag.forgetting import Forgetter
+from beam_pipeline.transforms.results.forget import Forgetter
 from beam_pipeline.transforms.storage import LocalFileSystem
 from tests.support.running import cli, error_of, files_in, in_process, rows, summary, write
 from tests.support.servers import PASSWORD

@@ -11,11 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from beam_pipeline.report.page import render
 from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.core.substrings import found_in
-from beam_pipeline.transforms.outputs import jsontext, reading
+from beam_pipeline.transforms.outputs import jsontext
 from beam_pipeline.transforms.outputs.formats import OutputFormat
+from beam_pipeline.transforms.results.forget import copy_without
+from beam_pipeline.transforms.results.report.page import render
+from beam_pipeline.transforms.storage import parts
 from beam_pipeline.transforms.tagging import examples, tagger
 from tests.jobs.test_failures import two_gigabytes
 from tests.support.running import TAG, cli, files_in, in_process, summary, write
@@ -44,11 +46,11 @@ def test_long_rows_are_written_and_copied_in_pieces_to_the_same_bytes(here, monk
     whole = written(ROWS, name)
     without_first = written(ROWS.slice(1), name)
     monkeypatch.setattr(jsontext, "LONG_LIST", 2)
-    monkeypatch.setattr(reading, "_PIECE_BYTES", 5)
+    monkeypatch.setattr(parts, "_PIECE_BYTES", 5)
     assert written(ROWS, name) == whole
     part = str(write(here / f"part.{name}", whole))
-    assert [row["text"] for row in reading.rows_in(part, ["text"])] == ROWS["text"].to_pylist()
-    reading.copy_without(part, str(here / "copy"), ["user"], lambda row: row["user"] == "u")
+    assert [row["text"] for row in parts.rows_in(part, ["text"])] == ROWS["text"].to_pylist()
+    copy_without(part, str(here / "copy"), ["user"], lambda row: row["user"] == "u")
     assert (here / "copy").read_bytes() == without_first
 
 

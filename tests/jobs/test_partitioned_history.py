@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from beam_pipeline import PipelineError
-from beam_pipeline.jobs.tag.forgetting import Forgetter
-from beam_pipeline.transforms.profiles.history import History
+from beam_pipeline.transforms.history.merging import History
+from beam_pipeline.transforms.results.forget import Forgetter
 from tests.support.running import in_process, rows, write
 
 LINE = "u1\x01跑男\n"

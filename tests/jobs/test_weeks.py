@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from beam_pipeline.jobs.tag.forgetting import Forgetter
+from beam_pipeline.transforms.results.forget import Forgetter
 from tests.support.running import in_process, rows, write
 
 CATEGORIES = {"跑男": "综艺", "太阳的后裔": "韩剧", "来自星星的你": "韩剧"}

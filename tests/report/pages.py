@@ -6,8 +6,11 @@ import json
 
 import pyarrow as pa
 
-from beam_pipeline.report.page import render
 from beam_pipeline.transforms.core.spreadsheet import tsv_bytes
+from beam_pipeline.transforms.results.report.listings import listings_of
+from beam_pipeline.transforms.results.report.page import render
+from beam_pipeline.transforms.results.result import Result
+from beam_pipeline.transforms.results.upgrade import stand_in_listings
 from tests.support.running import write
 from tests.support.tools import DATA
 
@@ -18,8 +21,10 @@ def page_with(summary=None, statistics=None, **tables):
     """Each table is a list of rows, under its file's name. Gives the page's path."""
     files = {f"{name}.tsv": tsv_bytes(pa.Table.from_pylist(rows)) for name, rows in tables.items()}
     summary = json.loads((RELEASED / "summary.json").read_bytes()) | (summary or {})
-    statistics = json.loads((RELEASED / "statistics.json").read_bytes()) | (statistics or {})
-    return write("report.html", render(summary, statistics, files))
+    statistics = Result.open(str(RELEASED)).statistics | (statistics or {})
+    return write(
+        "report.html", render(summary, statistics, listings_of(files, statistics, stand_in_listings(statistics)))
+    )
 
 
 def cells_in(download):

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from beam_pipeline.report.tables import MOST_ROWS
-from beam_pipeline.report.text import readable
-from beam_pipeline.report.timeline import without_strays
+from beam_pipeline.transforms.results.report.listings import MOST_ROWS
+from beam_pipeline.transforms.results.report.periods import without_strays
+from beam_pipeline.transforms.results.report.text import readable
 from tests.report.pages import RELEASED, cells_in, page_with
 from tests.support.running import cli, write
 

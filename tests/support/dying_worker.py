@@ -7,10 +7,10 @@ from collections import Counter
 
 from beam_pipeline.jobs.tag import plan
 from beam_pipeline.runners.dask import tasks as dask_tasks
-from beam_pipeline.transforms.exchange import pieces
+from beam_pipeline.transforms.exchange import shares
+from beam_pipeline.transforms.history.state import StatePart
 from beam_pipeline.transforms.outputs.folder import Claim
-from beam_pipeline.transforms.profiles import ptransforms as profile_steps
-from beam_pipeline.transforms.profiles.state import StatePart
+from beam_pipeline.transforms.profiles.profile import Tastes
 from beam_pipeline.transforms.storage import LocalFileSystem
 from beam_pipeline.transforms.tagging import ptransforms as tag_steps
 from beam_pipeline.transforms.vectors.vectorizer import Vectorizer
@@ -18,11 +18,11 @@ from beam_pipeline.transforms.vectors.vectorizer import Vectorizer
 MOMENTS = {
     "planning": (plan, "start_run"),
     "tagging": (tag_steps, "tag_job_batch"),
-    "sending": (pieces, "pack"),
-    "receiving": (pieces, "receive"),
-    "merging": (StatePart, "table"),
+    "sending": (shares, "pack"),
+    "receiving": (shares, "receive"),
+    "merging": (StatePart, "counts"),
     "vectorizing": (Vectorizer, "vectors"),
-    "profiling": (profile_steps, "profile_batch"),
+    "profiling": (Tastes, "profiles"),
     "creating": (LocalFileSystem, "create"),
     "moving": (LocalFileSystem, "move"),
     "deleting": (LocalFileSystem, "delete"),

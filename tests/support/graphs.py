@@ -18,8 +18,8 @@ from beam_pipeline.cli.parser import parse
 from beam_pipeline.cli.settings import tag_job, tokenize_job, vectorize_job
 from beam_pipeline.jobs.settings import Execution
 from beam_pipeline.jobs.tag.graph import build_tag
-from beam_pipeline.jobs.tokenize.graph import build_tokenize
-from beam_pipeline.jobs.vectorize.graph import build_vectorize
+from beam_pipeline.jobs.tokenize import build_tokenize
+from beam_pipeline.jobs.vectorize import build_vectorize
 
 JOBS = {
     "tag": (tag_job, build_tag),

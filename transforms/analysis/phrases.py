@@ -28,7 +28,7 @@ def _kinds() -> Array:
     return kinds
 
 
-class Phrases:
+class PhraseJoiner:
     """Finds phrases in any letter case, leftmost and then longest. None may hold a line feed."""
 
     def __init__(self, phrases: pa.Array) -> None:

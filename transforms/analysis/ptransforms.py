@@ -8,12 +8,13 @@ import apache_beam as beam
 import pyarrow as pa
 
 from beam_pipeline.transforms.analysis.protocol import AnalyzerChoice
-from beam_pipeline.transforms.analysis.tokenizer import KeywordWords, Tokenizer, TokenizerSettings, WordList
+from beam_pipeline.transforms.analysis.settings import TokenizerSettings
+from beam_pipeline.transforms.analysis.tokenizer import KeywordWords, Tokenizer, WordList, tokenizer_settings
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.batches import slices_of
 from beam_pipeline.transforms.core.ptransforms import BatchingFn, LargeObjectCoder, type_in_kind
+from beam_pipeline.transforms.keywords.providers import KeywordProvider, StagedKeywords, ToolCache
 from beam_pipeline.transforms.keywords.ptransforms import Keywords, as_side_input, as_tables, checked
-from beam_pipeline.transforms.keywords.supply import FromLabel, Supply, ToolsByTable
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.records.model import column_of, record_fields, text_array
 from beam_pipeline.transforms.records.spec import encoding_name
@@ -33,52 +34,36 @@ class Tokenize(beam.PTransform):
         keywords: A PCollection, a list, a path or a MongoDB address. They join the analyzer's dictionary.
         user_dict: A path, or a list of lines, in jieba's format.
         stop_words: A path, or a list of tokens to drop.
-        lowercase: Put tokens in lower case.
-        keep_punctuation: Keep jieba's tokens that have no letter or digit.
-        fold: Before analysis, apply NFKC, lower case and simplified forms. Words in an alphabet then stay whole.
-        min_token_length: Drop tokens that have fewer characters.
-        drop_numbers: Drop tokens that have a digit and no letter.
         encoding: That of the files of `user_dict`, `stop_words` and `keywords`.
+        settings: The command line's other flags for analysis, such as `lowercase` and `fold`.
     """
 
     def __init__(
         self,
-        analyzer: AnalyzerChoice = "jieba",
+        analyzer: AnalyzerChoice = TokenizerSettings.analyzer,
         *,
         keywords: Keywords = (),
         user_dict: WordList | None = None,
         stop_words: WordList | None = None,
-        lowercase: bool = False,
-        keep_punctuation: bool = False,
-        fold: bool = False,
-        min_token_length: int = 1,
-        drop_numbers: bool = False,
         encoding: str = "utf-8",
+        **settings: Any,
     ) -> None:
         super().__init__()
-        self._settings = TokenizerSettings.of(
-            analyzer,
-            user_dict,
-            stop_words,
-            lowercase,
-            keep_punctuation,
-            encoding_name(encoding),
-            fold=fold,
-            min_token_length=min_token_length,
-            drop_numbers=drop_numbers,
+        self._settings = tokenizer_settings(
+            user_dict, stop_words, encoding_name(encoding), analyzer=analyzer, **settings
         )
         self._keywords = checked(keywords, encoding)
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         if isinstance(self._keywords, KeywordTable) and not len(self._keywords):
-            supply = Supply()
+            provider = KeywordProvider()
             # A real side input would start a new stage for nothing.
             side_input = KeywordWords(self._keywords, self._settings)
         else:
             words = as_tables(self._keywords, documents.pipeline) | PrepareWords(self._settings)
-            supply, side_input = as_side_input(words, documents)
+            provider, side_input = as_side_input(words, documents)
         output_type = type_in_kind(documents, tuple[Any, list[str]])
-        return TokenizeFn(self._settings, supply).applied_to(documents, output_type, side_input)
+        return TokenizeFn(self._settings, provider).applied_to(documents, output_type, side_input)
 
 
 class PrepareWords(beam.PTransform):
@@ -97,25 +82,25 @@ def _words_of(keywords: Any, settings: TokenizerSettings) -> Any:
 
 
 class TokenizeBatches(beam.PTransform):
-    """Tokenizes the batches of `ReadBatches`, whose label leads to the staged `KeywordWords`. It has no side input."""
+    """Tokenizes the batches of `ReadBatches`, whose context leads to the staged `KeywordWords`."""
 
     def __init__(self, settings: TokenizerSettings) -> None:
         super().__init__()
         self._settings = settings
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        return TokenizeFn(self._settings, FromLabel()).applied_to(batches, pa.RecordBatch)
+        return TokenizeFn(self._settings, StagedKeywords()).applied_to(batches, pa.RecordBatch)
 
 
 class TokenizeFn(BatchingFn):
     """Does the work of both transforms above."""
 
-    def __init__(self, settings: TokenizerSettings, supply: Supply) -> None:
+    def __init__(self, settings: TokenizerSettings, provider: KeywordProvider) -> None:
         self._settings = settings
-        self._supply = supply
+        self._provider = provider
 
     def setup(self) -> None:
-        self._tokenizers = ToolsByTable(self._supply, partial(Tokenizer, self._settings), self._with_keywords)
+        self._tokenizers = ToolCache(self._provider, partial(Tokenizer, self._settings), self._with_keywords)
 
     def _with_keywords(self, keywords: Any, tokenizer: Tokenizer) -> Tokenizer:
         tokenizer.add_keywords(_words_of(keywords, self._settings))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,10 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.analysis.folding import fold_text, fold_words, with_whole_words
-from beam_pipeline.transforms.analysis.phrases import Phrases
-from beam_pipeline.transforms.analysis.protocol import AnalyzerChoice, Entry, add_entries
+from beam_pipeline.transforms.analysis.phrases import PhraseJoiner
+from beam_pipeline.transforms.analysis.protocol import Entry, add_entries
 from beam_pipeline.transforms.analysis.registry import build_analyzer, name_of, resolve_analyzer
+from beam_pipeline.transforms.analysis.settings import TokenizerSettings
 from beam_pipeline.transforms.analysis.vocabulary import Vocabulary
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, lists_of, mask_of, offsets_of
 from beam_pipeline.transforms.errors import PipelineError
@@ -34,47 +36,21 @@ _NUMBER = r"^\PL*\pN\PL*$"  # It has a digit and no letter, as 3.5, 50% and 2026
 _TOKEN_LISTS = pa.list_(pa.string())
 
 
-@dataclass(frozen=True)
-class TokenizerSettings:
-    """The word lists are read before launch, and travel to the workers in here."""
+def tokenizer_settings(
+    user_dict: WordList | None = None, stop_words: WordList | None = None, encoding: str = "utf-8", **settings: Any
+) -> TokenizerSettings:
+    """Reads the word lists, and checks the other settings, which are those of `TokenizerSettings`."""
+    matches = filter(None, map(_ENTRY.fullmatch, _lines(user_dict or (), encoding)))
+    entries = tuple((entry[1], int(entry[2]) if entry[2] else None) for entry in matches)
+    checked = TokenizerSettings(entries=entries, stop_words=_lines(stop_words or (), encoding), **settings)
+    resolve_analyzer(checked.analyzer)
+    return checked
 
-    analyzer: AnalyzerChoice = "jieba"
-    entries: tuple[Entry, ...] = ()
-    stop_words: tuple[str, ...] = ()
-    lowercase: bool = False
-    keep_punctuation: bool = False
-    fold: bool = False
-    min_token_length: int = 1
-    drop_numbers: bool = False
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.min_token_length, int) or self.min_token_length < 1:
-            raise PipelineError("`min_token_length` is a number of characters, from 1 up.")
-
-    @classmethod
-    def of(
-        cls,
-        analyzer: AnalyzerChoice = "jieba",
-        user_dict: WordList | None = None,
-        stop_words: WordList | None = None,
-        lowercase: bool = False,
-        keep_punctuation: bool = False,
-        encoding: str = "utf-8",
-        *,
-        fold: bool = False,
-        min_token_length: int = 1,
-        drop_numbers: bool = False,
-    ) -> "TokenizerSettings":
-        resolve_analyzer(analyzer)
-        matches = filter(None, map(_ENTRY.fullmatch, _lines(user_dict or (), encoding)))
-        entries = tuple((entry[1], int(entry[2]) if entry[2] else None) for entry in matches)
-        dropped = _lines(stop_words or (), encoding)
-        return cls(analyzer, entries, dropped, lowercase, keep_punctuation, fold, min_token_length, drop_numbers)
-
-    def as_in_texts(self, words: pa.Array | Sequence[str]) -> pa.Array:
-        """Spells the words of a list as the analyzer will meet them."""
-        column = words if isinstance(words, pa.Array) else pa.array(words, pa.string())
-        return fold_words(column) if self.fold else column
+def _as_in_texts(settings: TokenizerSettings, words: pa.Array | Sequence[str]) -> pa.Array:
+    """Spells the words of a list as the analyzer will meet them."""
+    column = words if isinstance(words, pa.Array) else pa.array(words, pa.string())
+    return fold_words(column) if settings.fold else column
 
 
 def _lines(words: WordList, encoding: str) -> tuple[str, ...]:
@@ -93,7 +69,7 @@ class KeywordWords:
         self.table = table
         self.fingerprint = table.fingerprint
         self.edition = table.edition
-        self.keywords = keywords = settings.as_in_texts(table.column("keyword"))
+        self.keywords = keywords = _as_in_texts(settings, table.column("keyword"))
         self.is_chinese = _are_chinese(keywords)
         self.vocabulary = Vocabulary(keywords.filter(self.is_chinese), _chinese_entries(settings))
 
@@ -108,7 +84,7 @@ def _are_chinese(words: pa.Array) -> Array:
 
 
 def _chinese_entries(settings: TokenizerSettings) -> list[Entry]:
-    words = settings.as_in_texts([word for word, _ in settings.entries])
+    words = _as_in_texts(settings, [word for word, _ in settings.entries])
     entries = zip(words.to_pylist(), (frequency for _, frequency in settings.entries), strict=True)
     return list(compress(entries, _are_chinese(words)))
 
@@ -122,22 +98,22 @@ class Tokenizer:
         self._has_dictionary = hasattr(self._analyzer, "add_word")
         self._takes_phrases = getattr(self._analyzer, "takes_phrases", True)
         self._joins_letters = settings.fold and getattr(self._analyzer, "splits_alphabets", False)
-        self._stop_words = pc.utf8_lower(settings.as_in_texts(settings.stop_words))
+        self._stop_words = pc.utf8_lower(_as_in_texts(settings, settings.stop_words))
         self._phrase_list = pa.array([], pa.string())
-        self._phrases: Phrases | None = None
+        self._phrases: PhraseJoiner | None = None
         add_entries(self._analyzer, _chinese_entries(settings))
-        words = settings.as_in_texts([word for word, frequency in settings.entries if frequency != 0])
+        words = _as_in_texts(settings, [word for word, frequency in settings.entries if frequency != 0])
         self._add_phrases(words, _are_chinese(words))
 
     def add_keywords(self, keywords: KeywordWords) -> None:
-        self._analyzer = keywords.vocabulary.taught_to(self._analyzer)
+        self._analyzer = keywords.vocabulary.load_into(self._analyzer)
         self._add_phrases(keywords.keywords, keywords.is_chinese)
 
     def _add_phrases(self, words: pa.Array, is_chinese: Array) -> None:
         is_phrase = ~mask_of(pc.ascii_is_alnum(words)) & ~(is_chinese & self._has_dictionary)
         if self._takes_phrases and is_phrase.any():
             self._phrase_list = pa.concat_arrays([self._phrase_list, words.filter(is_phrase)])
-            self._phrases = Phrases(self._phrase_list)
+            self._phrases = PhraseJoiner(self._phrase_list)
 
     def tokenize(self, ids: Sequence[object], texts: Sequence[str]) -> pa.Array:
         """Gives a list of tokens for each text. The ids serve only to name a document that fails."""

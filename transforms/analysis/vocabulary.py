@@ -42,10 +42,10 @@ class Vocabulary:
 
     def __init__(self, words: pa.Array, earlier: Sequence[Entry] = ()) -> None:
         words = _short_words_first(words)
-        self._lessons = _Lessons(words, earlier) if len(words) > MOST_TAUGHT_AT_ONCE else None
+        self._lessons = _WordFrequencies(words, earlier) if len(words) > MOST_TAUGHT_AT_ONCE else None
         self._words = None if self._lessons else words
 
-    def taught_to(self, analyzer: Analyzer) -> Analyzer:
+    def load_into(self, analyzer: Analyzer) -> Analyzer:
         """Gives the analyzer to use from now on."""
         # A subclass may do anything in its add_word, so only the class that says so itself learns on demand.
         if self._lessons and vars(type(analyzer)).get("learns_on_demand"):
@@ -67,11 +67,11 @@ def _short_words_first(words: pa.Array) -> pa.Array:
 
 def compile_lessons() -> None:
     """Calls the kernels that only a large table needs, for `precompile.py`."""
-    lessons = _Lessons(pa.array(["跑男"]), [])
+    lessons = _WordFrequencies(pa.array(["跑男"]), [])
     WordFinder(lessons.word_set, lessons.increases > 0).new_words_in("跑男")
 
 
-class _Lessons:
+class _WordFrequencies:
     """jieba's words and ours in one set, with the frequency that each has in the end."""
 
     def __init__(self, words: pa.Array, earlier: Sequence[Entry]) -> None:
@@ -103,7 +103,7 @@ class _LearningOnDemand:
 
     emits_punctuation = True
 
-    def __init__(self, analyzer: Any, lessons: _Lessons) -> None:
+    def __init__(self, analyzer: Any, lessons: _WordFrequencies) -> None:
         self._analyzer = analyzer
         self._lessons = lessons
         self._finder = WordFinder(lessons.word_set, lessons.increases > 0)

@@ -1,21 +1,19 @@
-"""What a batch carries beside its rows: labels, and the columns that only the jobs use.
+"""What a batch carries beside its rows: its context, and the columns that only the jobs use.
 
-A label is a small named tuple of plain values. It is kept in the schema's metadata, which filters and coders leave in
-place. Labels are how a side input reaches the steps that work on batches. It joins the work item before any record is
+The context is how a side input reaches the steps that work on batches. It joins the work item before any record is
 read, and each batch carries it from there. Those steps then need no side input of their own, so Flink keeps them in the
-reader's stage.
+reader's stage. It is kept in the schema's metadata, which filters and coders leave in place.
 """
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pyarrow as pa
 
-Label = tuple[Any, ...]
-SomeLabel = TypeVar("SomeLabel", bound=Label)
+_CONTEXT_KEY = b"beam_pipeline.context"
 
 # The reader adds this column: a random-looking number from 0 to 2**63, fixed by the row's file and its place there.
 # Samples and examples take the lowest numbers, so they do not depend on how the work was shared out.
@@ -29,36 +27,42 @@ HALF_LINE = "_half_line"
 JOB_COLUMNS = (ROW_HASH, LEFT_OUT, ENTRIES, HALF_LINE)
 
 
-def _key_of(kind: type) -> bytes:
-    return f"beam_pipeline.{kind.__name__}".encode()
+class Staged(NamedTuple):
+    """The address of a large object in the staging folder, which `open_staged` maps."""
+
+    path: str
+    checksum: str  # This covers its pickle, so whoever can write to the folder cannot make a worker run their code.
 
 
-def labelled(batch: pa.RecordBatch, labels: Iterable[Label | None]) -> pa.RecordBatch:
-    """Gives the batch with these labels, in place of any of the same kinds. A None is passed over."""
-    added = {_key_of(type(label)): json.dumps(label) for label in labels if label is not None}
-    return batch.replace_schema_metadata((batch.schema.metadata or {}) | added)
+class Context(NamedTuple):
+    """What the steps on batches know of their run, and of where a batch came from.
 
+    `Context.of(batch).keywords` leads to the run's keyword index, and `Context(part=3).stamp(batch)` marks a batch as
+    one of work item 3.
+    """
 
-def label_of(batch: pa.RecordBatch, kind: type[SomeLabel]) -> SomeLabel | None:
-    stored = (batch.schema.metadata or {}).get(_key_of(kind))
-    return None if stored is None else kind(*json.loads(stored))
+    # The plan decides these, and they are the same for all batches of a run.
+    keywords: Staged | None = None  # The `KeywordIndex`, or the `KeywordWords` of a job that tokenizes.
+    vectorizer: Staged | None = None
+    buckets: int = 256  # How many buckets of keys the partial sums are added up in.
+    spill_folder: str | None = None  # Partial sums go by this folder, for a runner that keeps its shuffle in memory.
 
-
-class Origin(NamedTuple):
-    """The label that says where a batch came from."""
-
-    part: int = 0  # The work item or the bucket of users, whose batches go to one part file.
-    sequence: int = 0  # Its place among those batches.
+    part: int = 0  # The work item or the bucket, whose batches go to one part file.
+    sequence: int = 0  # The batch's place among those batches.
     input_bytes: int = 0  # How much of the input it stands for.
     all_input_bytes: int = 0
     gathered: bool = False  # Whether it was made from single records, so that the answer must be single too.
 
     @classmethod
-    def of(cls, batch: pa.RecordBatch) -> "Origin":
-        return label_of(batch, cls) or cls()
+    def of(cls, batch: pa.RecordBatch) -> "Context":
+        stored = (batch.schema.metadata or {}).get(_CONTEXT_KEY)
+        if stored is None:
+            return cls()
+        keywords, vectorizer, *others = json.loads(stored)
+        return cls(keywords and Staged(*keywords), vectorizer and Staged(*vectorizer), *others)
 
     def stamp(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        return labelled(batch, [self])
+        return batch.replace_schema_metadata((batch.schema.metadata or {}) | {_CONTEXT_KEY: json.dumps(self)})
 
 
 def slices_of(batch: pa.RecordBatch, size: int) -> Iterator[pa.RecordBatch]:
@@ -67,10 +71,10 @@ def slices_of(batch: pa.RecordBatch, size: int) -> Iterator[pa.RecordBatch]:
     if count <= 1:
         yield batch
         return
-    origin = Origin.of(batch)
+    context = Context.of(batch)
     for start, end in pairwise(len(batch) * nth // count for nth in range(count + 1)):
-        share = origin.input_bytes * end // len(batch) - origin.input_bytes * start // len(batch)
-        yield origin._replace(input_bytes=share).stamp(batch[start:end])
+        share = context.input_bytes * end // len(batch) - context.input_bytes * start // len(batch)
+        yield context._replace(input_bytes=share).stamp(batch[start:end])
 
 
 def batch_to_bytes(batch: pa.RecordBatch) -> bytes:

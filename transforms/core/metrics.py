@@ -30,12 +30,12 @@ class Totals:
             self[type(part)].add(part)
 
 
-class Collector(Protocol):
-    """Takes the elements of one bundle in turn, and then gives its metrics."""
+class Accumulator(Protocol):
+    """Takes the elements of one bundle in turn, and then gives what it has made of them: metrics, or partial sums."""
 
     def add(self, element: Any) -> None: ...
 
-    def finish(self) -> Iterable[Metrics]: ...
+    def finish(self) -> Iterable[Any]: ...
 
 
 def largest_first(counts: Counter[Any]) -> dict[Any, int]:

@@ -12,8 +12,8 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.typehints.decorators import IOTypeHints
 from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_pipeline.transforms.core.batches import batch_from_bytes, batch_to_bytes, labelled
-from beam_pipeline.transforms.core.metrics import Collector, Totals
+from beam_pipeline.transforms.core.batches import batch_from_bytes, batch_to_bytes
+from beam_pipeline.transforms.core.metrics import Accumulator, Totals
 
 # Single records are gathered until they have about this many characters.
 _GATHERED_SIZE = 500_000
@@ -65,16 +65,6 @@ def type_in_kind(elements: beam.PCollection, single_type: Any) -> Any:
 def each_batch(function: Callable[..., Any], *arguments: Any) -> beam.PTransform:
     """Makes a step that gives a batch for each element. Its type hint is what gives the batches their compact coder."""
     return beam.Map(function, *arguments).with_output_types(pa.RecordBatch)
-
-
-def with_labels(labels: Any) -> beam.PTransform:
-    """Makes a step that puts labels on batches. They may be a side input."""
-    return each_batch(lambda batch, labels: labelled(batch, labels), labels)
-
-
-def labels_from(labels: beam.PCollection | None) -> Any:
-    """Gives the argument by which a step gets the labels for its batches: a side input of one tuple, or none."""
-    return () if labels is None else beam.pvalue.AsSingleton(labels)
 
 
 class Composite(beam.PTransform):
@@ -184,30 +174,30 @@ class GatherFn(BatchingFn):
             yield last_place[window].with_value(self._to_batch(elements))
 
 
-class Collect(beam.PTransform):
-    """Gives the elements of each bundle to a collector of its own, and gives on the collector's metrics."""
+class FoldBundle(beam.PTransform):
+    """Gives the elements of each bundle to an accumulator of its own, and gives on the metrics that it ends with."""
 
-    def __init__(self, new_collector: Callable[[], Collector]) -> None:
+    def __init__(self, new_accumulator: Callable[[], Accumulator]) -> None:
         super().__init__()
-        self._fn = _CollectFn(new_collector)
+        self._fn = _FoldBundleFn(new_accumulator)
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         return elements | beam.ParDo(self._fn)
 
 
-class _CollectFn(beam.DoFn):
-    def __init__(self, new_collector: Callable[[], Collector]) -> None:
-        self._new_collector = new_collector
+class _FoldBundleFn(beam.DoFn):
+    def __init__(self, new_accumulator: Callable[[], Accumulator]) -> None:
+        self._new_accumulator = new_accumulator
 
     def start_bundle(self) -> None:
-        self._collector = self._new_collector()
+        self._accumulator = self._new_accumulator()
 
     def process(self, element: Any) -> Any:
-        self._collector.add(element)
+        self._accumulator.add(element)
 
     def finish_bundle(self) -> Any:
-        metrics = [GlobalWindows.windowed_value(some) for some in self._collector.finish()]
-        del self._collector  # Beam keeps a DoFn for later bundles, and it should hold no memory meanwhile.
+        metrics = [GlobalWindows.windowed_value(some) for some in self._accumulator.finish()]
+        del self._accumulator  # Beam keeps a DoFn for later bundles, and it should hold no memory meanwhile.
         return metrics
 
 

@@ -1,37 +1,29 @@
 """SumWithinBundles and SumByBucket."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.pvalue import TaggedOutput
+from apache_beam.pvalue import AsSingleton, TaggedOutput
 
-from beam_pipeline.transforms.core.batches import labelled
-from beam_pipeline.transforms.core.ptransforms import Composite, each_batch, labels_from
-from beam_pipeline.transforms.exchange.pieces import Exchange, Summing, add_up_bucket, send, send_to_relays
+from beam_pipeline.transforms.core.batches import Context
+from beam_pipeline.transforms.core.metrics import Accumulator
+from beam_pipeline.transforms.core.ptransforms import Composite, LargeObjectCoder
+from beam_pipeline.transforms.exchange.shares import Combiner, add_up_bucket, is_relayed, send, send_to_relays
 
 # Holding more would find more repeats, and so send less, but it takes more memory.
 _BYTES_HELD = 24 << 20
-_NUMBERED_PIECE = beam.typehints.Tuple[int, Any]
-
-
-class Counter(Protocol):
-    """Takes batches, and gives their partial sums as one batch."""
-
-    @property
-    def nbytes(self) -> int:
-        """This is the memory that it holds."""
-
-    def add(self, batch: pa.RecordBatch) -> None: ...
-
-    def partial_sums(self) -> pa.RecordBatch: ...
+_NUMBERED_SHARE = beam.typehints.Tuple[int, Any]
 
 
 class SumWithinBundles(beam.PTransform):
-    """Turns batches into a few batches of partial sums for each bundle and window. These keep the batches' labels."""
+    """Turns batches into a few batches of partial sums for each bundle and window. These keep their context.
 
-    def __init__(self, new_counter: Callable[[], Counter]) -> None:
+    The accumulator has an attribute `nbytes`, which is the memory that it holds.
+    """
+
+    def __init__(self, new_counter: Callable[[], Accumulator]) -> None:
         super().__init__()
         self._fn = _CountFn(new_counter)
 
@@ -40,13 +32,13 @@ class SumWithinBundles(beam.PTransform):
 
 
 class _Counting(NamedTuple):
-    counter: Counter
+    counter: Any
     place: Any  # The timestamp and the window of its first batch.
     metadata: Any
 
 
 class _CountFn(beam.DoFn):
-    def __init__(self, new_counter: Callable[[], Counter]) -> None:
+    def __init__(self, new_counter: Callable[[], Accumulator]) -> None:
         self._new_counter = new_counter
 
     def start_bundle(self) -> None:
@@ -67,51 +59,74 @@ class _CountFn(beam.DoFn):
         held = self._by_window.values()
         self.start_bundle()
         return [
-            place.with_value(counter.partial_sums().replace_schema_metadata(metadata))
+            place.with_value(partial.replace_schema_metadata(metadata))
             for counter, place, metadata in held
+            for partial in counter.finish()
         ]
 
 
+class Bucket(NamedTuple):
+    """A table that has all the rows of one bucket of keys, with what the later steps must know of the run."""
+
+    table: pa.RecordBatch
+    scope: Any = None
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.table.get_total_buffer_size())
+
+
+class _BucketBatchCoder(LargeObjectCoder):
+    """It has a name of its own, so that a test can see whether a bucket leaves its stage."""
+
+
+beam.coders.registry.register_coder(Bucket, _BucketBatchCoder)
+
+
 class SumByBucket(Composite):
-    """Turns one or more named collections of partial sums into one batch for each bucket of keys.
+    """Turns one or more named collections of partial sums into a `Bucket` for each bucket of keys.
 
     Args:
-        summing: It cuts the partial sums up, and adds the pieces up.
-        labels: A collection of one tuple of labels. It is a side input of the adding, and each result carries them.
+        scope: A collection of one value, which every bucket gets. It is a side input of the adding.
     """
 
-    def __init__(self, summing: Summing, labels: beam.PCollection | None = None) -> None:
+    def __init__(self, combiner: Combiner, scope: beam.PCollection | None = None) -> None:
         super().__init__()
-        self._summing = summing
-        self._labels = labels
+        self._combiner = combiner
+        self._scope = scope
 
     def expand(self, partials: dict[str, beam.PCollection]) -> beam.PCollection:
         # The sending comes before the Flatten, so that runners fuse it with each branch.
         direct = []
         relayed = []
         for name, some in partials.items():
-            sent = some | f"Send {name}" >> beam.FlatMap(_send, self._summing).with_outputs("relayed", main="direct")
-            sent.direct.element_type = sent.relayed.element_type = _NUMBERED_PIECE
+            sent = some | f"Send {name}" >> beam.FlatMap(_send, self._combiner.key).with_outputs(
+                "relayed", main="direct"
+            )
+            sent.direct.element_type = sent.relayed.element_type = _NUMBERED_SHARE
             direct.append(sent.direct)
             relayed.append(sent.relayed)
         if all(some.windowing.is_default() for some in partials.values()):  # A trigger would fire twice in two hops.
             relays = relayed | "To relays" >> beam.Flatten() | "Meet at relays" >> beam.GroupByKey()
-            direct.append(relays | "Relay" >> beam.FlatMap(_relay, self._summing).with_output_types(_NUMBERED_PIECE))
-        pieces = direct[0] if len(direct) == 1 else direct | beam.Flatten()
-        return pieces | beam.GroupByKey() | "Add up" >> each_batch(_add_up, self._summing, labels_from(self._labels))
+            direct.append(relays | "Relay" >> beam.FlatMap(_relay, self._combiner).with_output_types(_NUMBERED_SHARE))
+        shares = direct[0] if len(direct) == 1 else direct | beam.Flatten()
+        scope = None if self._scope is None else AsSingleton(self._scope)
+        return (
+            shares | beam.GroupByKey() | "Add up" >> beam.Map(_add_up, self._combiner, scope).with_output_types(Bucket)
+        )
 
 
-def _send(partial: Any, summing: Any) -> Any:
-    if Exchange.of(partial).is_relayed:
-        return [TaggedOutput("relayed", piece) for piece in send_to_relays(partial, summing)]
-    return send(partial, summing)
+def _send(partial: Any, key: str) -> Any:
+    if is_relayed(Context.of(partial)):
+        return [TaggedOutput("relayed", share) for share in send_to_relays(partial, key)]
+    return send(partial, key)
 
 
-def _relay(group: Any, summing: Any) -> Any:
-    relay, pieces = group
-    return send(add_up_bucket(relay, pieces, summing), summing)
+def _relay(group: Any, combiner: Any) -> Any:
+    relay, shares = group
+    return send(add_up_bucket(relay, shares, combiner), combiner.key)
 
 
-def _add_up(group: Any, summing: Any, labels: Any) -> Any:
-    bucket, pieces = group
-    return labelled(add_up_bucket(bucket, pieces, summing), labels)
+def _add_up(group: Any, combiner: Any, scope: Any) -> Any:
+    bucket, shares = group
+    return Bucket(add_up_bucket(bucket, shares, combiner), scope)

@@ -14,9 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import Array, filled, flat, mask_of
-from beam_pipeline.transforms.keywords.cells import cell_text, equal_to, same_as_previous
-from beam_pipeline.transforms.keywords.lists import aliases_in, keywords_listed
-from beam_pipeline.transforms.keywords.rows import SCHEMA, Keyword, Rows, keywords_in, with_categories
+from beam_pipeline.transforms.keywords.cells import aliases_in, cell_text, equal_to, keywords_listed, same_as_previous
+from beam_pipeline.transforms.keywords.table import SCHEMA, Keyword, KeywordRows, keywords_in, with_categories
 
 
 class Imported(NamedTuple):
@@ -48,10 +47,10 @@ class Changes:
         return self
 
 
-Planner: TypeAlias = Callable[[pa.Table, Rows], Changes]
+Planner: TypeAlias = Callable[[pa.Table, KeywordRows], Changes]
 
 
-def additions(table: pa.Table, stored: Rows) -> Changes:
+def additions(table: pa.Table, stored: KeywordRows) -> Changes:
     """Adds what is missing, and sets the titles and rules that the sorted table gives. Nothing is deleted."""
     wanted = _one_row_for_each_pair(table)
     matches = filled(pc.index_in(_joined(stored.table, 2), _joined(wanted, 2)), -1).to_numpy()
@@ -80,7 +79,7 @@ def additions(table: pa.Table, stored: Rows) -> Changes:
     return changes
 
 
-def replacements(table: pa.Table, stored: Rows) -> Changes:
+def replacements(table: pa.Table, stored: KeywordRows) -> Changes:
     """Gives each keyword of the table exactly its categories, title and rule. Other fields of a record stay."""
     keywords = flat(table["keyword"])
     stored = _rows_of_keywords(stored, keywords)
@@ -115,7 +114,7 @@ def replacements(table: pa.Table, stored: Rows) -> Changes:
     return changes
 
 
-def removals(keywords: pa.Array, stored: Rows) -> tuple[Changes, int]:
+def removals(keywords: pa.Array, stored: KeywordRows) -> tuple[Changes, int]:
     """It also gives the number of the keywords that are there."""
     stored = _rows_of_keywords(stored, keywords)
     changes = Changes(deleted=set(stored.origins[~stored.is_listed].tolist()))
@@ -140,11 +139,11 @@ def detached_cells(cells: Mapping[str, Any], leaving: Collection[str], separator
     return values
 
 
-def _rows_of_keywords(stored: Rows, keywords: pa.Array) -> Rows:
+def _rows_of_keywords(stored: KeywordRows, keywords: pa.Array) -> KeywordRows:
     return stored.take(np.flatnonzero(mask_of(pc.is_in(stored.column("keyword"), keywords))))
 
 
-def _rows_of_same_record_and_keyword(stored: Rows, is_chosen: Array) -> Array:
+def _rows_of_same_record_and_keyword(stored: KeywordRows, is_chosen: Array) -> Array:
     rows = np.flatnonzero(np.isin(stored.origins, stored.origins[is_chosen]))
     origins = pa.array(stored.origins[rows]).cast(pa.string())
     keys = pc.binary_join_element_wise(origins, stored.column("keyword").take(rows), "\t")
@@ -152,7 +151,7 @@ def _rows_of_same_record_and_keyword(stored: Rows, is_chosen: Array) -> Array:
     return chosen
 
 
-def _detach(changes: Changes, rows: Rows) -> None:
+def _detach(changes: Changes, rows: KeywordRows) -> None:
     for origin, keyword in zip(rows.origins.tolist(), rows.column("keyword").to_pylist(), strict=True):
         changes.detached[origin].add(keyword)
 

@@ -17,16 +17,15 @@ from beam_pipeline.transforms.keywords.documents import (
     field_names,
     unused_fields,
 )
-from beam_pipeline.transforms.keywords.fields import find_fields, is_title_name
-from beam_pipeline.transforms.keywords.rows import Keyword, Reading, Rows, keywords_in
-from beam_pipeline.transforms.keywords.table import KeywordTable
+from beam_pipeline.transforms.keywords.sheets import find_fields, is_title_name
+from beam_pipeline.transforms.keywords.table import Keyword, KeywordRows, KeywordTable, TableOptions, keywords_in
 from beam_pipeline.transforms.storage.mongo import MongoCollection
 
 _SAMPLED_DOCUMENTS = 100
 
 
 class _Stored(NamedTuple):
-    rows: Rows  # Their origins are indices of the two lists.
+    rows: KeywordRows  # Their origins are indices of the two lists.
     ids: list[object]
     names: list[dict[str, str]]  # Each document's names for the fields.
 
@@ -34,21 +33,21 @@ class _Stored(NamedTuple):
 def read_keyword_documents(
     collection: MongoCollection,
     password: str | None = None,
-    reading: Reading = Reading(),  # noqa: B008
-) -> Iterator[Rows]:
+    options: TableOptions = TableOptions(),  # noqa: B008
+) -> Iterator[KeywordRows]:
     with collection.connect(password) as documents:
-        for _, rows in _batches(documents, reading):
+        for _, rows in _batches(documents, options):
             yield rows
 
 
-def _batches(documents: Any, reading: Reading) -> Iterator[tuple[list[Document], Rows]]:
+def _batches(documents: Any, options: TableOptions) -> Iterator[tuple[list[Document], KeywordRows]]:
     """Gives some documents at a time, with their rows."""
     foreign = _foreign_fields(documents)
-    yield [], Rows.of_notes(unused_fields(foreign))
+    yield [], KeywordRows.of_notes(unused_fields(foreign))
     # One plain find(): splitting, as Beam's reader does, needs more than the read role and one type of _id.
     cursor = documents.find(projection=dict.fromkeys(foreign, False) or None, batch_size=DOCUMENTS_AT_ONCE)
     while batch := list(islice(cursor, DOCUMENTS_AT_ONCE)):
-        yield batch, document_rows(batch, _places([document.get("_id") for document in batch]), reading)
+        yield batch, document_rows(batch, _places([document.get("_id") for document in batch]), options)
 
 
 def _foreign_fields(documents: Any) -> list[str]:
@@ -87,12 +86,14 @@ def _stored_in(documents: Any, separator: str) -> _Stored:
     names: list[dict[str, str]] = []
     parts = []
     origins = []
-    for batch, rows in _batches(documents, Reading(list_separator=separator)):
+    for batch, rows in _batches(documents, TableOptions(list_separator=separator)):
         parts.append(rows)
         origins.append(rows.origins + len(ids))
         ids += [document.get("_id") for document in batch]
         names += [field_names(tuple(document)) for document in batch]
-    return _Stored(replace(Rows.joined(parts), origins=np.concatenate(origins), place_of=_places(ids)), ids, names)
+    return _Stored(
+        replace(KeywordRows.joined(parts), origins=np.concatenate(origins), place_of=_places(ids)), ids, names
+    )
 
 
 def _apply(changes: Changes, documents: Any, stored: _Stored, separator: str) -> None:

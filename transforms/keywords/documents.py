@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.keywords.cells import cell_text
-from beam_pipeline.transforms.keywords.fields import find_fields
-from beam_pipeline.transforms.keywords.lists import NOT_CELLS
-from beam_pipeline.transforms.keywords.notes import Notes
-from beam_pipeline.transforms.keywords.rows import Reading, Rows, rows_of
+from beam_pipeline.transforms.keywords.cells import NOT_CELLS, cell_text
+from beam_pipeline.transforms.keywords.sheets import find_fields
+from beam_pipeline.transforms.keywords.table import KeywordRows, TableNotes, TableOptions, rows_of
 
 DOCUMENTS_AT_ONCE = 20_000
 
@@ -26,7 +24,7 @@ def field_names(shape: tuple[str, ...]) -> dict[str, str]:
     return {field: shape[index] for field, index in find_fields(shape).items()}
 
 
-def document_rows(documents: Sequence[Document], place_of: Callable[[int], str], reading: Reading) -> Rows:
+def document_rows(documents: Sequence[Document], place_of: Callable[[int], str], options: TableOptions) -> KeywordRows:
     """The origin of a row is the index of its document."""
     shapes: dict[tuple[str, ...], int] = {}
     shape_numbers = [shapes.setdefault(tuple(document), len(shapes)) for document in documents]
@@ -37,17 +35,17 @@ def document_rows(documents: Sequence[Document], place_of: Callable[[int], str],
         values = [document.get(keys[shape]) for document, shape in zip(documents, shape_numbers, strict=True)]
         as_cell = _category_cell if field.endswith("category") else _alias_cell if field == "aliases" else _cell
         columns[field] = pa.array(list(map(as_cell, values)), pa.string())
-    rows = rows_of(columns, np.arange(len(documents)), place_of, reading)
-    return replace(rows, notes=rows.notes + unused_fields(key for shape in shapes for key in _unused(shape, reading)))
+    rows = rows_of(columns, np.arange(len(documents)), place_of, options)
+    return replace(rows, notes=rows.notes + unused_fields(key for shape in shapes for key in _unused(shape, options)))
 
 
-def _unused(shape: tuple[str, ...], reading: Reading) -> list[str]:
-    used = {"_id", *(name for field, name in field_names(shape).items() if reading.uses(field))}
+def _unused(shape: tuple[str, ...], options: TableOptions) -> list[str]:
+    used = {"_id", *(name for field, name in field_names(shape).items() if options.uses(field))}
     return [name for name in shape if name not in used]
 
 
-def unused_fields(names: Iterable[str]) -> Notes:
-    return Notes(unused_columns=tuple(map(repr, names)))
+def unused_fields(names: Iterable[str]) -> TableNotes:
+    return TableNotes(unused_columns=tuple(map(repr, names)))
 
 
 def _alias_cell(value: object) -> str | bytes | None:

@@ -16,11 +16,10 @@ from beam_pipeline.transforms.core.arrays import bytes_and_offsets, flat
 from beam_pipeline.transforms.core.spreadsheet import guarded, unguarded
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.changes import Changes, Imported, Planner, detached_cells
-from beam_pipeline.transforms.keywords.fields import is_title_name
 from beam_pipeline.transforms.keywords.files import decoded_table, table_data, text_sheets
-from beam_pipeline.transforms.keywords.layouts import Header, layout_of, rows_under, sections
-from beam_pipeline.transforms.keywords.rows import Keyword, Reading, Rows
-from beam_pipeline.transforms.keywords.table import KeywordTable
+from beam_pipeline.transforms.keywords.layouts import TableHeader, rows_under, sections, table_layout_of
+from beam_pipeline.transforms.keywords.sheets import is_title_name
+from beam_pipeline.transforms.keywords.table import Keyword, KeywordRows, KeywordTable, TableOptions
 from beam_pipeline.transforms.records import workbooks
 from beam_pipeline.transforms.records.formats import format_of
 from beam_pipeline.transforms.storage.replacing import replace_file
@@ -90,27 +89,27 @@ class _TableFile:
         self._separator = separator
         first_break = _LINE_BREAK.search(self._text)
         self._line_break = first_break[0] if first_break else "\n"
-        where, reading = f"{path}, line", Reading(list_separator=separator)
+        where, options = f"{path}, line", TableOptions(list_separator=separator)
         dialect, sheets = text_sheets(self._text, path)
         self._delimiter, self._has_quotes = dialect.delimiter.decode(), dialect.quoting
         # A TSV file counts as quoted only while all of its lines are.
         self._quotes_all = dialect.quoting and self._delimiter == "\t" and format_of(path, b"") != "csv"
-        self.layout, blocks = layout_of(sheets, where, reading)
+        self.layout, blocks = table_layout_of(sheets, where, options)
         if self.layout.has_category_columns:
             raise PipelineError(
                 f"{path} has a column for each category, so rows cannot be added. {_export_advice(path)}"
             )
-        self._headers: dict[int, Header] = {}
-        parts: list[Rows] = []
+        self._headers: dict[int, TableHeader] = {}
+        parts: list[KeywordRows] = []
         for header, body in sections(blocks, self.layout.header):
             self._headers[header.number] = header
-            parts += rows_under(header, body, where, reading)
+            parts += rows_under(header, body, where, options)
         origins = np.concatenate([part.origins for part in parts])
-        self.rows = replace(Rows.joined(parts), origins=origins, place_of=lambda number: f"{where} {number}")
+        self.rows = replace(KeywordRows.joined(parts), origins=origins, place_of=lambda number: f"{where} {number}")
 
     @staticmethod
     def layout_note(text: str, path: str) -> str:
-        return layout_of(text_sheets(text.removeprefix(_MARK), path)[1], path, Reading())[0].note
+        return table_layout_of(text_sheets(text.removeprefix(_MARK), path)[1], path, TableOptions())[0].note
 
     def edited(self, changes: Changes) -> str:
         lines = _LINE.findall(self._text)
@@ -119,7 +118,7 @@ class _TableFile:
         headers = dict(self._headers)
         starts = list(headers)
 
-        def header_for(number: int, fields: Sequence[str]) -> Header:
+        def header_for(number: int, fields: Sequence[str]) -> TableHeader:
             start = starts[bisect_left(starts, number) - 1]
             headers[start] = _widened(headers[start], fields)
             return headers[start]
@@ -156,7 +155,7 @@ class _TableFile:
         return next(reader), number - 1 + reader.line_num
 
     def _put(self, lines: list[str], number: int, end: int, cells: Sequence[str]) -> None:
-        """Other lines keep their numbers."""
+        """Puts a row in place of the lines from `number` to `end`, padded so that later lines keep their numbers."""
         lines[number - 1 : end] = [self._line(cells) if cells else "", *[""] * (end - number)]
 
     def _line(self, cells: Sequence[str]) -> str:
@@ -168,7 +167,7 @@ class _TableFile:
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
         return quoted if self._quotes_all else pc.if_else(pc.match_substring_regex(cells, '[,;\t"\r\n]'), quoted, cells)
 
-    def _new_lines(self, rows: pa.Table, header: Header) -> str:
+    def _new_lines(self, rows: pa.Table, header: TableHeader) -> str:
         if not len(rows):
             return ""
         given = {
@@ -182,7 +181,7 @@ class _TableFile:
         return bytes_and_offsets(pc.binary_join_element_wise(joined, self._line_break, ""))[0].tobytes().decode()
 
 
-def _widened(header: Header, fields: Sequence[str]) -> Header:
+def _widened(header: TableHeader, fields: Sequence[str]) -> TableHeader:
     """Gives the header a column for each of these fields that it lacks."""
     cells, columns = list(header.cells), dict(header.fields)
     for field in fields:
@@ -191,10 +190,10 @@ def _widened(header: Header, fields: Sequence[str]) -> Header:
                 cells[columns["keyword"]] = "keyword"  # Of two columns of titles, neither would be the keywords'.
             columns[field] = len(cells)
             cells.append(field)
-    return Header(header.number, cells, columns)
+    return TableHeader(header.number, cells, columns)
 
 
-def _with_values(cells: Sequence[str], values: Mapping[str, str], header: Header) -> list[str]:
+def _with_values(cells: Sequence[str], values: Mapping[str, str], header: TableHeader) -> list[str]:
     result = list(cells)
     for field, value in zip(values, guarded(pa.array(values.values(), pa.string())).to_pylist(), strict=True):
         if field in header.fields and (value or header.fields[field] < len(result)):

@@ -18,9 +18,8 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import changed_where, equal_to
 from beam_pipeline.transforms.keywords.documents import DOCUMENTS_AT_ONCE, Document, document_rows
 from beam_pipeline.transforms.keywords.layouts import table_keywords
-from beam_pipeline.transforms.keywords.rows import Keyword, Reading, Rows
 from beam_pipeline.transforms.keywords.sheets import Sheet
-from beam_pipeline.transforms.keywords.table import KeywordTable
+from beam_pipeline.transforms.keywords.table import Keyword, KeywordRows, KeywordTable, TableOptions
 from beam_pipeline.transforms.keywords.workbooks import workbook_keywords
 from beam_pipeline.transforms.records import workbooks
 from beam_pipeline.transforms.records.formats import FORMATS, format_of
@@ -28,17 +27,18 @@ from beam_pipeline.transforms.records.formats.delimited import Dialect, table_di
 from beam_pipeline.transforms.records.text import Text
 
 _NOT_BLANK = re.compile(r"\S")
+_PLAIN = TableOptions()
 
 
-def read_keyword_file(path: str, encoding: str = "utf-8", reading: Reading = Reading()) -> Iterator[Rows]:  # noqa: B008
+def read_keyword_file(path: str, encoding: str = "utf-8", options: TableOptions = _PLAIN) -> Iterator[KeywordRows]:
     data = table_data(path)
     if data.startswith(workbooks.MAGICS):
         sheets = {name: list(rows) for name, rows in workbooks.sheets_of(io.BytesIO(data), path)}
-        return workbook_keywords(sheets, path, reading)
+        return workbook_keywords(sheets, path, options)
     text = decode_table(data, path, encoding)
     if format_of(path, b"") == "jsonl":
-        return _json_rows(text, path, reading)
-    return table_keywords(text_sheets(text, path)[1], f"{path}, line", reading)
+        return _json_rows(text, path, options)
+    return table_keywords(text_sheets(text, path)[1], f"{path}, line", options)
 
 
 def table_data(path: str) -> bytes:
@@ -81,9 +81,9 @@ def decoded_table(data: bytes, path: str, encoding: str) -> tuple[str, str]:
     )
 
 
-def _json_rows(text: str, path: str, reading: Reading) -> Iterator[Rows]:
-    def rows(lines: list[int], documents: list[Document]) -> Rows:
-        return document_rows(documents, lambda index: f"{path}, line {lines[index]}", reading)
+def _json_rows(text: str, path: str, options: TableOptions) -> Iterator[KeywordRows]:
+    def rows(lines: list[int], documents: list[Document]) -> KeywordRows:
+        return document_rows(documents, lambda index: f"{path}, line {lines[index]}", options)
 
     lines: list[int] = []
     documents: list[Document] = []

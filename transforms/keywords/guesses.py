@@ -8,9 +8,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from beam_pipeline.transforms.keywords.cells import cell_text
-from beam_pipeline.transforms.keywords.fields import KIND_OF_SHOW, REMARKS
-from beam_pipeline.transforms.keywords.notes import listed
-from beam_pipeline.transforms.keywords.sheets import Cells
+from beam_pipeline.transforms.keywords.sheets import KIND_OF_SHOW, REMARKS, Cells
+from beam_pipeline.transforms.keywords.table import listed
 
 HEADER_SEARCH_ROWS = 20
 _MOST_CATEGORIES_OF_A_KEYWORD = 9
@@ -20,20 +19,20 @@ _CATEGORY_FIRST = "the header 'category', 'keyword'"
 NumberedRows: TypeAlias = Sequence[tuple[int, Cells]]
 
 
-class Guess(NamedTuple):
+class LayoutGuess(NamedTuple):
     note: str = ""
     heading: int | None = None  # The index of the row that names a category for each column.
     has_category_first: bool = False
 
 
-def guess_layout(rows: NumberedRows, where: str) -> Guess:
+def guess_layout(rows: NumberedRows, where: str) -> LayoutGuess:
     wide_rows = [index for index, (_, cells) in enumerate(rows[:HEADER_SEARCH_ROWS]) if len(_texts_in(cells)) > 1]
     top = wide_rows[0] if wide_rows else 0  # A title may stand above it.
     guess = _category_columns(rows, top, where) if wide_rows else None
     guess = guess or _category_first(rows, top, where)
     if not guess and wide_rows and REMARKS.fullmatch(_first_two(rows[top])[1]):
         return _in_doubt(rows[top], where, "If that column holds remarks, the table needs a column 'category' too.")
-    return guess or Guess()
+    return guess or LayoutGuess()
 
 
 def _texts_in(cells: Iterable[object]) -> list[str]:
@@ -50,7 +49,7 @@ def _share_of_categories(texts: Sequence[str]) -> float:
     return len(categories) / max(len(texts), 1)
 
 
-def _category_columns(rows: NumberedRows, top: int, where: str) -> Guess | None:
+def _category_columns(rows: NumberedRows, top: int, where: str) -> LayoutGuess | None:
     below = rows[top + 1 :]
     if not below:
         return None
@@ -68,7 +67,7 @@ def _category_columns(rows: NumberedRows, top: int, where: str) -> Guess | None:
             f"{where} {rows[top][0]} was read as naming a category for each column: {listed(map(repr, categories))}. "
             f"If each row is a keyword and its category, {_KEYWORD_FIRST} settles it."
         )
-        return Guess(note, heading=top)
+        return LayoutGuess(note, heading=top)
     is_ragged = len(second) > max(len(first), 1)
     second_looks_like_titles = len(second) >= 5 and not any(re.search(r"^[ -~]*$|\d$", text) for text in second)
     if is_ragged or second_looks_like_titles or _share_of_categories(heading[:1]):
@@ -76,7 +75,7 @@ def _category_columns(rows: NumberedRows, top: int, where: str) -> Guess | None:
     return None
 
 
-def _category_first(rows: NumberedRows, top: int, where: str) -> Guess | None:
+def _category_first(rows: NumberedRows, top: int, where: str) -> LayoutGuess | None:
     """Categories have the usual names, or else are few, while keywords are many."""
     first = _column(rows, 0)
     second = _column(rows, 1)
@@ -93,7 +92,7 @@ def _category_first(rows: NumberedRows, top: int, where: str) -> Guess | None:
             f"{where} {rows[top][0]} was read as the category {category!r} and then the keyword {keyword!r}, and the "
             f"other rows likewise. If that is right, {_CATEGORY_FIRST} settles it. If not, {_KEYWORD_FIRST} does."
         )
-        return Guess(note, has_category_first=True)
+        return LayoutGuess(note, has_category_first=True)
     if is_named or repeats >= 2:
         return _in_doubt(rows[top], where, f"If the category comes first, give it {_CATEGORY_FIRST}.")
     return None
@@ -103,9 +102,9 @@ def _first_two(row: tuple[int, Cells]) -> list[str]:
     return [cell_text(cell) for cell in [*row[1], ""][:2]]
 
 
-def _in_doubt(row: tuple[int, Cells], where: str, otherwise: str) -> Guess:
+def _in_doubt(row: tuple[int, Cells], where: str, otherwise: str) -> LayoutGuess:
     keyword, category = _first_two(row)
-    return Guess(
+    return LayoutGuess(
         f"{where} {row[0]} was read as the keyword {keyword!r} and then the category {category!r}, and the other "
         f"rows likewise. If that is right, {_KEYWORD_FIRST} settles it. {otherwise}"
     )

@@ -10,10 +10,9 @@ import apache_beam as beam
 from beam_pipeline.transforms.core.arrays import value_counts
 from beam_pipeline.transforms.core.ptransforms import Derived, LargeObjectCoder, count
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.keywords.rows import Keyword
+from beam_pipeline.transforms.keywords.providers import KeywordProvider, LatestEdition
 from beam_pipeline.transforms.keywords.source import DEFAULT_COLLECTION, KeywordSource, password_in
-from beam_pipeline.transforms.keywords.supply import LatestEdition, Supply
-from beam_pipeline.transforms.keywords.table import KeywordTable
+from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable
 
 Keywords: TypeAlias = "beam.PCollection[Keyword] | Iterable[Keyword] | str | os.PathLike[str] | ReadKeywords"
 
@@ -111,13 +110,13 @@ def _table(keywords: Any, pane: Any = beam.DoFn.PaneInfoParam) -> Any:
     return dataclasses.replace(KeywordTable.of(keywords), edition=pane.index)
 
 
-def as_side_input(tables: beam.PCollection, records: beam.PCollection) -> tuple[Supply, Any]:
-    """Gives the side input of a step on these records, and the supply that reads it.
+def as_side_input(tables: beam.PCollection, records: beam.PCollection) -> tuple[KeywordProvider, Any]:
+    """Gives the side input of a step on these records, and the provider that reads it.
 
     Beam decodes a singleton once for each DoFn and keeps it, so only a table that cannot change may be one.
     """
     if tables.windowing.is_default():
-        return Supply(), beam.pvalue.AsSingleton(tables)
+        return KeywordProvider(), beam.pvalue.AsSingleton(tables)
     if _has_windows(tables) and not _has_windows(records):
         raise PipelineError("The keywords have windows and the records have none. Put both into windows.")
     return LatestEdition(), beam.pvalue.AsIter(tables)

@@ -10,8 +10,7 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import category_text
 from beam_pipeline.transforms.keywords.database import read_keyword_documents
 from beam_pipeline.transforms.keywords.files import read_keyword_file
-from beam_pipeline.transforms.keywords.rows import Keyword, Reading, Rows
-from beam_pipeline.transforms.keywords.table import KeywordTable
+from beam_pipeline.transforms.keywords.table import Keyword, KeywordRows, KeywordTable, TableOptions
 from beam_pipeline.transforms.records.spec import encoding_name
 from beam_pipeline.transforms.storage.mongo import MongoCollection, is_mongo_uri, split_password
 from beam_pipeline.transforms.storage.secrets import check_reference
@@ -26,7 +25,7 @@ class KeywordSource:
     place: str | MongoCollection
     category_names: Mapping[str, str]
     encoding: str = "utf-8"
-    reading: Reading = Reading()  # noqa: RUF009 (it is a tuple)
+    options: TableOptions = TableOptions()  # noqa: RUF009 (it is a tuple)
 
     @classmethod
     def of(
@@ -41,22 +40,22 @@ class KeywordSource:
         """A password inside the address is left out; `password` is a reference to one."""
         names = category_names(categories or {})
         encoding = encoding_name(encoding)
-        reading = Reading(list_separator=list_separator or "")
+        options = TableOptions(list_separator=list_separator or "")
         source = os.fspath(source)
         if not is_mongo_uri(source):
             if re.match(r"(?i)mongo\w*[:+]|[^/]*:[^/]*@", source):
                 raise PipelineError("A MongoDB address looks like mongodb://host/database.")
-            return cls(storage.absolute(source), names, encoding, reading)
+            return cls(storage.absolute(source), names, encoding, options)
         reference = check_reference(password, "`password`") if password else None
-        return cls(MongoCollection(split_password(source)[0], collection, reference), names, reading=reading)
+        return cls(MongoCollection(split_password(source)[0], collection, reference), names, options=options)
 
-    def rows(self, password: str | None = None) -> Rows:
-        return Rows.joined(self._parts(password))
+    def rows(self, password: str | None = None) -> KeywordRows:
+        return KeywordRows.joined(self._parts(password))
 
-    def _parts(self, password: str | None) -> Iterator[Rows]:
+    def _parts(self, password: str | None) -> Iterator[KeywordRows]:
         if isinstance(self.place, str):
-            return read_keyword_file(self.place, self.encoding, self.reading)
-        return read_keyword_documents(self.place, password, self.reading)
+            return read_keyword_file(self.place, self.encoding, self.options)
+        return read_keyword_documents(self.place, password, self.options)
 
     def snapshot(self, password: str | None = None, needs_keywords: bool = True) -> KeywordTable:
         """Without `needs_keywords`, a table that has only ignored phrases will do."""

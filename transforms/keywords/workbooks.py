@@ -8,25 +8,30 @@ import pyarrow as pa
 
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import cell_text
-from beam_pipeline.transforms.keywords.fields import KIND_OF_SHOW, REMARKS, UNMISTAKABLE_NAMES, find_fields
 from beam_pipeline.transforms.keywords.guesses import HEADER_SEARCH_ROWS, NumberedRows
 from beam_pipeline.transforms.keywords.layouts import (
-    Header,
+    TableHeader,
     checked_header,
     header_of,
     numbered_rows,
     table_keywords,
     unused_columns,
 )
-from beam_pipeline.transforms.keywords.notes import Notes, listed
-from beam_pipeline.transforms.keywords.rows import Reading, Rows
-from beam_pipeline.transforms.keywords.sheets import Cells, Sheet
+from beam_pipeline.transforms.keywords.sheets import (
+    KIND_OF_SHOW,
+    REMARKS,
+    UNMISTAKABLE_NAMES,
+    Cells,
+    Sheet,
+    find_fields,
+)
+from beam_pipeline.transforms.keywords.table import KeywordRows, TableNotes, TableOptions, listed
 
 _UNNAMED_SHEET = re.compile(r"(?i)(?:sheet|工作表|表|tabelle|feuil) ?\d*")
 _ADVICE = "A header with 'keyword' and 'category' on each sheet of keywords settles it."
 
 
-def workbook_keywords(sheets: Mapping[str, Sequence[Cells]], path: str, reading: Reading) -> Iterator[Rows]:
+def workbook_keywords(sheets: Mapping[str, Sequence[Cells]], path: str, options: TableOptions) -> Iterator[KeywordRows]:
     """Reads every sheet that has a header or is named after a category. If there is none, it reads the first."""
     filled = {}
     for name, sheet in sheets.items():
@@ -42,8 +47,8 @@ def workbook_keywords(sheets: Mapping[str, Sequence[Cells]], path: str, reading:
     if beside_a_table or len(filled) == 1:  # There, a list with any other name is taken for notes.
         lists = {name: layout for name, layout in lists.items() if name in named}
 
-    def read(name: str) -> list[Rows]:
-        return _sheet_rows(name, filled[name], lists.get(name), f"{path}, sheet {name}, row", reading)
+    def read(name: str) -> list[KeywordRows]:
+        return _sheet_rows(name, filled[name], lists.get(name), f"{path}, sheet {name}, row", options)
 
     parts = {}
     notes = []
@@ -59,7 +64,7 @@ def workbook_keywords(sheets: Mapping[str, Sequence[Cells]], path: str, reading:
         parts |= {name: read(name) for name in plain if name not in parts}
     if lists or list(parts) != plain:
         notes.append(_note_on_sheets(path, list(filled), list(parts), list(lists)))
-    yield Rows.of_notes(Notes(layouts=tuple(notes)))
+    yield KeywordRows.of_notes(TableNotes(layouts=tuple(notes)))
     for own in parts.values():
         yield from own
 
@@ -74,18 +79,20 @@ def _note_on_sheets(path: str, filled: Sequence[str], read: Sequence[str], lists
     return " ".join([f"{path} has sheets with no header.", *said, _ADVICE])
 
 
-def _sheet_rows(name: str, rows: NumberedRows, list_header: Header | None, where: str, reading: Reading) -> list[Rows]:
+def _sheet_rows(
+    name: str, rows: NumberedRows, list_header: TableHeader | None, where: str, options: TableOptions
+) -> list[KeywordRows]:
     sheet = Sheet.of(_with_text_aliases(rows, list_header or header_of(rows[:HEADER_SEARCH_ROWS])))
     if not list_header:
-        checked_header(rows[:HEADER_SEARCH_ROWS], where, reading)  # Its error shows numbers as numbers.
-        return list(table_keywords([sheet], where, reading))
+        checked_header(rows[:HEADER_SEARCH_ROWS], where, options)  # Its error shows numbers as numbers.
+        return list(table_keywords([sheet], where, options))
     body = sheet[sheet.numbers > list_header.number]
     columns = body.columns(list_header.fields) | {"category": pa.repeat(name, len(body))}
-    part = numbered_rows(columns, body.numbers, where, reading)
-    return [replace(part, notes=part.notes + unused_columns(list_header, body, reading))]
+    part = numbered_rows(columns, body.numbers, where, options)
+    return [replace(part, notes=part.notes + unused_columns(list_header, body, options))]
 
 
-def _with_text_aliases(rows: NumberedRows, header: Header | None) -> NumberedRows:
+def _with_text_aliases(rows: NumberedRows, header: TableHeader | None) -> NumberedRows:
     """Empties each cell of aliases that holds a number, a date or a truth value."""
     if not header or "aliases" not in header.fields:
         return rows
@@ -96,18 +103,18 @@ def _with_text_aliases(rows: NumberedRows, header: Header | None) -> NumberedRow
     ]
 
 
-def _list_layout(name: str, rows: NumberedRows) -> Header | None:
+def _list_layout(name: str, rows: NumberedRows) -> TableHeader | None:
     """If the sheet has keywords and no categories, gives its header, which may have no cells."""
     if _UNNAMED_SHEET.fullmatch(name.strip()) or REMARKS.fullmatch(name.strip()):
         return None
     for number, cells in rows[:HEADER_SEARCH_ROWS]:
         fields = find_fields(tuple(map(str, cells)))
         if "keyword" in fields:
-            return Header(number, cells, fields)
+            return TableHeader(number, cells, fields)
     columns = {index for _, cells in rows for index, cell in enumerate(cells) if cell_text(cell)}
     if len(columns) != 1:
         return None
     (column,) = columns
     top_number, top_cells = rows[0]
     start = top_number if cell_text(top_cells[column]) == name.strip() else 0
-    return Header(start, (), {"keyword": column})
+    return TableHeader(start, (), {"keyword": column})

@@ -16,18 +16,20 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.storage.listing import real_paths
 
 SUCCESS, SUMMARY, GENERATOR = "_SUCCESS", "summary.json", "beam-pipeline"
+STATISTICS, REPORT, KEYWORDS = "statistics.json", "report.html", "keywords.tsv"
+KEYWORD_HITS, TITLE_HITS, SUGGESTIONS = "keyword_hits.tsv", "title_hits.tsv", "suggestions.tsv"
 _STAGING = "_staging"
 _OWNER = f"{_STAGING}/owner"
 # All that a commit may delete. A file that a user put beside the result stays.
 _FILES = (
     SUMMARY,
-    "statistics.json",
+    STATISTICS,
     "state/manifest.json",
-    "keywords.tsv",
-    "suggestions.tsv",
-    "keyword_hits.tsv",
-    "title_hits.tsv",
-    "report.html",
+    KEYWORDS,
+    SUGGESTIONS,
+    KEYWORD_HITS,
+    TITLE_HITS,
+    REPORT,
     "dictionary.file-0",
     "dictionary.jsonl",
     "dictionary.parquet",

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple, cast
 import pyarrow as pa
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.core.batches import Origin
+from beam_pipeline.transforms.core.batches import Context
 from beam_pipeline.transforms.outputs.formats import OutputFormat, Writer
 from beam_pipeline.transforms.records.model import TOKENIZED
 
@@ -68,7 +68,8 @@ class PartWriter:
 
     def add(self, batch: pa.RecordBatch) -> None:
         if len(batch):
-            self.write(batch, Origin.of(batch)[:2])
+            context = Context.of(batch)
+            self.write(batch, (context.part, context.sequence))
 
     def write(self, batch: pa.RecordBatch, order: tuple[Any, int]) -> None:
         # A Parquet writer takes one schema, and the matches of a very long text are dictionary encoded.

@@ -1,131 +1,65 @@
-"""Partial counts: how many records each user had, on each day, of each set of keywords. They add up exactly."""
+"""Counts: one Arrow table, of which every profile and every figure is a query.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+| user | keywords | records | day | first_seen | last_seen |
+|---|---|---|---|---|---|
+| mei | 跑男␟综艺␟奔跑吧兄弟 | 3 | 2026-10-01 | 08:00 | 21:30 |
+| mei | | 12 | 2026-10-01 | 07:55 | 22:10 |
+
+A row says how many records a user had on a day that matched one set of keywords. A keyword is its spelling, its
+category and its title, joined by FIELDS. A set is its keywords in order, joined by SET_JOINER, and the empty set stands
+for the untagged records. A keyword that has left the table has no category or title. If no record has a time, the last
+three columns are absent. Counts add up exactly, in any order.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core import limits
-from beam_pipeline.transforms.core.arrays import (
-    Array,
-    distinct,
-    encode,
-    flat,
-    offsets_of,
-    order_within_groups,
-    read_only,
-    stable_order,
-)
-from beam_pipeline.transforms.exchange.pieces import rows_by_bucket
-from beam_pipeline.transforms.kernels.counting import NO_FIRST, NO_LAST, Sums, sum_by_show
-from beam_pipeline.transforms.profiles.keyword_sets import shows_of
-from beam_pipeline.transforms.profiles.rows import NO_DAY, CountRows
-from beam_pipeline.transforms.records.model import TIME_TYPE
-from beam_pipeline.transforms.records.rows import plain_users, whole_decimals
+from beam_pipeline.transforms.core.arrays import Array, distinct_pairs, lists_of, mask_of
+from beam_pipeline.transforms.core.queries import concat, group_by, in_sorted_dictionary, with_columns
+from beam_pipeline.transforms.exchange.shares import Combiner
 
+FIELDS = "\x1f"
+SET_JOINER = "\x1e"
+LOG_COLUMN = "half_line_of"  # A last line without a line break has a row of its own, with its log's hash here.
+_TEXTS = pa.dictionary(pa.int32(), pa.string())
+NO_COUNTS = pa.RecordBatch.from_pylist([], pa.schema({"user": _TEXTS, "keywords": _TEXTS, "records": pa.int64()}))
+SUMS = {"records": "sum", "first_seen": "min", "last_seen": "max"}  # How `group_by` adds rows of counts up.
+
+_STORED_ORDER = ("user", "keywords", "records", "day", "first_seen", "last_seen", LOG_COLUMN)
 _ROWS_BEFORE_ADDING = 1 << 21
 _INPUT_BYTES_PER_BUCKET = 128 * limits.MIB
 _INPUT_BYTES_PER_ROW = 150  # About this much log makes one row of counts.
 
 
-@dataclass(frozen=True)
-class Counts:
-    """The users and the sets are dictionary encoded: the rows hold their places in these two arrays."""
-
-    users: pa.Array
-    sets: pa.Array
-    rows: CountRows
-
-    def __len__(self) -> int:
-        return len(self.rows.users)
-
-    @classmethod
-    def empty(cls) -> "Counts":
-        return cls(pa.array([], pa.string()), pa.array([], pa.string()), CountRows.of())
-
-    def take(self, indices: Array) -> "Counts":
-        """Gives those rows, and no name that they do not use."""
-        rows = self.rows.take(indices)
-        user_ids, users = _without_unused(rows.users, self.users)
-        set_ids, sets = _without_unused(rows.sets, self.sets)
-        return Counts(users, sets, rows._replace(users=user_ids, sets=set_ids))
-
-    def with_plain_users(self, may_be_decimals: bool) -> "Counts":
-        """Gives the rows of `101.0`, as earlier releases stored it, to `101`. The rows keep their order."""
-        plain = whole_decimals(self.users) if may_be_decimals else plain_users(self.users)
-        if plain is self.users:
-            return self
-        new_ids, users = encode(plain)
-        return Counts(users, self.sets, self.rows._replace(users=new_ids.astype(np.int32).take(self.rows.users)))
-
-    def by_show(self) -> "Counts":
-        """Adds all days up, and puts shows in place of sets. Users and shows are sorted, and the rows follow them."""
-        user_order = pc.sort_indices(self.users).to_numpy()
-        rank_of_user = np.argsort(user_order).astype(np.int32)
-        rows = self.rows._replace(users=rank_of_user.take(self.rows.users))
-        rows = rows.take(stable_order(rows.users))
-        by_set = Sums(*map(read_only, (rows.users, rows.sets, rows.records, rows.first, rows.last)))
-
-        set_ids, show_ids, shows = shows_of(self.sets)
-        shows_per_set = np.bincount(set_ids, minlength=len(self.sets))
-        room = int(shows_per_set.take(rows.sets).sum())
-        by_show = Sums(*(np.empty(room if len(column) else 0, column.dtype) for column in by_set))
-        count = sum_by_show(by_set, offsets_of(shows_per_set), show_ids, np.full(len(shows), -1), by_show)
-
-        users, keys, records, first, last = (column[:count] for column in by_show)
-        sums = CountRows.of(users, keys, records, np.zeros(len(first), np.int32), first, last)
-        return Counts(self.users.take(user_order), shows, sums.take(order_within_groups(users, keys)))
-
-    def to_batch(self) -> pa.RecordBatch:
-        rows = self.rows
-        columns = {
-            "user": pa.DictionaryArray.from_arrays(rows.users, self.users, safe=False),
-            "keywords": pa.DictionaryArray.from_arrays(rows.sets, self.sets, safe=False),
-            "records": rows.records,
-        }
-        if rows.has_times:
-            columns["day"] = pa.array(rows.days, pa.date32(), mask=rows.days == NO_DAY)
-            columns["first_seen"] = as_times(rows.first)
-            columns["last_seen"] = as_times(rows.last)
-        return pa.record_batch(columns)
-
-    @classmethod
-    def from_batch(cls, batch: pa.RecordBatch) -> "Counts":
-        users = flat(batch["user"]).dictionary_encode()
-        sets = flat(batch["keywords"]).dictionary_encode()
-        columns = [users.indices.to_numpy(), sets.indices.to_numpy(), batch["records"].to_numpy()]
-        if "day" in batch.schema.names:
-            columns.append(batch["day"].cast(pa.int32()).fill_null(NO_DAY).to_numpy())
-            columns.append(as_instants(batch["first_seen"], NO_FIRST))
-            columns.append(as_instants(batch["last_seen"], NO_LAST))
-        return cls(users.dictionary, sets.dictionary, CountRows.of(*columns))
+def added_up(counts: pa.RecordBatch) -> pa.RecordBatch:
+    """Gives one row for each user, day and set of keywords, in that order."""
+    sums = group_by(counts, ["user", "day", "keywords", LOG_COLUMN], **SUMS)
+    return sums.select([name for name in _STORED_ORDER if name in sums.schema.names])
 
 
-class CountSumming:
-    """Tells the exchange how to cut batches of counts up by user, and how to add them up."""
+def sum_of(partials: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
+    """Adds tables of counts up, with the users sorted. Its memory follows the size of the sum alone."""
+    pending = [NO_COUNTS]
+    size = 0
+    limit = _ROWS_BEFORE_ADDING
+    for partial in partials:
+        pending.append(partial)
+        size += len(partial)
+        if size > limit:
+            pending = [added_up(concat(pending))]
+            size = len(pending[0])
+            limit = max(limit, 2 * size)
+    counts = concat(pending)
+    del pending
+    return added_up(with_columns(counts, user=in_sorted_dictionary(counts["user"])))
 
-    def split(
-        self, partial: pa.RecordBatch, buckets_of: Callable[[pa.Array], Array]
-    ) -> Iterator[tuple[int, pa.RecordBatch]]:
-        counts = Counts.from_batch(partial)
-        for bucket, rows in rows_by_bucket(buckets_of(counts.users).take(counts.rows.users)):
-            yield bucket, counts.take(rows).to_batch()
 
-    def add_up(self, partials: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
-        """Its memory follows the size of the sum, and not that of the partials."""
-        pending: list[Counts] = []
-        size = 0
-        limit = _ROWS_BEFORE_ADDING
-        for partial in partials:
-            pending.append(Counts.from_batch(partial))
-            size += len(partial)
-            if size > limit:
-                pending = [_added(pending)]
-                size = len(pending[0])
-                limit = max(limit, 2 * size)
-        return _added(pending).to_batch()
+BY_USER = Combiner("user", sum_of)
 
 
 def buckets_wanted(input_bytes: int, earlier_rows: int) -> float:
@@ -133,42 +67,46 @@ def buckets_wanted(input_bytes: int, earlier_rows: int) -> float:
     return (input_bytes + earlier_rows * _INPUT_BYTES_PER_ROW) / _INPUT_BYTES_PER_BUCKET
 
 
-def _added(partials: Sequence[Counts]) -> Counts:
-    joined = end_to_end(partials)
-    return Counts(joined.users, joined.sets, joined.rows.added_up())
+def of_known_users(counts: pa.RecordBatch) -> pa.RecordBatch:
+    return counts.filter(counts["user"].is_valid()) if counts["user"].null_count else counts
 
 
-def end_to_end(partials: Sequence[Counts]) -> Counts:
-    user_ids, users = in_one_dictionary([(partial.rows.users, partial.users) for partial in partials])
-    set_ids, sets = in_one_dictionary([(partial.rows.sets, partial.sets) for partial in partials])
-    all_rows = [partial.rows for partial in partials]
-    if any(rows.has_times for rows in all_rows):
-        all_rows = [rows.with_times() for rows in all_rows]
-    _, _, *other_columns = zip(*all_rows, strict=True)
-    return Counts(users, sets, CountRows.of(user_ids, set_ids, *map(np.concatenate, other_columns)))
+class Members(NamedTuple):
+    """What each set of keywords holds. Each table has the set's place as `keywords`, and so can be joined to counts.
+
+    A record counts once for a title, however many of its aliases it holds, and once for a category.
+    """
+
+    keywords: pa.RecordBatch  # It has `category`, `title` and `keyword`.
+    titles: pa.RecordBatch  # It has `category` and `title`.
+    categories: pa.RecordBatch  # It has `category`.
+
+    @classmethod
+    def of(cls, counts: pa.RecordBatch) -> "Members":
+        members = members_of(counts["keywords"].dictionary)
+        members = members.filter(pc.not_equal(members["category"], ""))
+        has_title = pc.not_equal(members["title"], "")
+        members = with_columns(members, **{name: in_sorted_dictionary(members[name]) for name in ("category", "title")})
+        titles = group_by(members.filter(has_title), ["keywords", "category", "title"])
+        return cls(members, titles, group_by(members, ["keywords", "category"]))
 
 
-def in_one_dictionary(parts: Sequence[tuple[Array, pa.Array]]) -> tuple[Array, pa.Array]:
-    """Joins dictionary encoded columns, each given as its ids and its names."""
-    new_ids, names = encode(pa.chunked_array([names for _, names in parts]))
-    starts = offsets_of(np.array([len(names) for _, names in parts]))
-    return np.concatenate([new_ids[start:].take(ids) for (ids, _), start in zip(parts, starts, strict=False)]), names
+def members_of(sets: pa.Array) -> pa.RecordBatch:
+    """Gives a row for each keyword of each set: the set's place as `keywords`, `keyword`, `category` and `title`."""
+    places = np.flatnonzero(mask_of(pc.not_equal(sets, "")))
+    lists = pc.split_pattern(sets.take(places), SET_JOINER)
+    fields = pc.split_pattern(lists.flatten(), FIELDS, max_splits=2)
+    names = {name: pc.list_element(fields, index) for index, name in enumerate(("keyword", "category", "title"))}
+    return pa.record_batch({"keywords": places[lists.value_parent_indices().to_numpy()], **names})
 
 
-def _without_unused(ids: Array, names: pa.Array) -> tuple[Array, pa.Array]:
-    if 16 * len(ids) < len(names):  # With thousands of buckets, a pass over all names for each would cost the most.
-        used_ids = distinct(ids)
-        return np.searchsorted(used_ids, ids).astype(np.int32), names.take(used_ids)
-    is_used = np.zeros(len(names), bool)
-    is_used[ids] = True
-    new_ids = np.cumsum(is_used, dtype=np.int32) - 1
-    return new_ids.take(ids), names.filter(is_used)
+def joined_sets(owners: Array, keywords: pa.Array, count: int) -> pa.Array:
+    """Makes that many sets, from keywords in any order and the set that each belongs to."""
+    names = pc.unique(keywords).sort()
+    set_ids, name_ids = distinct_pairs(owners, pc.index_in(keywords, names).to_numpy())
+    return pc.binary_join(lists_of(np.bincount(set_ids, minlength=count), names.take(name_ids)), SET_JOINER)
 
 
-def as_instants(times: pa.Array, unknown: int) -> Array:
-    instants: Array = times.cast(pa.int64()).fill_null(unknown).to_numpy()
-    return instants
-
-
-def as_times(instants: Array) -> pa.Array:
-    return pa.array(instants, TIME_TYPE, mask=(instants == NO_FIRST) | (instants == NO_LAST))
+def with_sets(counts: pa.RecordBatch, sets: pa.Array) -> pa.RecordBatch:
+    """Puts new texts in place of those of the counts' dictionary of sets. Several sets may become one."""
+    return with_columns(counts, keywords=sets.dictionary_encode().take(counts["keywords"].indices))

@@ -1,22 +1,33 @@
-"""What a profile needs of a tagged record: who had which shows, and when."""
+"""From tagged records to counts: who had which keywords, and when."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, encode, filled, lists_of, mask_of
-from beam_pipeline.transforms.core.batches import ENTRIES, Origin
-from beam_pipeline.transforms.kernels.counting import NO_FIRST, NO_LAST
-from beam_pipeline.transforms.profiles.counts import Counts, as_instants, in_one_dictionary
-from beam_pipeline.transforms.profiles.keyword_sets import encode_keywords, encode_sets
-from beam_pipeline.transforms.profiles.own_times import with_instants
-from beam_pipeline.transforms.profiles.rows import NO_DAY, CountRows
+from beam_pipeline.transforms.core.arrays import (
+    Array,
+    bytes_and_offsets,
+    distinct_pairs,
+    encode,
+    filled,
+    first_appearances,
+    flat,
+    lists_of,
+    mask_of,
+    nested,
+    offsets_of,
+)
+from beam_pipeline.transforms.core.batches import ENTRIES, HALF_LINE, Context
+from beam_pipeline.transforms.core.queries import concat
+from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.profiles.counts import FIELDS, LOG_COLUMN, added_up, joined_sets
 from beam_pipeline.transforms.records.model import TIME_TYPE, column_of, fields_of, plain_user, text_array
-from beam_pipeline.transforms.records.rows import plain_users
-from beam_pipeline.transforms.records.times import TimeParser
+from beam_pipeline.transforms.records.rows import plain_users, trimmed_times
+from beam_pipeline.transforms.records.times import DAY_FIRST, MONTH_FIRST, TimeParser
 from beam_pipeline.transforms.tagging.tagger import TaggedRecord
 
 
@@ -29,6 +40,7 @@ def usage_of(element: Any) -> tuple[Any, Any, Any]:
 
 
 def usage_batch(usages: Sequence[tuple[Any, ...]]) -> pa.RecordBatch:
+    """Makes a batch that `UsageCounter` takes, from what `usage_of` gave for single records."""
     users, times, matches = zip(*usages, strict=True)
     all_matches = [match for of_record in matches for match in of_record]
     shows = [text_array([match.category for match in all_matches]), text_array([match.title for match in all_matches])]
@@ -38,75 +50,120 @@ def usage_batch(usages: Sequence[tuple[Any, ...]]) -> pa.RecordBatch:
     else:
         column = pa.array([None if time is None else str(time) for time in times], pa.string())
     columns = {"user": pa.array(users, pa.string()), "matches": lists, "time": column}
-    return Origin(gathered=True).stamp(pa.record_batch(columns))
+    return Context(gathered=True).stamp(pa.record_batch(columns))
 
 
 class UsageCounter:
-    """Counts tagged batches, whoever made them. It holds a few small columns of each, and adds them all up at once."""
+    """Counts tagged batches, whoever made them. It holds a few small columns of each, and adds them all up at once.
 
-    def __init__(self, time_parser: TimeParser | None) -> None:
-        """Without a parser, which knows the time zone, all days count as one."""
+    Args:
+        time_parser: Its time zone decides the days.
+    """
+
+    def __init__(self, time_parser: TimeParser) -> None:
         self.nbytes = 0
         self._time_parser = time_parser
-        self._users: list[pa.Array] = []
-        self._match_counts: list[Array] = []
-        self._keywords = [(np.zeros(0, np.int32), pa.array([], pa.string()))]
-        self._times: list[pa.Array] = []
+        self._rows: list[pa.Table] = []
+        self._keywords = [pa.array([], pa.string()).dictionary_encode()]  # The keyword of each match.
 
     def add(self, batch: pa.RecordBatch) -> None:
-        users = plain_users(column_of(batch, "user"))
         matches = column_of(batch, "matches")
-        match_counts = filled(matches.value_lengths(), 0).to_numpy()
-        times = with_instants(batch)[0]["time"] if "time" in batch.schema.names else pa.nulls(0, TIME_TYPE)
-        self._users.append(users)
-        self._match_counts.append(match_counts)
-        self._times.append(times)
-        self.nbytes += users.nbytes + match_counts.nbytes + times.nbytes
-        if match_counts.any():
+        columns = {"matches": filled(matches.value_lengths(), 0)}
+        if "user" in batch.schema.names:
+            columns["user"] = plain_users(batch["user"])
+        if "time" in batch.schema.names and batch["time"].null_count < len(batch):
+            columns["time"] = with_instants(batch)[0]["time"]
+        if HALF_LINE in batch.schema.names:
+            columns[LOG_COLUMN] = batch[HALF_LINE]
+        self._rows.append(pa.table(columns))
+        self.nbytes += self._rows[-1].nbytes
+        if columns["matches"].to_numpy().any():
             entries = batch[ENTRIES].flatten() if ENTRIES in batch.schema.names else None
-            keyword_ids, keywords = encode_keywords(matches.flatten(), entries)
-            self._keywords.append((keyword_ids, keywords))
-            self.nbytes += keyword_ids.nbytes + keywords.nbytes
+            self._keywords.append(_keywords_of(matches.flatten(), entries))
+            self.nbytes += self._keywords[-1].nbytes
 
-    def counts(self) -> Counts:
-        user_ids, users = encode(pa.chunked_array(self._users))
-        match_counts = np.concatenate(self._match_counts)
+    def finish(self) -> list[pa.RecordBatch]:
+        """Gives one table of counts. The records that have no user are in it too."""
+        rows = pa.concat_tables(self._rows, promote_options="default")
+        match_counts = flat(rows["matches"]).to_numpy()
         tagged = np.flatnonzero(match_counts)
-        tagged_ids, sets = encode_sets(*in_one_dictionary(self._keywords), match_counts.take(tagged))
-        times = self._time_columns()
-        if times:
-            set_ids = np.zeros(len(user_ids), np.int32)
-            set_ids[tagged] = tagged_ids + 1
-            records = np.ones(len(user_ids), np.int64)
-        else:
-            # Most records are untagged. With no day to tell them apart, they need only a count for each user.
-            untagged = np.bincount(user_ids[(match_counts == 0) & (user_ids >= 0)])
-            with_untagged = np.flatnonzero(untagged)
-            user_ids = np.append(with_untagged, user_ids.take(tagged))
-            set_ids = np.append(np.zeros(len(with_untagged), np.int32), tagged_ids + 1)
-            records = np.append(untagged.take(with_untagged), np.ones(len(tagged), np.int64))
-        rows = CountRows.of(user_ids, set_ids, records, *times)
-        has_user = (user_ids >= 0) & (user_ids != users.index("").as_py())
-        if not has_user.all():
-            rows = rows.take(np.flatnonzero(has_user))
-        empty_set_first = pa.concat_arrays([pa.array([""]), sets])
-        return Counts(users, empty_set_first, rows.added_up())
+        keywords = concat([pa.record_batch({"keyword": some}) for some in self._keywords])["keyword"]
+        tagged_sets = _sets_of(keywords, match_counts.take(tagged))
+        set_ids = np.zeros(len(rows), np.int32)
+        set_ids[tagged] = tagged_sets.indices.to_numpy() + 1
+        sets = pa.concat_arrays([pa.array([""]), tagged_sets.dictionary])
+        columns = {
+            "user": _encoded_users(rows["user"] if "user" in rows.column_names else pa.nulls(len(rows), pa.string())),
+            "keywords": pa.DictionaryArray.from_arrays(set_ids, sets, safe=False),
+            "records": np.ones(len(rows), np.int64),
+        }
+        if "time" in rows.column_names:
+            times = flat(rows["time"])
+            days = self._time_parser.days(filled(times, 0)).astype(np.int32)
+            columns["day"] = pa.array(days, pa.date32(), mask=mask_of(times.is_null()) if times.null_count else None)
+            columns["first_seen"] = columns["last_seen"] = times
+        if LOG_COLUMN in rows.column_names:
+            columns[LOG_COLUMN] = flat(rows[LOG_COLUMN]).dictionary_encode()
+        return [added_up(pa.record_batch(columns))]
 
-    def partial_sums(self) -> pa.RecordBatch:
-        return self.counts().to_batch()
 
-    def _time_columns(self) -> list[Array]:
-        if all(times.null_count == len(times) for times in self._times):
-            return []
-        times = pa.concat_arrays(
-            [
-                batch_times or pa.nulls(len(users), TIME_TYPE)
-                for batch_times, users in zip(self._times, self._users, strict=True)
-            ]
+def _encoded_users(users: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
+    """An empty text is no user."""
+    encoded = flat(users).dictionary_encode()
+    empty = encoded.dictionary.index("").as_py()
+    return encoded if empty < 0 else pc.if_else(pc.equal(encoded.indices, empty), None, encoded)
+
+
+def _keywords_of(matches: pa.Array, entries: pa.Array | None) -> pa.DictionaryArray:
+    """Gives each match's keyword as the counts spell it. The index's numbers for them, if known, make that quicker."""
+    ids, _ = encode(_names_of(matches) if entries is None else entries)
+    return pa.DictionaryArray.from_arrays(ids.astype(np.int32), _names_of(matches.take(first_appearances(ids))))
+
+
+def _sets_of(keywords: pa.DictionaryArray, lengths: Array) -> pa.DictionaryArray:
+    """Gives the set of keywords of each of some records. `lengths` says how many of the keywords belong to each."""
+    # A list of numbers, read as bytes, is a string that can be dictionary encoded in its turn.
+    # So only the few distinct lists need to be written out as text.
+    buffers = [None, pa.py_buffer(offsets_of(4 * lengths, np.int32)), pa.py_buffer(keywords.indices.to_numpy())]
+    list_ids, lists = encode(pa.Array.from_buffers(pa.binary(), len(lengths), buffers))
+    data, offsets = bytes_and_offsets(lists)
+    owners = np.repeat(np.arange(len(lists)), np.diff(offsets) // 4)
+    owners, members = distinct_pairs(owners, data.view(np.int32), nearly_sorted=True)
+    return joined_sets(owners, keywords.dictionary.take(members), len(lists)).dictionary_encode().take(list_ids)
+
+
+def _names_of(matches: pa.Array) -> pa.Array:
+    keywords = nested(matches, ["keyword"]).cast(pa.string()) if "keyword" in matches.type.names else ""
+    fields = (nested(matches, [name]).cast(pa.string()) for name in ("category", "title"))
+    return pc.binary_join_element_wise(keywords, *fields, FIELDS, null_handling="replace")
+
+
+def with_instants(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[str]]:
+    """Gives the batch with instants for times, and the orders of day and month that its dates showed."""
+    index = batch.schema.get_field_index("time")
+    if index < 0 or batch["time"].type == TIME_TYPE:
+        return batch, []
+    instants, orders = _read_own_times(batch["time"])
+    check_date_orders(orders)
+    return batch.set_column(index, "time", instants), orders
+
+
+def check_date_orders(orders: Collection[str]) -> None:
+    if DAY_FIRST in orders and MONTH_FIRST in orders:
+        raise PipelineError(
+            "The dates in the column 'time' contradict each other: some have the day first, and some the month. "
+            "Mend them, or make the column a datetime."
         )
-        return [self._days_of(times), as_instants(times, NO_FIRST), as_instants(times, NO_LAST)]
 
-    def _days_of(self, times: pa.Array) -> Array:
-        if not self._time_parser:
-            return np.zeros(len(times), np.int32)
-        return np.where(mask_of(times.is_valid()), self._time_parser.days(times.fill_null(0)), NO_DAY)
+
+def _read_own_times(times: pa.Array) -> tuple[pa.Array, list[str]]:
+    """Reads the column `time` of a user's own rows. Text and numbers in it are read as they would be in a file."""
+    if pa.types.is_timestamp(times.type):
+        return times.cast(TIME_TYPE, safe=False), []
+    texts = trimmed_times(times.cast(pa.string()))
+    is_missing = pc.is_in(texts, pa.array(["nan", "NaT"]))  # This is how pandas leaves a gap.
+    read = TimeParser().parse(pc.if_else(is_missing, None, texts), "The column 'time'")
+    if read.unreadable.any():
+        value = texts[int(read.unreadable.argmax())].as_py()
+        raise PipelineError(f"The column 'time' holds {value!r}, which is no time. Make it a datetime, or rename it.")
+    return read.instants, list(read.orders)

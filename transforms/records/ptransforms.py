@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.pvalue import TaggedOutput
+from apache_beam.pvalue import AsSingleton, TaggedOutput
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import notices
-from beam_pipeline.transforms.core.batches import ROW_HASH, labelled
-from beam_pipeline.transforms.core.ptransforms import Composite, Spread, SumMetrics, count, each_batch, labels_from
+from beam_pipeline.transforms.core.batches import ROW_HASH
+from beam_pipeline.transforms.core.ptransforms import Composite, Spread, SumMetrics, count, each_batch
 from beam_pipeline.transforms.core.settings import flags_of
 from beam_pipeline.transforms.records import work
 from beam_pipeline.transforms.records.metrics import ReadMetrics, RejectLimit
@@ -79,18 +79,18 @@ class ReadBatches(Composite):
     """Reads all the files of a collection of one `Listing`.
 
     Args:
-        labels: A collection of one tuple of labels. It joins each work item as a side input, and each batch carries it.
+        context: A collection of one `Context`. It joins each work item as a side input, and each batch carries it.
     """
 
-    def __init__(self, spec: InputSpec, limit: RejectLimit | None, labels: beam.PCollection | None = None) -> None:
+    def __init__(self, spec: InputSpec, limit: RejectLimit | None, context: beam.PCollection | None = None) -> None:
         super().__init__()
         self._spec = spec
         self._limit = limit
-        self._labels = labels
+        self._context = context
 
     def expand(self, listing: beam.PCollection) -> Read:
         items = listing | _SpreadWork(partial(layout_of, self._spec))
-        read_step = beam.FlatMap(_read, self._spec, labels_from(self._labels))
+        read_step = beam.FlatMap(_read, self._spec, None if self._context is None else AsSingleton(self._context))
         read = items | "Read" >> read_step.with_outputs("rejects", "metrics", main="batches")
         read.batches.element_type = pa.RecordBatch
         read.rejects.element_type = Reject
@@ -143,8 +143,8 @@ def _list(inputs: list[str], spec: InputSpec | None, workers: int) -> Any:
     return work.Listing(files, workers, checked_columns(files, spec) if spec else ())
 
 
-def _read(item: Any, spec: InputSpec, labels: Any) -> Iterator[Any]:
-    for output in read_item(item, spec):
+def _read(item: Any, spec: InputSpec, context: Any) -> Iterator[Any]:
+    for output in read_item(item, spec, context):
         if isinstance(output, Reject):
             yield TaggedOutput("rejects", output)
         elif isinstance(output, ReadMetrics):
@@ -152,7 +152,7 @@ def _read(item: Any, spec: InputSpec, labels: Any) -> Iterator[Any]:
             count("records_rejected", output.rejected.total())
             yield TaggedOutput("metrics", output)
         elif len(output):
-            yield labelled(output, labels)
+            yield output
 
 
 def _without_row_hashes(batch: Any) -> Any:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.arrays import Array, offsets_of
-from beam_pipeline.transforms.core.batches import HALF_LINE, ROW_HASH, Origin
+from beam_pipeline.transforms.core.batches import HALF_LINE, ROW_HASH, Context
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.fields import MissingFieldError, Wanted, folder_values
 from beam_pipeline.transforms.records.formats import CONTAINERS, FORMATS, format_name, probe
@@ -44,10 +44,12 @@ class _Cleaned(NamedTuple):
     rejects: list[Reject]
 
 
-def read_item(item: WorkItem, spec: InputSpec) -> Iterator[pa.RecordBatch | Reject | ReadMetrics]:
+def read_item(
+    item: WorkItem, spec: InputSpec, context: Context | None = None
+) -> Iterator[pa.RecordBatch | Reject | ReadMetrics]:
     """Yields the item's batches and rejects, and last its metrics. Small files share a batch, as each has a cost."""
     metrics = ReadMetrics()
-    stamper = _Stamper(item)
+    stamper = _Stamper(item, context or Context())
     text_pieces = []
     for piece in item.pieces:
         if not (spec.takes_tokens and holds_tokens(piece.file, spec)):
@@ -370,17 +372,17 @@ def _fingerprint(probed: _Probed) -> InputFingerprint:
 class _Stamper:
     """Numbers the batches of one work item, and shares its input bytes out among them, for the progress report."""
 
-    def __init__(self, item: WorkItem) -> None:
-        self._item = item
+    def __init__(self, item: WorkItem, context: Context) -> None:
+        self._context = context._replace(part=item.number, all_input_bytes=item.all_input_bytes)
         self._sequence = 0
         self.unreported_bytes = item.input_bytes
 
     def stamp(self, batch: pa.RecordBatch, size: int) -> pa.RecordBatch:
         input_bytes = min(size, self.unreported_bytes)
-        origin = Origin(self._item.number, self._sequence, input_bytes, self._item.all_input_bytes)
+        context = self._context._replace(sequence=self._sequence, input_bytes=input_bytes)
         self._sequence += 1
         self.unreported_bytes -= input_bytes
-        return origin.stamp(batch)
+        return context.stamp(batch)
 
 
 def _as_batch(blocks: list[Columns], names: Sequence[str]) -> pa.RecordBatch:

@@ -1,12 +1,12 @@
 """Reading `tokenized-documents`, whose tokens stay as they are, even those with spaces in them."""
 
-import json
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core.batches import slices_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.model import TOKENIZED
 from beam_pipeline.transforms.records.spec import InputSpec
@@ -16,6 +16,7 @@ from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
 from beam_pipeline.transforms.sequencefile.writables import STRING_TUPLE, decode_tuples, writable
 from beam_pipeline.transforms.storage.changes import blaming_changes, changed, check_hadoop_checksums, has_grown
 from beam_pipeline.transforms.storage.model import File
+from beam_pipeline.transforms.storage.parts import batches_in
 
 TOKEN_TABLES = (".jsonl", ".parquet")  # These are read whole, as each is the part of one work item.
 _HEADER_BYTES = 256
@@ -74,19 +75,8 @@ def _from_sequence_file(stream: BinaryIO, piece: Piece) -> Iterator[tuple[list[A
 
 
 def _from_table(stream: BinaryIO, piece: Piece) -> Iterator[tuple[list[Any], pa.Array]]:
-    if piece.file.path.endswith(".jsonl"):
-        while lines := stream.readlines(CHUNK_BYTES):
-            rows = list(map(json.loads, filter(bytes.strip, lines)))
-            yield [row["id"] for row in rows], pa.array([row["tokens"] for row in rows], _TOKEN_LISTS)
-        return
-    import pyarrow.parquet as pq
-
-    table = pq.ParquetFile(stream, page_checksum_verification=True)
-    for group in range(table.num_row_groups):
-        for batch in _in_slices(table.read_row_group(group, use_threads=False)):
-            yield batch["id"].to_pylist(), batch["tokens"]
-
-
-def _in_slices(rows: pa.Table) -> list[pa.RecordBatch]:
-    batches: list[pa.RecordBatch] = rows.to_batches(max(len(rows) * CHUNK_BYTES // max(rows.nbytes, 1), 1))
-    return batches
+    for batch in batches_in(piece.file.path, pa.schema({"id": pa.string(), "tokens": _TOKEN_LISTS})):
+        if batch["tokens"].null_count:
+            raise ValueError("a row has no tokens")
+        for rows in slices_of(batch, CHUNK_BYTES):
+            yield rows["id"].to_pylist(), rows["tokens"]

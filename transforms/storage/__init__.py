@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.storage.model import File, FileSystem, Match, Watcher, is_hidden
+from beam_pipeline.transforms.storage.model import File, FileSystem, GlobMatch, Watcher, is_hidden
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
@@ -97,8 +97,8 @@ class LocalFileSystem:
             elif not entry.is_symlink() or not _leads_back(entry.path, folder):
                 yield from self.walk(entry.path, hidden)
 
-    def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[Match]:
-        return (Match(os.path.join(folder, path)) for path in glob.iglob(pattern, root_dir=folder, recursive=True))
+    def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[GlobMatch]:
+        return (GlobMatch(os.path.join(folder, path)) for path in glob.iglob(pattern, root_dir=folder, recursive=True))
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         for source, target in zip(sources, targets, strict=True):

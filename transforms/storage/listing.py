@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.storage import file_system, is_remote
-from beam_pipeline.transforms.storage.model import WILDCARD, File, FileSystem, Match, Watcher, is_hidden
-from beam_pipeline.transforms.storage.tables import Tables
+from beam_pipeline.transforms.storage.model import WILDCARD, File, FileSystem, GlobMatch, Watcher, is_hidden
+from beam_pipeline.transforms.storage.tables import TableFinder
 
 
 def list_files(inputs: Iterable[str], warn: Callable[[str], None] = lambda note: None) -> list[File]:
     """Returns the files that the inputs name. Each is listed once, however many inputs name it."""
     files: dict[str, File] = {}
-    tables = Tables()
+    tables = TableFinder()
     for name in inputs:
         may_be_glob = WILDCARD.search(name) and file_system(name).size(name) is None
         root = root_of(name) if may_be_glob else name
@@ -57,7 +57,7 @@ def list_folders(patterns: Iterable[str], but: str) -> list[str]:
     return list(folders.values())
 
 
-def _is_folder(system: FileSystem, match: Match) -> bool:
+def _is_folder(system: FileSystem, match: GlobMatch) -> bool:
     if match.files is None:
         return system.is_folder(match.path)
     return any(file.path != match.path for file in match.files)
@@ -89,7 +89,7 @@ def _is_hidden_below(folder: str, path: str) -> bool:
     return any(map(is_hidden, path[len(folder) :].split("/")))
 
 
-def _files_of(system: FileSystem, match: Match) -> Iterable[File]:
+def _files_of(system: FileSystem, match: GlobMatch) -> Iterable[File]:
     if match.files is None:
         return _files_at(system, match.path.rstrip("/"))
     # In an object store, a file and a folder may have one name. It then means the file.

@@ -14,7 +14,7 @@ class File(NamedTuple):
     ends: int | None = None  # A checksum of the first and last bytes of a local file that a run plans to read.
 
 
-class Match(NamedTuple):
+class GlobMatch(NamedTuple):
     """A file or folder that a glob has found."""
 
     path: str
@@ -47,7 +47,7 @@ class FileSystem(Protocol):
         A remote store lists more than it yields, and shows all of that to `watch`. So it does for a glob.
         """
 
-    def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[Match]:
+    def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[GlobMatch]:
         """Yields the files and folders whose path below the folder matches."""
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO
 
-from beam_pipeline.transforms.storage.model import WILDCARD, File, Match, Watcher, is_hidden
+from beam_pipeline.transforms.storage.model import WILDCARD, File, GlobMatch, Watcher, is_hidden
 
 _BUFFER_BYTES = 8 << 20
 # A run over terabytes has a hundred thousand parts, and each move is a copy.
@@ -72,7 +72,7 @@ class ObjectStore:
             if hidden or not any(map(is_hidden, file.path[len(folder) + 1 :].split("/"))):
                 yield file
 
-    def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[Match]:
+    def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[GlobMatch]:
         patterns = pattern.split("/")
         matches = defaultdict(list)
         for file in self._files(folder, start=WILDCARD.split(patterns[0])[0]):
@@ -80,7 +80,7 @@ class ObjectStore:
                 watch(file)
             if names := _matching_prefix(file.path[len(folder) + 1 :].split("/"), patterns):
                 matches["/".join([folder, *names])].append(file)
-        return (Match(path, files) for path, files in matches.items())
+        return (GlobMatch(path, files) for path, files in matches.items())
 
     def move(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         _for_each_file(self._move_file, sources, targets)

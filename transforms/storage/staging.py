@@ -15,53 +15,60 @@ import struct
 import tempfile
 import uuid
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core.batches import Staged
 from beam_pipeline.transforms.errors import PipelineError
 
 _ALIGNMENT = 64
 _SIZE = struct.Struct("<Q")
 
 
-class Staged(NamedTuple):
-    """The label that leads to a staged object.
+def stage(value: Any, folder: str) -> Staged:
+    """Writes an object to a file: its arrays, then a pickle of all the rest, and last that pickle's size."""
+    arrays: list[pickle.PickleBuffer] = []
+    outline = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
+    path = f"{folder}/object-{uuid.uuid4().hex}"
+    places = []
+    offset = 0
+    with storage.create_file(path) as stream:
+        for array in arrays:
+            data = array.raw()
+            padding = -len(data) % _ALIGNMENT
+            stream.write(data)
+            stream.write(bytes(padding))
+            places.append((offset, offset + len(data)))
+            offset += len(data) + padding
+        footer = pickle.dumps((outline, places))
+        stream.write(footer + _SIZE.pack(len(footer)))
+    return Staged(path, hashlib.sha256(footer).hexdigest())
 
-    The file holds the object's arrays, then a pickle of all the rest, and last that pickle's size.
-    """
 
-    path: str
-    checksum: str  # This covers the pickle, so whoever can write to the folder cannot make a worker run their code.
+def open_staged(staged: Staged) -> Any:
+    """Gives the object. Its arrays are read-only views of the file."""
+    with _local_copy(staged.path) if storage.is_remote(staged.path) else open(staged.path, "rb") as file:
+        content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    (size,) = _SIZE.unpack(content[-_SIZE.size :])
+    footer = content[-_SIZE.size - size : -_SIZE.size]
+    if hashlib.sha256(footer).hexdigest() != staged.checksum:
+        raise PipelineError(f"{staged.path} was changed or cut short while the job ran. Run the job again.")
+    outline, places = pickle.loads(footer)
+    return pickle.loads(outline, buffers=[content[start:end] for start, end in places])
 
-    @classmethod
-    def of(cls, value: Any, folder: str) -> "Staged":
-        arrays: list[pickle.PickleBuffer] = []
-        outline = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
-        path = f"{folder}/object-{uuid.uuid4().hex}"
-        places = []
-        offset = 0
-        with storage.create_file(path) as stream:
-            for array in arrays:
-                data = array.raw()
-                padding = -len(data) % _ALIGNMENT
-                stream.write(data)
-                stream.write(bytes(padding))
-                places.append((offset, offset + len(data)))
-                offset += len(data) + padding
-            footer = pickle.dumps((outline, places))
-            stream.write(footer + _SIZE.pack(len(footer)))
-        return cls(path, hashlib.sha256(footer).hexdigest())
 
-    def open(self) -> Any:
-        """Gives the object. Its arrays are read-only views of the file."""
-        with _local_copy(self.path) if storage.is_remote(self.path) else open(self.path, "rb") as file:
-            content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        (size,) = _SIZE.unpack(content[-_SIZE.size :])
-        footer = content[-_SIZE.size - size : -_SIZE.size]
-        if hashlib.sha256(footer).hexdigest() != self.checksum:
-            raise PipelineError(f"{self.path} was changed or cut short while the job ran. Run the job again.")
-        outline, places = pickle.loads(footer)
-        return pickle.loads(outline, buffers=[content[start:end] for start, end in places])
+class LastStaged:
+    """Keeps the object that it opened last, since every batch of a run leads to the same one."""
+
+    def __init__(self) -> None:
+        self._address: Staged | None = None
+        self._opened: Any = None
+
+    def open(self, address: Staged | None) -> Any:
+        if address and address != self._address:
+            self._opened = open_staged(address)
+            self._address = address
+        return self._opened
 
 
 def _local_copy(path: str) -> BinaryIO:

@@ -21,7 +21,7 @@ _MARKS = {
 _DELETION_VECTOR = re.compile(r"/deletion_vector[_-][^/]*\.bin$")
 
 
-class Tables:
+class TableFinder:
     """Finds the tables that files lie in. On remote storage it asks only about the folders above what was listed."""
 
     def __init__(self) -> None:

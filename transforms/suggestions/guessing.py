@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms.core.arrays import encode
-from beam_pipeline.transforms.keywords.fields import KIND_OF_SHOW
+from beam_pipeline.transforms.keywords.sheets import KIND_OF_SHOW
 from beam_pipeline.transforms.suggestions.candidates import Candidate
 from beam_pipeline.transforms.suggestions.cues import Cue, Kind, cues_in, folder_cue
 from beam_pipeline.transforms.suggestions.known_shows import KnownShows, Verdict

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, flat, mask_of, nested
-from beam_pipeline.transforms.core.batches import LEFT_OUT, ROW_HASH, Origin
+from beam_pipeline.transforms.core.batches import LEFT_OUT, ROW_HASH, Context
 from beam_pipeline.transforms.records.model import TAG_COLUMNS
 from beam_pipeline.transforms.suggestions.phrases import phrases_in
 from beam_pipeline.transforms.tagging.folding import keys_of
-from beam_pipeline.transforms.tagging.legacy_escapes import LegacyEscapes
+from beam_pipeline.transforms.tagging.non_utf8_escapes import LegacyEscapes
 
 _WHOLE_INPUT_BYTES = 32 * limits.MIB
 _LEAST_SAMPLE_BYTES = 12 * limits.MIB
@@ -134,7 +134,7 @@ class Sampler:
         self._size = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
-        self._sightings.step = max(self._sightings.step, sampling_step(Origin.of(batch).all_input_bytes))
+        self._sightings.step = max(self._sightings.step, sampling_step(Context.of(batch).all_input_bytes))
         rows = np.flatnonzero(_is_sampled(batch[ROW_HASH], self._sightings.step))
         offsets = bytes_and_offsets(batch["text"])[1]
         rows = rows[offsets[rows + 1] - offsets[rows] <= _LONGEST_NAME_BYTES]

@@ -19,7 +19,7 @@ _MATCHES_AT_ONCE = 1 << 18
 
 
 class Examples:
-    """The best examples of each entry. As in `KeyCounts`, new ones wait until there are enough to be worth a sort."""
+    """The best examples of each entry. New ones wait until there are enough to be worth a sort."""
 
     def __init__(self) -> None:
         self._best = pa.RecordBatch.from_pylist([], _SCHEMA)

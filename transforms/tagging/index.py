@@ -38,7 +38,7 @@ from beam_pipeline.transforms.kernels.layout import (
 )
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.tagging.bloom import BloomFilters
-from beam_pipeline.transforms.tagging.folding import as_strings, fold
+from beam_pipeline.transforms.tagging.folding import as_strings, fold, keys_of
 from beam_pipeline.transforms.tagging.numerals import renumbered
 
 # Step 1 keeps a keyword from jumping separators while it is narrower than this. A Chinese character is 2 wide.
@@ -134,6 +134,22 @@ class KeywordIndex:
             own_titles = self.table.column("title").take(self._title_rows.take(entries))
             titles = pc.if_else(pc.equal(own_titles, ""), keywords, own_titles)
         return {"keyword": keywords, "title": titles, "category": self.categories_of(entries)}
+
+    def entries_named(self, keywords: pa.Array, categories: pa.Array) -> Array:
+        """Gives the entry of each keyword and category, or -1. A keyword is known by its folded form."""
+        entries = self._entries_by(self.table.column("keyword"), keywords, categories)
+        if (entries < 0).any():
+            folded = self._entries_by(keys_of(self.table.column("keyword")), keys_of(keywords), categories)
+            entries = np.where(entries < 0, folded, entries)
+        return entries
+
+    def _entries_by(self, keys_of_rows: pa.Array, keys: pa.Array, categories: pa.Array) -> Array:
+        rows = np.flatnonzero(mask_of(pc.is_in(keys_of_rows, keys)))
+        entries = self.entry_of_row.take(rows)
+        known = pc.binary_join_element_wise(keys_of_rows.take(rows), self.categories_of(entries), "\t")
+        places = pc.index_in(pc.binary_join_element_wise(keys, categories, "\t"), known)
+        found: Array = np.append(entries, -1).take(places.fill_null(-1).to_numpy())
+        return found
 
     def names_of(self, entry: int) -> tuple[str, str, str]:
         """Gives one entry's keyword, title and category."""

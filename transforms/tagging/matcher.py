@@ -21,7 +21,7 @@ from beam_pipeline.transforms.tagging.characters import CHARACTERS, learn
 from beam_pipeline.transforms.tagging.descriptors import load_descriptors
 from beam_pipeline.transforms.tagging.folding import as_text
 from beam_pipeline.transforms.tagging.index import KeywordIndex
-from beam_pipeline.transforms.tagging.legacy_escapes import LegacyEscapes
+from beam_pipeline.transforms.tagging.non_utf8_escapes import LegacyEscapes
 from beam_pipeline.transforms.tagging.pinyin import initials_of
 
 MATCH_MODES = ("names", "prose", "titles")
@@ -81,7 +81,7 @@ class Matcher:
         self.index = index
         self.escapes = LegacyEscapes(encoding)
         self._mode = TOKENS if analyzer is None else RULES.index(check_match_mode(match))
-        self.analyzer = None if analyzer is None else index.vocabulary.taught_to(analyzer)
+        self.analyzer = None if analyzer is None else index.vocabulary.load_into(analyzer)
         self._answers = _Answers(self.analyzer)
         self._callback = Callback(self._answers)
         self._lock = threading.Lock()

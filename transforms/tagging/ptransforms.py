@@ -17,9 +17,9 @@ from beam_pipeline.transforms.analysis.registry import build_analyzer, resolve_a
 from beam_pipeline.transforms.core.arrays import lists_of, value_counts
 from beam_pipeline.transforms.core.ptransforms import BatchingFn, Derived, LargeObjectCoder, count, type_in_kind
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.keywords.providers import KeywordProvider, Refreshed, StagedKeywords, ToolCache
 from beam_pipeline.transforms.keywords.ptransforms import Keywords, as_side_input, as_tables, checked
 from beam_pipeline.transforms.keywords.source import KeywordSource
-from beam_pipeline.transforms.keywords.supply import FromLabel, Refreshed, Supply, ToolsByTable
 from beam_pipeline.transforms.records.model import TAG_COLUMNS, Record, column_of, fields_of, record_fields, text_array
 from beam_pipeline.transforms.records.spec import encoding_name
 from beam_pipeline.transforms.tagging.characters import TOKEN_JOINER
@@ -76,11 +76,13 @@ class TagRecords(beam.PTransform):
         self._refreshed = None if refresh is None else _refreshed(self._keywords, refresh)
 
     def expand(self, records: beam.PCollection) -> beam.PCollection:
-        supply, side_input = (self._refreshed, None) if self._refreshed else _index_for(records, self._keywords)
+        provider, side_input = (self._refreshed, None) if self._refreshed else _index_for(records, self._keywords)
         if self._has_own_rows:
             output_type = type_in_kind(records, _with_tag_fields(records.element_type))
-            return _TagRowsFn(self._settings, supply).applied_to(records, output_type, side_input)
-        return TagRecordsFn(self._settings, supply).applied_to(records, type_in_kind(records, TaggedRecord), side_input)
+            return _TagRowsFn(self._settings, provider).applied_to(records, output_type, side_input)
+        return TagRecordsFn(self._settings, provider).applied_to(
+            records, type_in_kind(records, TaggedRecord), side_input
+        )
 
 
 class TagTokens(beam.PTransform):
@@ -95,9 +97,9 @@ class TagTokens(beam.PTransform):
         self._settings = _Settings(None, "prose", keep_untagged)
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        supply, side_input = _index_for(documents, self._keywords)
+        provider, side_input = _index_for(documents, self._keywords)
         output_type = type_in_kind(documents, TaggedRecord)
-        return _TagTokensFn(self._settings, supply).applied_to(documents, output_type, side_input)
+        return _TagTokensFn(self._settings, provider).applied_to(documents, output_type, side_input)
 
 
 class BuildIndex(beam.PTransform):
@@ -108,21 +110,21 @@ class BuildIndex(beam.PTransform):
 
 
 class TagBatches(beam.PTransform):
-    """Tags the batches of `ReadBatches`, whose label leads to the staged index. It has no side input of its own."""
+    """Tags the batches of `ReadBatches`, whose context leads to the staged index. It has no side input of its own."""
 
     def __init__(self, match: str, analyzer: str, encoding: str) -> None:
         super().__init__()
         self._settings = _Settings(analyzer, match, encoding=encoding)
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        return _TagJobBatchesFn(self._settings, FromLabel()).applied_to(batches, pa.RecordBatch)
+        return _TagJobBatchesFn(self._settings, StagedKeywords()).applied_to(batches, pa.RecordBatch)
 
 
 def _index_of(keywords: Any) -> Any:
     return keywords if isinstance(keywords, KeywordIndex) else KeywordIndex(keywords)
 
 
-def _index_for(records: beam.PCollection, keywords: Any) -> tuple[Supply, Any]:
+def _index_for(records: beam.PCollection, keywords: Any) -> tuple[KeywordProvider, Any]:
     """The index is built once for a collection of keywords, however many transforms use it."""
     tables = as_tables(keywords, records.pipeline)
     return as_side_input(_indexes.once(tables, lambda: tables | BuildIndex()), records)
@@ -159,12 +161,12 @@ class _Settings:
 class TagRecordsFn(BatchingFn):
     """Does the work of every transform of this module. Its subclasses only take and give other shapes of element."""
 
-    def __init__(self, settings: _Settings, supply: Supply) -> None:
+    def __init__(self, settings: _Settings, provider: KeywordProvider) -> None:
         self._settings = settings
-        self._supply = supply
+        self._provider = provider
 
     def setup(self) -> None:
-        self._matchers = ToolsByTable(self._supply, self._new_analyzer, self._new_matcher)
+        self._matchers = ToolCache(self._provider, self._new_analyzer, self._new_matcher)
 
     def _new_analyzer(self) -> Any:
         return build_analyzer(self._settings.analyzer) if self._settings.analyzer is not None else None

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from beam_pipeline.transforms.core.arrays import Array, encode, first_appearances, mask_of, paired
 from beam_pipeline.transforms.kernels.layout import NUMBER, SMALL_NUMBER, TINY, TWO_HAN
 from beam_pipeline.transforms.keywords.cells import equal_to
-from beam_pipeline.transforms.keywords.rows import IGNORE, Row, Rows
+from beam_pipeline.transforms.keywords.table import IGNORE, KeywordRows, PlacedKeyword
 from beam_pipeline.transforms.tagging.folding import as_strings, fold
 from beam_pipeline.transforms.tagging.index import shapes_of
 
@@ -29,12 +29,12 @@ MAY_MISFIRE = "may misfire"
 
 class Finding(NamedTuple):
     kind: str
-    row: Row
+    row: PlacedKeyword
     problem: str
     advice: str
 
 
-def review(rows: Rows, category_names: Mapping[str, str]) -> list[Finding]:
+def review(rows: KeywordRows, category_names: Mapping[str, str]) -> list[Finding]:
     """Gives what is wrong with each row, the worst kinds of problem first."""
     rows = rows.with_category_names(category_names)
     rows = rows.take(np.flatnonzero(~equal_to(rows.column("rule"), IGNORE)))
@@ -60,7 +60,7 @@ def _keys_and_shapes(keywords: pa.Array) -> tuple[pa.Array, Array]:
     return as_strings(folded), shapes_of(folded)[0]
 
 
-def _why_never(row: Row, is_complete: bool, has_key: bool) -> tuple[str, str]:
+def _why_never(row: PlacedKeyword, is_complete: bool, has_key: bool) -> tuple[str, str]:
     keyword = row.keyword.keyword
     if not is_complete:
         return f"It has no {'category' if keyword else 'keyword'}, so it is left out.", "Fill it in, or delete the row."
@@ -69,7 +69,7 @@ def _why_never(row: Row, is_complete: bool, has_key: bool) -> tuple[str, str]:
     return "A number of one or two digits never counts.", f"Use a longer spelling, with {keyword} as its title."
 
 
-def _misfires(rows: Rows, keys: pa.Array, shapes: Array) -> Iterator[Finding]:
+def _misfires(rows: KeywordRows, keys: pa.Array, shapes: Array) -> Iterator[Finding]:
     is_tiny = np.isin(shapes, (TINY, NUMBER))
     is_everyday = mask_of(pc.is_in(keys, pa.array(_everyday_words(), pa.string())))
     is_word = mask_of(pc.match_substring_regex(rows.column("keyword"), LATIN_WORD))
@@ -95,7 +95,7 @@ def _misfires(rows: Rows, keys: pa.Array, shapes: Array) -> Iterator[Finding]:
         yield Finding(MAY_MISFIRE, row, problem, advice)
 
 
-def _repeats(rows: Rows, key_ids: Array) -> Iterator[Finding]:
+def _repeats(rows: KeywordRows, key_ids: Array) -> Iterator[Finding]:
     category_ids, _ = encode(rows.column("category"))
     firsts = _first_alike(pa.array(paired(key_ids, category_ids)))
     is_repeat = firsts != np.arange(len(rows))
@@ -116,7 +116,7 @@ def _repeats(rows: Rows, key_ids: Array) -> Iterator[Finding]:
     yield from _in_two_categories(rows.take(tagging), key_ids[tagging], category_ids[tagging])
 
 
-def _in_two_categories(rows: Rows, key_ids: Array, category_ids: Array) -> Iterator[Finding]:
+def _in_two_categories(rows: KeywordRows, key_ids: Array, category_ids: Array) -> Iterator[Finding]:
     titles = rows.column("title")
     first_of_title = _first_alike(pc.if_else(equal_to(titles, ""), rows.column("keyword"), titles))
     first_of_key = _first_alike(pa.array(key_ids))

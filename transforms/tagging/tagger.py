@@ -13,8 +13,8 @@ from beam_pipeline.transforms.analysis.registry import build_analyzer
 from beam_pipeline.transforms.core.arrays import Array, distinct, distinct_pairs, lists_of, mask_of
 from beam_pipeline.transforms.core.batches import ENTRIES, LEFT_OUT
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.keywords.rows import Keyword
 from beam_pipeline.transforms.keywords.source import read_table
+from beam_pipeline.transforms.keywords.table import Keyword
 from beam_pipeline.transforms.records.model import TAG_COLUMNS, text_array
 from beam_pipeline.transforms.records.spec import encoding_name
 from beam_pipeline.transforms.tagging.index import KeywordIndex

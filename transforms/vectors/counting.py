@@ -8,7 +8,7 @@ one of its tokens has reached `min_support`, and the row of the empty term count
 and has a further row for each of its tokens, with a hash of its content in the column `doubtful`.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import Array, distinct_pairs, encode, flat, mask_of, scrambled, string_hashes
-from beam_pipeline.transforms.exchange.pieces import rows_by_bucket
+from beam_pipeline.transforms.exchange.shares import Combiner
 from beam_pipeline.transforms.vectors.settings import DictionarySettings
 from beam_pipeline.transforms.vectors.terms import TOKEN_LISTS, halves_of, terms_of
 
@@ -49,30 +49,25 @@ class TermCounter:
         for counts in _counts_of(batch["tokens"].cast(TOKEN_LISTS), self._settings):
             self._sum.add(counts)
 
-    def partial_sums(self) -> pa.RecordBatch:
+    def finish(self) -> list[pa.RecordBatch]:
+        """Gives one batch of partial sums."""
         counts = self._sum.total()
         settled = _settled_rows(counts, self._settings.least_count)
         if not settled.any():
-            return counts
+            return [counts]
         sure = Documents.of(counts.filter(settled))
         is_still_needed = ~np.isin(counts["doubtful"].to_numpy(), sure.hashes)
-        return pa.concat_batches([counts.filter(is_still_needed), _sure_row(sure.total, self._settings)])
+        return [pa.concat_batches([counts.filter(is_still_needed), _sure_row(sure.total, self._settings)])]
 
 
-class TermSumming:
-    """Tells the exchange how to cut batches of counts up by term, and how to add them up."""
+def _add_up(partials: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
+    running_sum = _RunningSum()
+    for partial in partials:
+        running_sum.add(partial)
+    return running_sum.total()
 
-    def split(
-        self, partial: pa.RecordBatch, buckets_of: Callable[[pa.Array], Array]
-    ) -> Iterator[tuple[int, pa.RecordBatch]]:
-        for bucket, rows in rows_by_bucket(buckets_of(partial["term"])):
-            yield bucket, partial.take(rows)
 
-    def add_up(self, partials: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
-        running_sum = _RunningSum()
-        for partial in partials:
-            running_sum.add(partial)
-        return running_sum.total()
+BY_TERM = Combiner("term", _add_up)
 
 
 class Documents(NamedTuple):

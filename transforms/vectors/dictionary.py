@@ -14,12 +14,12 @@ from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, flat
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.outputs.folder import KEYWORDS
 from beam_pipeline.transforms.vectors.counting import Documents
 from beam_pipeline.transforms.vectors.recipe import Recipe
 from beam_pipeline.transforms.vectors.settings import DictionarySettings
+from beam_pipeline.transforms.vectors.stored import SETTINGS, damaged, read_dictionary
 from beam_pipeline.transforms.vectors.terms import halves_of
-
-KEYWORDS = "keywords.tsv"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +38,6 @@ class Dictionary:
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Dictionary":
         """Reads the dictionary of a result of `vectorize`, in any of its formats, or of Mahout's seq2sparse."""
-        from beam_pipeline.transforms.vectors.loading import load_dictionary  # That module needs this class.
-
         folder = storage.absolute(folder)
         dictionary = load_dictionary(folder)
         for note in dictionary.recipe.notes(folder) if dictionary.recipe else ():
@@ -137,3 +135,12 @@ def _entropy(*counts: Array) -> Array:
     for count in counts:
         entropy -= count * np.log(np.maximum(count, 1))
     return entropy
+
+
+def load_dictionary(folder: str) -> Dictionary:
+    """Reads a result's dictionary, and checks that it is the one that the result's settings were written for."""
+    (terms, counts, frequencies, scores, _), documents, recipe, fingerprint = read_dictionary(folder)
+    dictionary = Dictionary(terms, counts, frequencies, scores, documents, recipe.dictionary, recipe, folder)
+    if fingerprint and (dictionary.fingerprint != fingerprint or len(dictionary.counts) != len(dictionary)):
+        raise damaged(folder, f"its terms or their frequencies are not those that {SETTINGS} was written for")
+    return dictionary

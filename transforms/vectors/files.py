@@ -14,13 +14,14 @@ from beam_pipeline.transforms.sequencefile.writables import encode_numbers, enco
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
 from beam_pipeline.transforms.vectors.dictionary import Dictionary
 from beam_pipeline.transforms.vectors.recipe import Recipe
-from beam_pipeline.transforms.vectors.stored import KEY_OF_DOCUMENT_COUNT
+from beam_pipeline.transforms.vectors.stored import (
+    KEY_OF_DOCUMENT_COUNT,
+    NGRAM_COLUMNS,
+    NGRAM_COUNTS,
+    SETTINGS,
+    SETTINGS_VERSION,
+)
 
-SETTINGS = "dictionary-settings.json"
-FORMAT_VERSION = 1  # Of that file.
-# Mahout's files lack an n-gram's count, and the table lacks its score. This lets a result in one format give the other.
-NGRAM_COUNTS = "ngram-counts.parquet"
-NGRAM_COLUMNS = pa.schema({"count": pa.int64(), "score": pa.float64()})
 _SLICE_ROWS = 65_536
 
 _Column = tuple[str, pa.Array | Array]  # This is the short name of a Writable, and the values to write as that.
@@ -28,7 +29,11 @@ _Column = tuple[str, pa.Array | Array]  # This is the short name of a Writable, 
 
 def files_for_reuse(dictionary: Dictionary, recipe: Recipe) -> dict[str, Content]:
     """Gives the files that a later run needs beside those of the dictionary."""
-    head = {"format_version": FORMAT_VERSION, "documents": dictionary.documents, "fingerprint": dictionary.fingerprint}
+    head = {
+        "format_version": SETTINGS_VERSION,
+        "documents": dictionary.documents,
+        "fingerprint": dictionary.fingerprint,
+    }
     files: dict[str, Content] = {SETTINGS: json_bytes(head | recipe.to_json())}
     if dictionary.settings.max_ngram_size > 1:
         table = pa.record_batch([dictionary.counts, dictionary.scores], NGRAM_COLUMNS)

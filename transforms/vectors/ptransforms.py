@@ -12,28 +12,28 @@ import pyarrow as pa
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.core.batches import Origin, labelled
+from beam_pipeline.transforms.core.batches import Context
 from beam_pipeline.transforms.core.ptransforms import (
     BatchingFn,
     Composite,
     GatherFn,
     LargeObjectCoder,
     count,
+    each_batch,
     type_in_kind,
-    with_labels,
 )
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.exchange.pieces import Exchange, pack, receive
 from beam_pipeline.transforms.exchange.ptransforms import SumByBucket, SumWithinBundles
-from beam_pipeline.transforms.keywords.supply import FromLabel
+from beam_pipeline.transforms.exchange.shares import pack, receive
 from beam_pipeline.transforms.outputs.singles import DocumentVector
-from beam_pipeline.transforms.vectors.counting import TermCounter, TermSumming, pruned
+from beam_pipeline.transforms.storage.staging import LastStaged
+from beam_pipeline.transforms.vectors.counting import BY_TERM, TermCounter, pruned
 from beam_pipeline.transforms.vectors.dictionary import Dictionary, choose_terms
-from beam_pipeline.transforms.vectors.loading import read_recipe
 from beam_pipeline.transforms.vectors.recipe import Recipe
 from beam_pipeline.transforms.vectors.settings import DictionarySettings, Pruning, Weighting
+from beam_pipeline.transforms.vectors.stored import read_recipe
 from beam_pipeline.transforms.vectors.terms import TOKEN_LISTS
-from beam_pipeline.transforms.vectors.vectorizer import Vectorizer
+from beam_pipeline.transforms.vectors.vectorizer import Vectorizer, VectorMetrics
 
 _LIBRARY_BUCKETS = 64
 
@@ -48,24 +48,24 @@ class BuildDictionary(beam.PTransform):
 
     def __init__(
         self,
-        min_support: int = 2,
+        min_support: int = DictionarySettings.min_support,
         *,
-        min_df: int = 1,
-        max_df_percent: float = 99,
-        max_ngram_size: int = 1,
-        min_llr: float = 1.0,
+        min_df: int = Pruning.min_df,
+        max_df_percent: float = Pruning.max_df_percent,
+        max_ngram_size: int = DictionarySettings.max_ngram_size,
+        min_llr: float = DictionarySettings.min_llr,
     ) -> None:
         super().__init__()
         self._settings = DictionarySettings(min_support, max_ngram_size, min_llr, Pruning(min_df, max_df_percent))
 
     def expand(self, tokens: beam.PCollection) -> beam.PCollection:
-        exchange = Exchange(_LIBRARY_BUCKETS if tokens.windowing.is_default() else 1)
+        context = Context(buckets=_LIBRARY_BUCKETS if tokens.windowing.is_default() else 1)
         batches = GatherFn(_checked_pair, _token_batch).applied_to(tokens, pa.RecordBatch)
-        return batches | "Label" >> with_labels([exchange]) | CountTerms(self._settings)
+        return batches | "Set buckets" >> each_batch(context.stamp) | CountTerms(self._settings)
 
 
 class CountTerms(beam.PTransform):
-    """Turns batches of tokens, which carry an `Exchange`, into one `Dictionary` for each window.
+    """Turns batches of tokens into one `Dictionary` for each window.
 
     The terms are added up and pruned by bucket, so only those that may be kept have to fit in one worker.
     With windows or a trigger there must be one bucket, since a second grouping would count each firing again.
@@ -78,11 +78,11 @@ class CountTerms(beam.PTransform):
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
         is_windowed = not batches.windowing.is_default()
         partials = batches | SumWithinBundles(partial(TermCounter, self._settings))
-        buckets = {"terms": partials} | SumByBucket(TermSumming())
-        pieces = buckets | "Prune" >> beam.Map(_pruned_piece, self._settings)
-        gather = beam.Map(lambda piece: [piece]) if is_windowed else beam.combiners.ToList()
+        buckets = {"terms": partials} | SumByBucket(BY_TERM)
+        shares = buckets | "Prune" >> beam.Map(_pruned_share, self._settings)
+        gather = beam.Map(lambda share: [share]) if is_windowed else beam.combiners.ToList()
         choose = beam.Map(_choose_terms, self._settings, is_windowed).with_output_types(Dictionary)
-        return pieces | "Gather" >> gather | "Choose terms" >> choose
+        return shares | "Gather" >> gather | "Choose terms" >> choose
 
 
 class _Unset(enum.Enum):
@@ -100,8 +100,8 @@ class Vectorize(beam.PTransform):
     Args:
         dictionary: What `BuildDictionary` gave, a `Dictionary`, or the folder of an earlier result. It goes to the
             workers as a side input.
-        min_df: In place of the one that the dictionary was built with.
-        max_df_percent: Likewise.
+        min_df: Leave out terms that are in fewer documents. By default it is as when the dictionary was built.
+        max_df_percent: Leave out terms that are in a larger share of the documents. It has the same default.
 
     The other arguments are the flags of `vectorize`. Those that are not given are as in the earlier result. With no
     such result, they are `tfidf`, no norm and no logarithm. A document with no term of the dictionary gets no vector.
@@ -120,7 +120,7 @@ class Vectorize(beam.PTransform):
         super().__init__()
         if isinstance(dictionary, str | os.PathLike):
             dictionary = storage.absolute(dictionary)
-        elif not isinstance(dictionary, beam.PCollection | Dictionary | AsSingleton):
+        elif not isinstance(dictionary, beam.PCollection | Dictionary):
             raise PipelineError(
                 f"`dictionary` is what BuildDictionary gives, or a result's folder, not a {type(dictionary).__name__}."
             )
@@ -140,15 +140,6 @@ class Vectorize(beam.PTransform):
         fn = _VectorizeFn(self._pruning, self._weighting, not tokens.windowing.is_default())
         return fn.applied_to(tokens, output_type, self._side_input(tokens))
 
-    def with_tf(self) -> beam.PTransform:
-        """Kept for programs that call it. Its transform turns batches into `(tf vectors, weighted vectors)`."""
-
-        def both(tokens: beam.PCollection) -> Any:
-            fn = _VectorizeFn(self._pruning, self._weighting, not tokens.windowing.is_default())
-            return _both_vectors(tokens, lambda batch, dictionary: fn.vectorizer(dictionary), self._side_input(tokens))
-
-        return self.label >> beam.ptransform_fn(both)()
-
     def _side_input(self, tokens: beam.PCollection) -> Any:
         if isinstance(self._dictionary, str):
             folder = tokens.pipeline | "Folder" >> beam.Create([self._dictionary], reshuffle=False)
@@ -167,29 +158,28 @@ def _weighting_of(recipe: Recipe | None, given: dict[str, Any]) -> Weighting:
     return Weighting.of(**(inherited | given))
 
 
-class BothVectors(NamedTuple):
+class VectorizedBatches(NamedTuple):
     tf: beam.PCollection
     weighted: beam.PCollection
+    metrics: beam.PCollection
 
 
 class VectorizeBatches(Composite):
-    """Vectorizes batches whose label leads to a staged `Vectorizer`. It has no side input."""
+    """Vectorizes batches whose context leads to a staged `Vectorizer`. It has no side input."""
 
-    def expand(self, tokens: beam.PCollection) -> BothVectors:
-        staged = FromLabel()
-        return _both_vectors(tokens, lambda batch, unused: staged.current(None, batch), None)
+    def expand(self, tokens: beam.PCollection) -> VectorizedBatches:
+        outputs = tokens | beam.FlatMap(_both_vectors, LastStaged()).with_outputs("tf", "metrics", main="weighted")
+        outputs.tf.element_type = outputs.weighted.element_type = pa.RecordBatch
+        outputs.metrics.element_type = Any
+        return VectorizedBatches(outputs.tf, outputs.weighted, outputs.metrics)
 
 
-def _both_vectors(tokens: beam.PCollection, vectorizer_for: Any, side_input: Any) -> BothVectors:
-    def vectorize(batch: Any, side_input: Any) -> Iterator[Any]:
-        vectorizer = vectorizer_for(batch, side_input)
-        tf, weighted = vectorizer.vectors(batch["tokens"])
-        yield TaggedOutput("tf", vectorizer.as_batch(tf, batch))
-        yield labelled(vectorizer.as_batch(weighted, batch), [weighted.unknown])
-
-    both = tokens | beam.FlatMap(vectorize, side_input).with_outputs("tf", main="weighted")
-    both.tf.element_type = both.weighted.element_type = pa.RecordBatch
-    return BothVectors(both.tf, both.weighted)
+def _both_vectors(batch: Any, staged: Any) -> Iterator[Any]:
+    vectorizer = staged.open(Context.of(batch).vectorizer)
+    tf, weighted = vectorizer.vectors(batch["tokens"])
+    yield TaggedOutput("tf", vectorizer.as_batch(tf, batch))
+    yield TaggedOutput("metrics", VectorMetrics(len(weighted.rows), *weighted.unknown))
+    yield vectorizer.as_batch(weighted, batch)
 
 
 class _VectorizeFn(BatchingFn):
@@ -238,10 +228,11 @@ def _token_batch(pairs: list[Any]) -> pa.RecordBatch:
     return pa.record_batch({"tokens": pa.array([tokens for _, tokens in pairs], TOKEN_LISTS)})
 
 
-def _pruned_piece(counts: Any, settings: DictionarySettings) -> Any:
-    ((_, piece),) = pack([(Origin.of(counts).part, pruned(counts, settings))], Exchange.of(counts).spill_folder)
-    return piece
+def _pruned_share(bucket: Any, settings: DictionarySettings) -> Any:
+    context = Context.of(bucket.table)
+    ((_, share),) = pack([(context.part, pruned(bucket.table, settings))], context.spill_folder)
+    return share
 
 
-def _choose_terms(pieces: Any, settings: DictionarySettings, is_windowed: bool) -> Any:
-    return choose_terms(list(map(receive, pieces)), settings, may_be_empty=is_windowed)
+def _choose_terms(shares: Any, settings: DictionarySettings, is_windowed: bool) -> Any:
+    return choose_terms(list(map(receive, shares)), settings, may_be_empty=is_windowed)

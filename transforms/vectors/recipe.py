@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.analysis.registry import resolve_analyzer
-from beam_pipeline.transforms.analysis.tokenizer import TokenizerSettings
+from beam_pipeline.transforms.analysis.settings import TokenizerSettings
 from beam_pipeline.transforms.core.arrays import bytes_and_offsets
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.table import KeywordTable

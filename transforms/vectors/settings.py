@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from beam_pipeline.transforms.core.settings import setting
 from beam_pipeline.transforms.errors import PipelineError
 
 LONGEST_NGRAM = 10
@@ -12,8 +13,10 @@ LONGEST_NGRAM = 10
 class Pruning:
     """Which of the dictionary's terms are left out of the vectors, by the number of documents that have them."""
 
-    min_df: int = 1
-    max_df_percent: float = 99
+    min_df: int = setting(1, "Documents that a term must be in")
+    max_df_percent: float = setting(
+        99, "Leave out terms that are in more than this percentage of the documents", kind=float
+    )
 
     def __post_init__(self) -> None:
         if self.min_df < 0:
@@ -24,9 +27,9 @@ class Pruning:
 
 @dataclass(frozen=True)
 class DictionarySettings:
-    min_support: int = 2
-    max_ngram_size: int = 1
-    min_llr: float = 1.0
+    min_support: int = setting(2, "Times that a term must occur in the corpus")
+    max_ngram_size: int = setting(1, "Also make terms of up to this many tokens")
+    min_llr: float = setting(1.0, "The log-likelihood ratio that an n-gram needs")
     pruning: Pruning = Pruning()
 
     def __post_init__(self) -> None:
@@ -46,9 +49,9 @@ class DictionarySettings:
 
 @dataclass(frozen=True)
 class Weighting:
-    weight: str = "tfidf"
-    norm: float | None = None
-    log_normalize: bool = False
+    weight: str = setting("tfidf", "How terms are weighted", choices=("tf", "tfidf"))
+    norm: float | None = setting(None, "Divide each vector by this norm: a number such as 2, or inf. Default: none")
+    log_normalize: bool = setting(False, "Take the logarithm of each weight, to the base of the norm")
 
     @classmethod
     def of(cls, weight: str, norm: float | str | None, log_normalize: bool) -> "Weighting":

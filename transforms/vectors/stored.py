@@ -1,9 +1,10 @@
-"""Reading the columns of a dictionary from a result's files, whole columns at a time."""
+"""Reading an earlier result's dictionary: one that records its settings, one that does not, or Mahout's."""
 
 import contextlib
+import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,21 +13,31 @@ import pyarrow.compute as pc
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.arrays import Array, Spans, bytes_and_offsets, flat, mask_of
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.outputs.parts import TF_VECTORS
-from beam_pipeline.transforms.outputs.reading import parquet_batches, parts_of
+from beam_pipeline.transforms.keywords.source import KeywordSource
+from beam_pipeline.transforms.outputs.folder import KEYWORDS, SUCCESS, SUMMARY
+from beam_pipeline.transforms.outputs.parts import TF_VECTORS, TFIDF_VECTORS
+from beam_pipeline.transforms.results.result import Result
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
 from beam_pipeline.transforms.sequencefile.varint import WRONG_SIZE, DamageError
 from beam_pipeline.transforms.sequencefile.writables import java_class_of
+from beam_pipeline.transforms.storage.parts import batches_in, parts_of
+from beam_pipeline.transforms.vectors.recipe import Recipe, words_fingerprint
+from beam_pipeline.transforms.vectors.settings import LONGEST_NGRAM
 
+SETTINGS = "dictionary-settings.json"
+SETTINGS_VERSION = 1  # Of that file.
+# Mahout's files lack an n-gram's count, and the table lacks its score. This lets a result in one format give the other.
+NGRAM_COUNTS = "ngram-counts.parquet"
+NGRAM_COLUMNS = pa.schema({"count": pa.int64(), "score": pa.float64()})
+_MAHOUTS_ANALYZER = "standard"
 KEY_OF_DOCUMENT_COUNT = -1
 TABLES = ("dictionary.parquet", "dictionary.jsonl")
 _TABLE_COLUMNS = pa.schema({"term": pa.string(), "id": pa.int64(), "count": pa.int64(), "df": pa.int64()})
 _NUMBER_LAYOUTS = {"Int": ">i4", "Long": ">i8", "Double": ">f8"}
 _CHUNK = re.compile(r".*\.file-\d+")
-_JSON_BLOCK_BYTES = 1 << 26  # A line must fit, and with the analyzer `keyword` a term is a whole document.
 
 
-class Columns(NamedTuple):
+class TermColumns(NamedTuple):
     """They are in the order of the ids. A count or a score that the files do not hold is 0."""
 
     terms: pa.Array
@@ -34,6 +45,115 @@ class Columns(NamedTuple):
     document_frequencies: Array
     scores: Array
     documents: int | None  # A table does not hold N.
+
+
+class _Recorded(NamedTuple):
+    recipe: Recipe
+    documents: int
+    fingerprint: str
+
+
+def read_recipe(folder: str) -> Recipe:
+    """This reads the terms only if the result does not record its settings."""
+    summary = _checked_summary(folder)
+    recorded = _recorded(folder, summary)
+    return recorded.recipe if recorded else _assumed_recipe(folder, summary, read_columns(folder).terms)
+
+
+def read_dictionary(folder: str) -> tuple[TermColumns, int, Recipe, str | None]:
+    """Gives the terms, the number of documents, the settings, and the fingerprint if the result records one."""
+    summary = _checked_summary(folder)
+    recorded = _recorded(folder, summary)
+    terms, counts, frequencies, scores, documents = read_columns(folder)
+    recipe = recorded.recipe if recorded else _assumed_recipe(folder, summary, terms)
+    if documents is None:
+        documents = recorded.documents if recorded else count_tf_vectors(folder)
+    if recipe.dictionary.max_ngram_size == 1:
+        scores = counts.astype(np.float64)
+    elif recorded:
+        counts, scores = (column.to_numpy() for column in read_table(folder, NGRAM_COUNTS, NGRAM_COLUMNS))
+
+    if summary and summary.get("terms") != len(terms):
+        raise damaged(folder, f"it has {len(terms):,} term(s), and {SUMMARY} says {summary.get('terms')}")
+    least_documents = max(frequencies.max(initial=0), 0 if recorded else summary.get("vectors", 0))
+    if documents < least_documents or frequencies.min(initial=0) < 0:
+        raise damaged(folder, f"its {documents:,} document(s) do not fit its frequencies and vectors")
+    return (
+        TermColumns(terms, counts, frequencies, scores, documents),
+        documents,
+        recipe,
+        recorded.fingerprint if recorded else None,
+    )
+
+
+def _checked_summary(folder: str) -> dict[str, Any]:
+    """Gives our summary of the result, which is empty for Mahout's. It refuses a folder that has no dictionary."""
+    advice = "Give the folder that vectorize, or Mahout's seq2sparse, wrote."
+    if storage.exists(folder):
+        raise PipelineError(f"`dictionary` {folder} is a file. {advice}")
+    with naming_damage(folder, SUMMARY):
+        result = Result.find(folder)
+    if result and result.job != "vectorize":
+        raise PipelineError(f"{folder} is a result of {result.job}, which has no dictionary. {advice}")
+    if result and not result.is_finished:
+        raise PipelineError(f"The dictionary {folder} has no {SUCCESS}, so its run has not finished.")
+    summary = result.summary if result else {}
+    if has_dictionary(folder):
+        return summary
+    if summary:
+        raise damaged(folder, "the file of its terms is missing")
+    if not storage.file_system(folder).is_folder(folder):
+        raise PipelineError(f"There is no dictionary at {folder}: that folder does not exist. {advice}")
+    raise PipelineError(f"{folder} holds no dictionary.file-0, dictionary.parquet or dictionary.jsonl. {advice}")
+
+
+def _recorded(folder: str, summary: dict[str, Any]) -> _Recorded | None:
+    if "dictionary_fingerprint" not in summary and not storage.exists(f"{folder}/{SETTINGS}"):
+        return None
+    with naming_damage(folder, SETTINGS):
+        content = json.loads(storage.read_bytes(f"{folder}/{SETTINGS}"))
+        version = int(content["format_version"])
+        if version <= SETTINGS_VERSION:
+            recorded = _Recorded(Recipe.from_json(content), int(content["documents"]), content["fingerprint"])
+    if version > SETTINGS_VERSION:
+        raise PipelineError(
+            f"The dictionary {folder} has format version {version}, and this release reads up to {SETTINGS_VERSION}. "
+            "Upgrade beam-pipeline."
+        )
+    if recorded.recipe.keywords and _keywords_fingerprint(folder) != recorded.recipe.keywords:
+        raise damaged(folder, f"{KEYWORDS} does not hold the keywords that it was made with")
+    return recorded
+
+
+def _keywords_fingerprint(folder: str) -> str:
+    if not storage.exists(f"{folder}/{KEYWORDS}"):
+        raise damaged(folder, f"{KEYWORDS} is missing")
+    return words_fingerprint(KeywordSource.of(f"{folder}/{KEYWORDS}").snapshot())
+
+
+def _assumed_recipe(folder: str, summary: dict[str, Any], terms: pa.Array) -> Recipe:
+    """Takes what the files show, and for the rest the defaults of the program that wrote them."""
+    values: dict[str, Any] = {"max_ngram_size": _ngram_size(folder, terms)}
+    if parts_of(folder, TF_VECTORS) and not parts_of(folder, TFIDF_VECTORS):
+        values["weight"] = "tf"
+    if not summary:
+        values["analyzer"] = _MAHOUTS_ANALYZER
+    elif summary.get("keywords", {}).get("size"):
+        values["keywords"] = _keywords_fingerprint(folder)
+    known = values.keys() & {"keywords"}
+    return Recipe.of(values, tuple(name for name in Recipe().values() if name not in known))
+
+
+def _ngram_size(folder: str, terms: pa.Array) -> int:
+    """A token may have a space too. But n-grams follow the tokens, so they start where the order starts again."""
+    restarts = np.flatnonzero(mask_of(pc.less(terms[1:], terms[: max(len(terms) - 1, 0)])))
+    if len(restarts):
+        ngrams = terms[restarts[0] + 1 :]
+    elif parts_of(folder, "wordcount/ngrams"):
+        ngrams = terms
+    else:
+        return 1
+    return min(int(pc.max(pc.count_substring(ngrams, " ")).as_py() or 0) + 1, LONGEST_NGRAM)
 
 
 def damaged(folder: str, fault: str) -> PipelineError:
@@ -57,7 +177,7 @@ def has_dictionary(folder: str) -> bool:
     return any(storage.exists(f"{folder}/{name}") for name in (*TABLES, "dictionary.file-0"))
 
 
-def read_columns(folder: str) -> Columns:
+def read_columns(folder: str) -> TermColumns:
     for name in TABLES:
         if storage.exists(f"{folder}/{name}"):
             return _from_table(folder, name)
@@ -65,18 +185,8 @@ def read_columns(folder: str) -> Columns:
 
 
 def read_table(folder: str, name: str, schema: pa.Schema) -> pa.Table:
-    with naming_damage(folder, name), storage.open_file(f"{folder}/{name}") as stream:
-        if name.endswith(".parquet"):
-            batches = [batch.cast(schema) for batch in parquet_batches(stream, schema.names)]
-            table = pa.Table.from_batches(batches, schema)
-        elif data := stream.read():
-            from pyarrow import json
-
-            reading = json.ReadOptions(use_threads=False, block_size=_JSON_BLOCK_BYTES)
-            parsing = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-            table = json.read_json(pa.BufferReader(data), reading, parsing)
-        else:
-            table = schema.empty_table()
+    with naming_damage(folder, name):
+        table = pa.Table.from_batches(batches_in(f"{folder}/{name}", schema), schema)
         if any(column.null_count for column in table.columns):
             raise ValueError(f"a row lacks one of {', '.join(schema.names)}")
     return table
@@ -89,12 +199,8 @@ def count_tf_vectors(folder: str) -> int:
         raise damaged(folder, f"{TF_VECTORS}/ is missing, and only that tells the number of documents")
     total = 0
     for path in parts:
-        with naming_damage(folder, path[len(folder) + 1 :]), storage.open_file(path) as stream:
-            if path.endswith(".parquet"):
-                total += sum(map(len, parquet_batches(stream, ["id"])))
-            else:
-                while block := stream.read(_JSON_BLOCK_BYTES):
-                    total += block.count(b"\n")
+        with naming_damage(folder, path[len(folder) + 1 :]):
+            total += sum(map(len, batches_in(path, pa.schema({"id": pa.string()}))))
     return total
 
 
@@ -102,15 +208,15 @@ def is_phrase(terms: pa.Array) -> Array:
     return mask_of(pc.match_substring(terms, " "))
 
 
-def _from_table(folder: str, name: str) -> Columns:
+def _from_table(folder: str, name: str) -> TermColumns:
     table = read_table(folder, name, _TABLE_COLUMNS)
     table = table.take(_order_of(table["id"].to_numpy(), folder))
     terms = flat(table["term"])
     counts = table["count"].to_numpy()
-    return Columns(terms, counts, table["df"].to_numpy(), np.where(is_phrase(terms), 0.0, counts), None)
+    return TermColumns(terms, counts, table["df"].to_numpy(), np.where(is_phrase(terms), 0.0, counts), None)
 
 
-def _from_sequence_files(folder: str) -> Columns:
+def _from_sequence_files(folder: str) -> TermColumns:
     terms, ids = _pairs(folder, _chunks_of(folder, "dictionary"), "Text", "Int")
     terms = terms.take(_order_of(ids.to_numpy(), folder))
     frequencies, documents = _document_frequencies(folder, len(terms))
@@ -121,7 +227,7 @@ def _from_sequence_files(folder: str) -> Columns:
         parts = [path for path in parts_of(folder, "wordcount") if path.split("/")[-2] == "wordcount"]
         counts = _by_term(terms, *_pairs(folder, parts, "Text", "Long"))
         scores = counts.astype(np.float64)
-    return Columns(terms, counts, frequencies, scores, documents)
+    return TermColumns(terms, counts, frequencies, scores, documents)
 
 
 def _document_frequencies(folder: str, terms: int) -> tuple[Array, int]:

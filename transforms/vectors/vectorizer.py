@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from beam_pipeline.transforms.core.arrays import Array, lists_of, paired, run_heads, unpaired
-from beam_pipeline.transforms.core.batches import label_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.outputs.formats import VECTOR_SIZE
 from beam_pipeline.transforms.vectors.dictionary import Dictionary
@@ -19,7 +18,7 @@ VECTOR_COLUMNS = {"id": pa.string(), "indices": pa.list_(pa.int32()), "values": 
 
 
 class UnknownTerms(NamedTuple):
-    """How often the documents had a term that the dictionary lacks. It is also a label of a batch of vectors."""
+    """How often the documents had a term that the dictionary lacks."""
 
     tokens: int = 0
     ngrams: int = 0
@@ -127,10 +126,6 @@ class VectorMetrics:
     vectors: int = 0
     unknown_tokens: int = 0
     unknown_ngrams: int = 0
-
-    @classmethod
-    def of(cls, vectors: pa.RecordBatch) -> "VectorMetrics":
-        return cls(len(vectors), *(label_of(vectors, UnknownTerms) or ()))
 
     def add(self, other: "VectorMetrics") -> None:
         self.vectors += other.vectors

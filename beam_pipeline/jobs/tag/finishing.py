@@ -1,82 +1,153 @@
-"""The last step of `tag`: its summary, its report and its other small files, and the commit."""
+"""The last step of `tag`: its summary, its statistics, its report and its other small files, and the commit."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
-from beam_pipeline.jobs.finishing import all_parts, commit, summary_of
-from beam_pipeline.jobs.tag.counted import counted_titles, title_hits
-from beam_pipeline.jobs.tag.hits import KEYWORD_COLUMNS, Hits
+import pyarrow as pa
+
+from beam_pipeline.jobs.settings import TagJob
+from beam_pipeline.jobs.steps import all_parts, commit, summary_of
 from beam_pipeline.jobs.tag.plan import TagPlan
-from beam_pipeline.jobs.tag.settings import TagJob
-from beam_pipeline.jobs.tag.statistics import statistics_of
-from beam_pipeline.report.page import REPORT, STATISTICS, render
-from beam_pipeline.report.tables import KEYWORD_HITS, SUGGESTIONS, TITLE_HITS
 from beam_pipeline.transforms.core.metrics import Totals
 from beam_pipeline.transforms.core.spreadsheet import tsv_bytes, tsv_of_batches
+from beam_pipeline.transforms.history.state import MANIFEST, Manifest
 from beam_pipeline.transforms.keywords.files import table_bytes
-from beam_pipeline.transforms.outputs.folder import SUMMARY, json_bytes
+from beam_pipeline.transforms.outputs.folder import (
+    KEYWORD_HITS,
+    KEYWORDS,
+    REPORT,
+    STATISTICS,
+    SUGGESTIONS,
+    SUMMARY,
+    TITLE_HITS,
+    json_bytes,
+)
 from beam_pipeline.transforms.outputs.parts import STATE, Part
-from beam_pipeline.transforms.profiles.counts import Counts
-from beam_pipeline.transforms.profiles.database import DatabaseMetrics
-from beam_pipeline.transforms.profiles.metrics import CountedMetrics
-from beam_pipeline.transforms.profiles.profile import ProfileMetrics
-from beam_pipeline.transforms.profiles.reach import reach_with
-from beam_pipeline.transforms.profiles.state import MANIFEST, Manifest
-from beam_pipeline.transforms.profiles.window import Period
+from beam_pipeline.transforms.profiles.counts import NO_COUNTS
+from beam_pipeline.transforms.profiles.figures import CountedFigures, InputFigures, UserFigures
+from beam_pipeline.transforms.profiles.mongo import DatabaseMetrics
+from beam_pipeline.transforms.profiles.scope import Scope, latest
 from beam_pipeline.transforms.records.known_files import NO_HALF_LINE
 from beam_pipeline.transforms.records.metrics import ReadMetrics
-from beam_pipeline.transforms.records.model import COLUMN_TYPES, PROFILE_COLUMNS, TAG_COLUMNS
-from beam_pipeline.transforms.records.times import date_of
+from beam_pipeline.transforms.records.model import COLUMN_TYPES, PROFILE_COLUMNS, TAG_COLUMNS, TIME_TYPE
+from beam_pipeline.transforms.records.times import TimeParser, date_of, time_zone
+from beam_pipeline.transforms.results.report.listings import listings_of
+from beam_pipeline.transforms.results.report.page import render
+from beam_pipeline.transforms.results.statistics import (
+    KEYWORD_COLUMNS,
+    KeywordHits,
+    counted_statistics,
+    listed_suggestions,
+    suggestion_examples,
+    title_hits,
+)
 from beam_pipeline.transforms.suggestions.ranking import rank
 from beam_pipeline.transforms.suggestions.sampling import Sightings
+from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.metrics import TagMetrics
 from beam_pipeline.transforms.tagging.selection import OTHER_EXTENSION, OUTSIDE_PERIOD
 
+STATISTICS_VERSION = 1
+_LISTED_CATEGORIES = 1000
 
-def commit_tag(job: TagJob, totals: Totals, plan: TagPlan) -> None:
-    index = plan.keywords.open()
-    hits = Hits(totals[TagMetrics], index)
-    summary = summary_of("tag", plan, totals, index.table, _totals(job, totals, hits), _profile_notes(plan, totals))
+
+def commit_tag(job: TagJob, totals: Totals, plan: TagPlan, scope: Scope = Scope()) -> None:  # noqa: B008
+    index = plan.keywords()
+    hits = KeywordHits(totals[InputFigures], index, totals[TagMetrics].examples)
+    summary = summary_of("tag", plan, totals, index.table, _totals(job, totals), _profile_notes(scope, totals))
     sightings = totals[Sightings].table()
     suggestions = None if job.no_tagged else rank(sightings, index.table)
-    statistics = statistics_of(job, plan, totals, hits, sightings, suggestions)
+    statistics = _statistics(job, plan, scope, totals, hits, index) | _suggestion_statistics(suggestions, sightings)
+    titles = totals[CountedFigures if job.counts_other_records else InputFigures].titles.total()
     files = {
         SUMMARY: json_bytes(summary),
         STATISTICS: json_bytes(statistics),
-        "keywords.tsv": table_bytes(index.table),
+        KEYWORDS: table_bytes(index.table),
         KEYWORD_HITS: tsv_of_batches(KEYWORD_COLUMNS, hits.by_keyword()),
+        TITLE_HITS: tsv_bytes(title_hits(titles, totals[UserFigures] if job.has_users else None)),
     }
-    counted = totals[CountedMetrics]
-    titles = counted_titles(counted) if job.counts_other_records else hits.by_title()
-    files[TITLE_HITS] = tsv_bytes(title_hits(titles, counted if job.has_users else None))
     schemas = {}
     if suggestions is not None:
         files[SUGGESTIONS] = tsv_bytes(suggestions)
         schemas["tagged"] = {name: COLUMN_TYPES[name] for name in plan.listing.columns} | TAG_COLUMNS
-    files[REPORT] = render(summary, statistics, files)
+    files[REPORT] = render(summary, statistics, listings_of(files, statistics))
     if job.has_users:
-        schemas |= {"profiles": PROFILE_COLUMNS, STATE: Counts.empty().to_batch().schema}
+        schemas |= {"profiles": PROFILE_COLUMNS, STATE: NO_COUNTS.schema}
     parts = all_parts(job, totals, schemas)
     if plan.manifest:
-        files[MANIFEST] = _manifest(plan.manifest, totals, parts, job.selection.period).to_bytes()
+        files[MANIFEST] = _manifest(plan.manifest, scope, totals, parts, job.selection.period).to_bytes()
     commit(job, parts, files)
 
 
-def _totals(job: TagJob, totals: Totals, hits: Hits) -> dict[str, Any]:
+def _totals(job: TagJob, totals: Totals) -> dict[str, Any]:
     tags = totals[TagMetrics]
+    tagged = totals[InputFigures].total("tagged")
     return {
-        "records_tagged": tags.tagged,
-        "records_untagged": totals[ReadMetrics].accepted.total() - tags.tagged,
+        "records_tagged": tagged,
+        "records_untagged": totals[ReadMetrics].accepted.total() - tagged,
         "records_outside_period": tags.left_out[OUTSIDE_PERIOD],
         "records_other_extension": tags.left_out[OTHER_EXTENSION],
         "records_without_user": tags.without_user,
-        "profiles": totals[ProfileMetrics].profiles if job.has_users else None,
-        "categories": hits.by_category(),
+        "profiles": totals[UserFigures].profiles if job.has_users else None,
+        "categories": totals[InputFigures].by_category(),
     }
 
 
-def _manifest(planned: Manifest, totals: Totals, parts: dict[str, Part], period: str) -> Manifest:
+def _statistics(
+    job: TagJob, plan: TagPlan, scope: Scope, totals: Totals, hits: KeywordHits, index: KeywordIndex
+) -> dict[str, Any]:
+    """Gives statistics.json, but for the suggestions."""
+    figures, users = totals[InputFigures], totals[UserFigures]
+    timezone = job.input.time_parser.timezone
+    if plan.manifest and not job.input.inputs and not job.states_timezone:
+        timezone = plan.manifest.settings.get("timezone", timezone)
+    input_days = list(figures.by_day())
+    profile_ends = pa.array([scope.first, scope.last], TIME_TYPE).drop_null()
+    counted = None
+    if plan.manifest and job.counts_other_records:
+        counted = counted_statistics(totals[CountedFigures], users, scope.trend, plan.manifest, index)
+    return {
+        "format_version": STATISTICS_VERSION,
+        "users": users.by_category("users"),
+        "labels": users.by_category("labels"),
+        "days": {day: categories for day, categories in figures.by_day().items() if categories},
+        "top_titles": hits.top_titles(),
+        "never_hit": hits.never_hit(),
+        "sampled_one_in": totals[Sightings].step,
+        "settings": job.counting_settings | vars(job.rule) | vars(job.input.time_parser) | {"timezone": timezone},
+        "title_count": len(figures.titles.total()),
+        "records_without_time": totals[TagMetrics].without_time,
+        "records_period": input_days[:1] + input_days[-1:],
+        "profiles_period": list(map(date_of, TimeParser(timezone).days(profile_ends).tolist())),
+        "window": plan.window.dates if plan.window else [],
+        "is_merged": bool(job.merge_with),
+        "has_input": bool(plan.listing.files) or not job.merge_with,
+        "counted": counted,
+        "since": _local_time(job.selection.since, timezone),
+        "until": _local_time(job.selection.until, timezone),
+        "table_categories": list(filter(None, index.category_names[:_LISTED_CATEGORIES].to_pylist())),
+        "encoding": job.input.encoding,
+    }
+
+
+def _suggestion_statistics(suggestions: pa.Table | None, sightings: pa.Table) -> dict[str, Any]:
+    return {
+        "suggestions": None if suggestions is None else listed_suggestions(suggestions),
+        "suggestion_count": 0 if suggestions is None else len(suggestions),
+        "suggestion_examples": {} if suggestions is None else suggestion_examples(suggestions, sightings),
+    }
+
+
+def _local_time(instant: int | None, timezone: str) -> str | None:
+    if instant is None:
+        return None
+    time = datetime.fromtimestamp(instant // 1000, time_zone(timezone))
+    return time.replace(tzinfo=None).isoformat(" ").removesuffix(":00").removesuffix(" 00:00")
+
+
+def _manifest(planned: Manifest, scope: Scope, totals: Totals, parts: dict[str, Part], period: str) -> Manifest:
     if not totals[TagMetrics].left_out[OUTSIDE_PERIOD]:
         period = ""  # No row was left out, so the files are counted whole.
     new_inputs = [
@@ -88,15 +159,15 @@ def _manifest(planned: Manifest, totals: Totals, parts: dict[str, Part], period:
         planned,
         inputs=[*planned.inputs, *new_inputs],
         parts=len(state),
-        reach=reach_with(planned.reach, totals[Period].last),
+        reach=latest(planned.reach, scope.last),
         checksums={path: [part.checksum] for path, part in state.items()},
         rows=sum(part.rows for part in state.values()),
     )
 
 
-def _profile_notes(plan: TagPlan, totals: Totals) -> Iterator[str]:
-    if plan.window and not totals[Period].newest:
-        days = f"{date_of(plan.window.start)} to {date_of(plan.window.end - 1)}"
+def _profile_notes(scope: Scope, totals: Totals) -> Iterator[str]:
+    if scope.window and scope.last is None:
+        days = " to ".join(scope.window.dates)
         yield f"No user has a record in the `window`, {days}. It ends at `until`, or else with today."
     database = totals[DatabaseMetrics]
     if database.left_alone:

@@ -5,22 +5,20 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from beam_pipeline.jobs.plan import Plan, pinned_input, start_run
-from beam_pipeline.jobs.settings import Execution
-from beam_pipeline.jobs.tag.settings import TagJob
+from beam_pipeline.jobs.settings import Execution, TagJob
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.core.batches import Label
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.history.merging import History
+from beam_pipeline.transforms.history.remapping import notes_on_gained_keywords
+from beam_pipeline.transforms.history.state import MANIFEST, Manifest, State, StatePart
 from beam_pipeline.transforms.profiles.counts import buckets_wanted
-from beam_pipeline.transforms.profiles.history import History
 from beam_pipeline.transforms.profiles.privacy import UserHasher
-from beam_pipeline.transforms.profiles.reach import reach_of_profiles, reach_with
-from beam_pipeline.transforms.profiles.remapping import notes_on_gained_keywords
-from beam_pipeline.transforms.profiles.state import MANIFEST, EarlierRun, Manifest, StatePart
-from beam_pipeline.transforms.profiles.window import Reach, Window
+from beam_pipeline.transforms.profiles.scope import Window, latest, mark_of_profiles
 from beam_pipeline.transforms.records.fields import folder_values
 from beam_pipeline.transforms.records.read import layout_of
 from beam_pipeline.transforms.records.spec import InputSpec
-from beam_pipeline.transforms.storage.listing import list_files
+from beam_pipeline.transforms.results.result import Result
+from beam_pipeline.transforms.storage.listing import list_files, list_folders
 from beam_pipeline.transforms.storage.model import File
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 
@@ -30,11 +28,8 @@ class TagPlan(Plan):
     manifest: Manifest | None = None  # That of the new state, but for this run's own input and parts.
     window: Window | None = None
     earlier_state: tuple[StatePart, ...] = ()
-    reach: Reach | None = None
-
-    @property
-    def labels(self) -> tuple[Label | None, ...]:
-        return *super().labels, self.window, self.reach
+    replaced: tuple[str, ...] = ()  # The logs whose half lines are read again.
+    high_water_mark: int | None = None
 
 
 def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
@@ -42,11 +37,11 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
     if not job.has_users:
         return TagPlan(**vars(start_run(job, execution, listing, index)))
 
-    history = _history(job)
+    history = history_of(job)
     manifest = _manifest(job, history, index.fingerprint, {file.path for file in listing.files})
     history.check(manifest.user_key, bool(job.window_days), job.remap)
     notes = [*history.notes, *history.differences(None if job.remap else index.fingerprint, manifest.settings)]
-    notes += _notes_on_hashed_spellings(history)
+    notes += [note for state in history.runs for note in state.notes][:1]
     replaced: tuple[str, ...] = ()
     if history.runs or job.input.input_format != "files":
         new = history.new_input(
@@ -61,14 +56,14 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
     window_end = window.edges(manifest.settings["timezone"])[1] if window else None
     if window_end is not None:
         notes += _notes_on_untagged_rows(history, window_end)
-    reach = reach_of_profiles(manifest.reach, window_end, bool(job.window_until))
+    mark = mark_of_profiles(manifest.reach, window_end, bool(job.window_until))
     if job.profiles_to:
         job.profiles_to.prepare()
 
-    buckets = buckets_wanted(listing.input_bytes, sum(run.rows for run in history.runs))
+    buckets = buckets_wanted(listing.input_bytes, sum(run.manifest.rows for run in history.runs))
     plan = start_run(job, execution, listing, index, buckets, notes)
-    earlier_state = tuple(part._replace(replaced=replaced) for run in history.runs for part in run.parts)
-    return TagPlan(**vars(plan), manifest=manifest, window=window, earlier_state=earlier_state, reach=reach)
+    earlier_state = tuple(part for run in history.runs for part in run.parts)
+    return TagPlan(plan.listing, plan.context, plan.notes, manifest, window, earlier_state, replaced, mark)
 
 
 def _can_grow(spec: InputSpec, file: File) -> bool:
@@ -82,8 +77,9 @@ def _partition_fields(spec: InputSpec, file: File) -> tuple[str, ...]:
     return tuple(str(field) for field, column in layout_of(spec, file).sources if column is None)
 
 
-def _history(job: TagJob) -> History:
-    return History(job.merge_with, job.output, cache(partial(_partition_fields, job.input)))
+def history_of(job: TagJob) -> History:
+    states = [Result.open(folder).state_for_merging() for folder in list_folders(job.merge_with, but=job.output)]
+    return History(states, cache(partial(_partition_fields, job.input)))
 
 
 def _manifest(job: TagJob, history: History, keywords_fingerprint: str, paths: set[str]) -> Manifest:
@@ -100,13 +96,11 @@ def _manifest(job: TagJob, history: History, keywords_fingerprint: str, paths: s
         key,
         settings,
         history.inputs,
-        parts=0,
         is_merged=bool(earlier),
         has_days=all(manifest.has_days for manifest in earlier) and bool(job.input.time_fields or not job.input.inputs),
         has_keywords=all(manifest.has_keywords for manifest in earlier),
-        reach=reach_with(corrected, *(manifest.reach for manifest in earlier)),
+        reach=latest(corrected, *(manifest.reach for manifest in earlier)),
         timezones=sorted({zone for manifest in earlier for zone in manifest.zones_of_days}),
-        has_plain_users=True,
     )
 
 
@@ -122,16 +116,6 @@ def _window(job: TagJob, manifest: Manifest) -> Window | None:
                 "Give the `timezone` that they all have, or tag their logs again in one zone."
             )
     return window
-
-
-def _notes_on_hashed_spellings(history: History) -> Iterator[str]:
-    for run in history.runs:
-        if run.manifest.user_key and not run.manifest.has_plain_users:
-            yield (
-                f"An older release made {run.folder} with `hash_users`, and hashed users such as 101.0 apart from 101. "
-                "Hashes cannot be joined, so if its logs spell users that way, tag them again."
-            )
-            return
 
 
 def _notes_on_untagged_rows(history: History, window_end: int) -> Iterator[str]:
@@ -154,11 +138,11 @@ def _reach_of_corrected(job: TagJob, paths: set[str]) -> int | None:
     return replaced.manifest.reach if is_corrected else None
 
 
-def _replaced(job: TagJob) -> EarlierRun | None:
+def _replaced(job: TagJob) -> State | None:
     if not job.overwrite or not storage.exists(f"{job.output}/{MANIFEST}"):
         return None
     try:
-        return EarlierRun.open(job.output)
+        return Result.open(job.output).state
     except PipelineError:
         return None
 
@@ -168,4 +152,4 @@ def inputs_that_overwriting_drops(job: TagJob) -> list[str]:
     replaced = _replaced(job)
     if not replaced or not replaced.manifest.is_merged:
         return []
-    return _history(job).dropped_from(replaced, list_files(job.input.inputs) if job.has_users else [])
+    return history_of(job).dropped_from(replaced, list_files(job.input.inputs) if job.has_users else [])

@@ -2,7 +2,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from beam_pipeline.transforms.analysis.registry import build_analyzer
-from beam_pipeline.transforms.analysis.tokenizer import KeywordWords, Tokenizer, TokenizerSettings
+from beam_pipeline.transforms.analysis.tokenizer import KeywordWords, Tokenizer, tokenizer_settings
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from tests.support.running import cli, error_of, json_lines, rows, summary, write
 from tests.support.servers import run
@@ -13,7 +13,7 @@ OWN = "class Letters:\n    def tokenize(self, text):\n        return [*text.uppe
 
 
 def tokens(text, keywords=(), **settings):
-    tokenizer = Tokenizer(TokenizerSettings.of(**settings))
+    tokenizer = Tokenizer(tokenizer_settings(**settings))
     tokenizer.add_keywords(KeywordWords(KeywordTable.of((word, "c") for word in keywords), tokenizer._settings))
     return tokenizer.tokenize(["id"], [text])[0].as_py()
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from beam_pipeline import Keyword, Tagger
 from beam_pipeline.transforms.analysis import vocabulary
 from beam_pipeline.transforms.analysis.chinese import Jieba, JiebaSearch
-from beam_pipeline.transforms.analysis.phrases import Phrases
+from beam_pipeline.transforms.analysis.phrases import PhraseJoiner
 from beam_pipeline.transforms.analysis.protocol import add_entries
 from beam_pipeline.transforms.analysis.vocabulary import Vocabulary
 from beam_pipeline.transforms.analysis.word_set import WordFinder, WordSet
@@ -49,7 +49,7 @@ def test_the_tokens_are_those_of_an_analyzer_that_knows_every_word(kind, on_dema
     eager, lazy = kind(), kind()
     add_entries(eager, earlier + [(word, None) for word in sorted(set(words), key=lambda word: (len(word), word))])
     add_entries(lazy, earlier)
-    lazy = Vocabulary(pa.array(words), earlier).taught_to(lazy)
+    lazy = Vocabulary(pa.array(words), earlier).load_into(lazy)
     assert type(lazy) is not kind
     assert [lazy.tokenize(text) for text in texts] == [eager.tokenize(text) for text in texts]
 
@@ -102,4 +102,4 @@ def test_phrases_are_the_leftmost_and_longest_that_split_no_run(phrases, text):
         if ends and not splits(at):
             expected.append(text[at : ends[-1]])
         at = ends[-1] if ends and not splits(at) else at + 1
-    assert list(Phrases(pa.array(phrases, pa.string())).tokenize(text, lambda rest: [])) == expected
+    assert list(PhraseJoiner(pa.array(phrases, pa.string())).tokenize(text, lambda rest: [])) == expected

@@ -10,7 +10,7 @@ from beam_pipeline import Keyword, PipelineError
 from beam_pipeline.transforms.keywords.files import table_bytes
 from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.keywords.table import KeywordTable
-from beam_pipeline.transforms.profiles.database import ProfileStore
+from beam_pipeline.transforms.profiles.mongo import ProfileStore
 from beam_pipeline.transforms.storage.mongo import MongoCollection
 from tests.support.running import TAG, cli, error_of, files_in, result, summary, write
 from tests.support.servers import PASSWORD, free_port, mongo_server, wait_for

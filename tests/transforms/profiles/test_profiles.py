@@ -11,12 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_pipeline import CategoryProfile, Match, Profile, TaggedRecord
-from beam_pipeline.transforms.core.batches import labelled
-from beam_pipeline.transforms.exchange.pieces import Exchange, add_up_bucket, send
-from beam_pipeline.transforms.profiles.counts import Counts, CountSumming
-from beam_pipeline.transforms.profiles.profile import Thresholds, profile_batch, profiles_in
+from beam_pipeline.transforms.core.batches import Context
+from beam_pipeline.transforms.exchange.shares import add_up_bucket, send
+from beam_pipeline.transforms.profiles.counts import BY_USER, of_known_users
+from beam_pipeline.transforms.profiles.profile import Tastes, profiles_in
+from beam_pipeline.transforms.profiles.rule import LabelRule
 from beam_pipeline.transforms.profiles.usage import UsageCounter, usage_batch, usage_of
 from beam_pipeline.transforms.records.known_files import Content, Fingerprinter, KnownFiles
+from beam_pipeline.transforms.records.times import TimeParser
 from beam_pipeline.transforms.storage.model import File
 from tests.support.running import TAG, cli, error_of, files_in, log_text, result, rows, summary, write
 from tests.support.servers import PASSWORD
@@ -38,11 +40,11 @@ records = st.builds(
 
 
 def counts_of(records):
-    (counter := UsageCounter(None)).add(usage_batch(list(map(usage_of, records))))
-    return counter.counts()
+    (counter := UsageCounter(TimeParser())).add(usage_batch(list(map(usage_of, records))))
+    return counter.finish()[0]
 
 
-def slow_profile(user, theirs, thresholds):
+def slow_profile(user, theirs, rule):
     categories = []
     for category in {match.category for record in theirs for match in record.matches}:
         hits = [record for record in theirs if any(match.category == category for match in record.matches)]
@@ -53,22 +55,22 @@ def slow_profile(user, theirs, thresholds):
             CategoryProfile(category, len(hits), len(titles), len(hits) / len(theirs), top, min(times), max(times))
         )
     categories.sort(key=lambda one: (-one.records, one.category))
-    least, share = thresholds.min_titles, thresholds.min_share
+    least, share = rule.min_titles, rule.min_share
     labels = [one.category for one in categories if min(one.titles, one.records) >= least and one.share >= share]
     return Profile(user, len(theirs), labels, categories)
 
 
 @given(st.lists(st.lists(records, min_size=1, max_size=12), min_size=1, max_size=4), st.integers(1, 3), st.floats(0, 1))
 def test_profiles_are_exact_however_the_records_are_shared_out(batches, min_titles, min_share):
-    thresholds, everything = Thresholds(min_titles, min_share), [record for batch in batches for record in batch]
+    rule, everything = LabelRule(min_titles, min_share), [record for batch in batches for record in batch]
     buckets = {}
     for batch in batches:
-        for bucket, piece in send(labelled(counts_of(batch).to_batch(), [Exchange(2)]), CountSumming()):
-            buckets.setdefault(bucket, []).append(piece)
-    sums = [Counts.from_batch(add_up_bucket(*bucket, CountSumming())) for bucket in buckets.items()]
-    found = [profile for counts in sums for profile in profiles_in(profile_batch(counts.by_show(), thresholds))]
+        for bucket, share in send(Context(buckets=2).stamp(counts_of(batch)), "user"):
+            buckets.setdefault(bucket, []).append(share)
+    sums = [of_known_users(add_up_bucket(*bucket, BY_USER)) for bucket in buckets.items()]
+    found = [profile for counts in sums for profile in profiles_in(Tastes.of(counts, rule).profiles())]
     users = sorted({record.user for record in everything if record.user and record.matches})
-    assert sorted(found) == [slow_profile(u, [r for r in everything if r.user == u], thresholds) for u in users]
+    assert sorted(found) == [slow_profile(u, [r for r in everything if r.user == u], rule) for u in users]
 
 
 def test_a_user_with_half_of_all_rows_sends_only_a_few_counts():

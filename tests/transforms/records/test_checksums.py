@@ -10,7 +10,7 @@ import pytest
 import zstandard
 
 from beam_pipeline import PipelineError
-from beam_pipeline.transforms.profiles.state import EarlierRun
+from beam_pipeline.transforms.results.result import Result
 from tests.support.files import parquet, sequence_file, tarred, workbook, zipped
 from tests.support.running import TAG, in_process, log_text, read, write
 
@@ -52,7 +52,7 @@ def test_a_flipped_byte_in_the_state_or_under_hadoops_checksums(here):
     for path in [here / "out/state/manifest.json", here / "out/state/part-00000.parquet"]:
         for damaged in with_flips(sound := path.read_bytes()):
             with pytest.raises(PipelineError, match=path.name):
-                [part.table() for part in EarlierRun.open(str(write(path, damaged).parents[1])).parts]
+                [part.counts() for part in Result.open(str(write(path, damaged).parents[1])).state.parts]
         write(path, sound)
     write(
         ".a.txt.crc",

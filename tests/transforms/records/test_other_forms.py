@@ -11,7 +11,7 @@ import pytest
 import zstandard
 
 from beam_pipeline import PipelineError, Record
-from beam_pipeline.transforms.analysis.tokenizer import TokenizerSettings
+from beam_pipeline.transforms.analysis.tokenizer import tokenizer_settings
 from beam_pipeline.transforms.keywords.source import read_table
 from beam_pipeline.transforms.records.times import TimeParser
 from tests.support.files import tarred, workbook, zipped
@@ -114,7 +114,7 @@ def test_reported_logs(name, settings, users, first_time):
 def test_other_reported_files():
     with pytest.raises(PipelineError, match="class downloads, and are not text"):
         read(REPORTED / "sqoop.seq")
-    entries = TokenizerSettings.of(
+    entries = tokenizer_settings(
         user_dict=[*(REPORTED / "userdict-phrases.txt").read_text().splitlines(), "云计算 mine", "iPhone n"]
     ).entries
     assert dict(entries) == dict.fromkeys(

@@ -11,11 +11,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from beam_pipeline import Match, Record, TaggedRecord
+from beam_pipeline.transforms.history.state import MANIFEST, Manifest
 from beam_pipeline.transforms.profiles import usage
-from beam_pipeline.transforms.profiles.state import MANIFEST, Manifest
 from beam_pipeline.transforms.records import rows as cleaning
 from beam_pipeline.transforms.records.model import plain_user, record_fields
 from beam_pipeline.transforms.records.rows import plain_users
+from beam_pipeline.transforms.records.times import TimeParser
 from tests.support.files import workbook
 from tests.support.running import TAG, cli, in_process, read, rows, write
 
@@ -58,9 +59,9 @@ def test_the_library_spells_users_as_files_do():
         None,
         "1.5",
     ]
-    counter = usage.UsageCounter(None)
+    counter = usage.UsageCounter(TimeParser())
     counter.add(usage.usage_batch([(user, None, [Match("a", "a", "b", 0, 1)]) for user in ("101", "101.0")]))
-    assert counter.counts().users.to_pylist() == ["101"]
+    assert counter.finish()[0]["user"].to_pylist() == ["101"]
 
 
 def tag_as_released(monkeypatch, *flags):

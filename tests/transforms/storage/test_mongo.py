@@ -10,7 +10,7 @@ from bson import DatetimeMS, Decimal128
 
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.database import read_keyword_documents
-from beam_pipeline.transforms.profiles.database import ProfileStore
+from beam_pipeline.transforms.profiles.mongo import ProfileStore
 from beam_pipeline.transforms.storage.mongo import MongoCollection
 from tests.support.servers import PASSWORD, free_port, mongo_server, wait_for
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_pipeline import Keyword, Tagger
-from beam_pipeline.transforms.tagging.legacy_escapes import LegacyEscapes
+from beam_pipeline.transforms.tagging.non_utf8_escapes import LegacyEscapes
 from tests.support.running import TAG, cli, rows, write
 
 KEYWORDS = [Keyword("琅琊榜", "国产剧"), Keyword("太阳的后裔", "韩剧"), Keyword("欧洲攻略", "电影")]

@@ -9,7 +9,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from beam_pipeline.cli.parser import parse
 from beam_pipeline.cli.settings import vectorize_job
 from beam_pipeline.jobs.settings import Execution
-from beam_pipeline.jobs.vectorize.graph import build_vectorize
+from beam_pipeline.jobs.vectorize import build_vectorize
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
 from tests.support.running import json_lines, write
 

@@ -12,7 +12,8 @@ from apache_beam.testing.util import assert_that, equal_to
 
 from beam_pipeline import Dictionary, PipelineError, Tokenize, Vectorize
 from beam_pipeline.runners.engine import FlagError
-from beam_pipeline.transforms.analysis.tokenizer import TokenizerSettings
+from beam_pipeline.transforms.analysis.settings import TokenizerSettings
+from beam_pipeline.transforms.analysis.tokenizer import tokenizer_settings
 from beam_pipeline.transforms.sequencefile.writables import java_class_of, writable
 from beam_pipeline.transforms.sequencefile.writer import Compression, SequenceFileWriter
 from beam_pipeline.transforms.vectors.recipe import Recipe
@@ -73,12 +74,12 @@ def test_a_flag_that_contradicts_is_a_wrong_call_even_at_its_default(results, fl
 
 
 def test_every_setting_is_stored_as_plain_json():
-    tokenizer = TokenizerSettings.of(user_dict=["云原生 5 n", "iPhone 12 7", "mr n n", "中 abc n"], stop_words=["的"])
+    tokenizer = tokenizer_settings(user_dict=["云原生 5 n", "iPhone 12 7", "mr n n", "中 abc n"], stop_words=["的"])
     recipe = Recipe.of(vars(tokenizer) | {"norm": "inf"})
     stored = json.loads(json.dumps(recipe.to_json(), allow_nan=False))
     assert {field.name for field in fields(TokenizerSettings)} <= stored["settings"].keys()
     assert Recipe.from_json(stored) == recipe
-    assert TokenizerSettings.of(**recipe.tokenize_arguments()) == tokenizer
+    assert tokenizer_settings(**recipe.tokenize_arguments()) == tokenizer
 
 
 def cut_short(path):

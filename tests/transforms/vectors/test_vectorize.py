@@ -13,12 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_pipeline import BuildDictionary, Vector, Vectorize
-from beam_pipeline.transforms.core.batches import labelled
-from beam_pipeline.transforms.exchange.pieces import Exchange, add_up_bucket, send
+from beam_pipeline.transforms.core.batches import Context
+from beam_pipeline.transforms.exchange.shares import add_up_bucket, send
 from beam_pipeline.transforms.outputs.formats import OutputFormat
 from beam_pipeline.transforms.sequencefile.vectors import decode_vector, encode_vectors
 from beam_pipeline.transforms.vectors import files, terms
-from beam_pipeline.transforms.vectors.counting import TermCounter, TermSumming, pruned
+from beam_pipeline.transforms.vectors.counting import BY_TERM, TermCounter, pruned
 from beam_pipeline.transforms.vectors.dictionary import choose_terms
 from beam_pipeline.transforms.vectors.settings import DictionarySettings
 from beam_pipeline.transforms.vectors.terms import TOKEN_LISTS, TermIds
@@ -37,9 +37,10 @@ def dictionary_of(parts, settings, buckets):
         counter = TermCounter(settings)
         for documents in (part[::2], part[1::2]):
             counter.add(pa.record_batch({"tokens": pa.array(documents, TOKEN_LISTS)}))
-        for bucket, piece in send(labelled(counter.partial_sums(), [Exchange(buckets)]), TermSumming()):
-            pieces.setdefault(bucket, []).append(piece)
-    sums = [pruned(add_up_bucket(*bucket, TermSumming()), settings) for bucket in pieces.items()]
+        for sums in counter.finish():
+            for bucket, piece in send(Context(buckets=buckets).stamp(sums), BY_TERM.key):
+                pieces.setdefault(bucket, []).append(piece)
+    sums = [pruned(add_up_bucket(*bucket, BY_TERM), settings) for bucket in pieces.items()]
     return choose_terms(sums, settings, may_be_empty=True)
 
 
@@ -147,7 +148,7 @@ def test_a_bucket_passes_on_one_row_for_each_doubtful_document():
     tokens = pa.record_batch({"tokens": pa.array([[f"t{number}" for number in range(50)]], TOKEN_LISTS)})
     counter = TermCounter(settings)
     counter.add(tokens)
-    kept = pruned(TermSumming().add_up([counter.partial_sums()] * 2), settings)
+    kept = pruned(BY_TERM.add_up(counter.finish() * 2), settings)
     assert np.count_nonzero(kept["doubtful"]) == 1
     dictionary = choose_terms([kept], settings, may_be_empty=False)
     assert (len(dictionary), dictionary.documents) == (50, 2)

@@ -46,7 +46,7 @@ from beam_pipeline.transforms.records.text import (
     text_layout,
 )
 
-Sampler = Callable[[Framer], Lines]  # It gives a file's first lines, as that framer cuts them.
+FirstLines = Callable[[Framer], Lines]  # It gives a file's first lines, as that framer cuts them.
 _DELIMITERS = {False: (b"\t", b"\x01"), True: (b"\t", b",", b";", b"|")}
 _HEADER_SEARCH_LINES = 20
 _QUOTE = ord('"')
@@ -241,7 +241,7 @@ class Table(NamedTuple):
 class _Candidate:
     """The first lines of a file, as they look under one delimiter."""
 
-    def __init__(self, sample: Sampler, dialect: Dialect) -> None:
+    def __init__(self, sample: FirstLines, dialect: Dialect) -> None:
         self.dialect = dialect
         self.lines = sample(dialect)
         self.lines.drop_blank(dialect.delimiter)
@@ -278,7 +278,7 @@ class _Candidate:
         return Table(columns, sources, tuple(names))
 
 
-def find_table(sample: Sampler, spec: InputSpec, wanted: Wanted, quoting: bool) -> Table:
+def find_table(sample: FirstLines, spec: InputSpec, wanted: Wanted, quoting: bool) -> Table:
     """Finds the dialect, the header and the columns that give the fields. Not all of the sample may be blank."""
     if any(isinstance(first_step(field), str) for field in wanted.required):
         return _by_header(_candidates(sample, spec, quoting, True), wanted, spec.private)
@@ -301,7 +301,7 @@ def find_table(sample: Sampler, spec: InputSpec, wanted: Wanted, quoting: bool) 
     return _by_counts(candidates, wanted, max(numbers), spec.header)
 
 
-def _candidates(sample: Sampler, spec: InputSpec, quoting: bool, needs_columns: bool) -> list[_Candidate]:
+def _candidates(sample: FirstLines, spec: InputSpec, quoting: bool, needs_columns: bool) -> list[_Candidate]:
     """Gives the sample under each dialect that it may have, the usual one first."""
     usual = b"," if quoting else b"\t"
     choices = [spec.delimiter.encode()] if spec.delimiter else list(dict.fromkeys([usual, *_DELIMITERS[quoting]]))

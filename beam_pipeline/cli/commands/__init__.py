@@ -1,1 +1,0 @@
-"""A module for each command, or for each family of commands."""

@@ -1,0 +1,89 @@
+"""`tag`, `tokenize` and `vectorize`. Each imports its graph only once its flags have been checked."""
+
+import tempfile
+from collections.abc import Callable
+
+from beam_pipeline import sample
+from beam_pipeline.cli.importing import importing_quickly
+from beam_pipeline.cli.launch import Launcher
+from beam_pipeline.cli.output import printable
+from beam_pipeline.cli.parser import Call
+from beam_pipeline.cli.settings import tag_job, tokenize_job, vectorize_job
+from beam_pipeline.jobs.settings import TagJob, TokenizeJob
+from beam_pipeline.jobs.tag.plan import history_of, inputs_that_overwriting_drops
+from beam_pipeline.transforms.analysis.registry import prepare_for_forking
+from beam_pipeline.transforms.core import limits, notices
+from beam_pipeline.transforms.tagging.matcher import load_kernels
+
+# A worker does about this much in the time that it takes to start one.
+_TAG_BYTES_PER_WORKER = 8 * limits.MIB
+_TOKENIZE_BYTES_PER_WORKER = limits.MIB
+_TAG_BYTES_PER_STATE_ROW = 60
+_DROPPED_SHOWN = 20
+
+
+def tag(call: Call) -> None:
+    flags = call.flags
+    if not flags.input and not flags.keywords and not flags.merge_with:
+        _use_sample(call)
+    only_merges = flags.merge_with and not flags.input
+    launcher = Launcher(call, required=["output"] if only_merges else ["input", "keywords", "output"])
+    job = tag_job(flags)
+    if launcher.sees(job.output):
+        _tell_what_overwriting_drops(job)
+    with importing_quickly([]):
+        from beam_pipeline.jobs.tag.graph import build_tag
+
+    useful_workers = 0.0
+    if launcher.is_local:
+        input_bytes = launcher.input_bytes(job)
+        state_rows = sum(run.manifest.rows for run in history_of(job).runs)
+        useful_workers = (input_bytes + _TAG_BYTES_PER_STATE_ROW * state_rows) / _TAG_BYTES_PER_WORKER
+        with importing_quickly(["scipy"]):  # Numba would look there for linear algebra.
+            load_kernels()
+        prepare_for_forking(job.analyzer)
+    launcher.run(job, build_tag, [job.keywords.place], useful_workers)
+
+
+def tokenize(call: Call) -> None:
+    launcher = Launcher(call, required=["input", "output"])
+    from beam_pipeline.jobs.tokenize import build_tokenize
+
+    _run_tokenizing(launcher, tokenize_job(call.flags), build_tokenize)
+
+
+def vectorize(call: Call) -> None:
+    launcher = Launcher(call, required=["input", "output"])
+    from beam_pipeline.jobs.vectorize import build_vectorize
+
+    _run_tokenizing(launcher, vectorize_job(call.flags), build_vectorize)
+
+
+def _run_tokenizing(launcher: Launcher, job: TokenizeJob, build: Callable[..., None]) -> None:
+    useful_workers = 0.0
+    if launcher.is_local:
+        useful_workers = launcher.input_bytes(job) / _TOKENIZE_BYTES_PER_WORKER
+        prepare_for_forking(job.tokenizer.analyzer)
+    launcher.run(job, build, [job.keywords.place] if job.keywords else [], useful_workers)
+
+
+def _use_sample(call: Call) -> None:
+    flags = call.flags
+    flags.input = [str(sample.LOG)]
+    flags.keywords = str(sample.KEYWORDS)
+    flags.input_format = "tsv"
+    flags.text_field = "text"
+    flags.user_field = "user"
+    flags.time_field = "time"
+    flags.output = flags.output or tempfile.mkdtemp(prefix="beam-pipeline-")
+    print("No --input and no --keywords: tagging the packaged sample.", flush=True)
+
+
+def _tell_what_overwriting_drops(job: TagJob) -> None:
+    dropped = inputs_that_overwriting_drops(job)
+    if dropped:
+        shown = printable(", ".join(dropped[:_DROPPED_SHOWN]))
+        more = f", and {len(dropped) - _DROPPED_SHOWN:,} more" if dropped[_DROPPED_SHOWN:] else ""
+        notices.tell(
+            f"Note: {job.output} holds the history of {len(dropped):,} input(s) that this run drops: {shown}{more}."
+        )

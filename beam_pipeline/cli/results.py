@@ -1,0 +1,241 @@
+"""`audience`, `profile`, `diff`, `report` and `forget`: the commands that work on a finished result."""
+
+import contextlib
+import re
+import sys
+from collections import Counter
+from datetime import datetime
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_pipeline.cli.output import print_table, printable
+from beam_pipeline.cli.parser import Call
+from beam_pipeline.cli.settings import as_wrong_call, profiles_collection
+from beam_pipeline.runners.engine import FlagError
+from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core import notices
+from beam_pipeline.transforms.core.queries import order_by
+from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.keywords.files import decode_table
+from beam_pipeline.transforms.outputs.folder import REPORT, locked
+from beam_pipeline.transforms.profiles.counts import NO_COUNTS
+from beam_pipeline.transforms.profiles.mongo import ProfileStore
+from beam_pipeline.transforms.profiles.privacy import UserHasher
+from beam_pipeline.transforms.profiles.profile import CategoryProfile, Tastes, profiles_in
+from beam_pipeline.transforms.profiles.rule import LabelRule
+from beam_pipeline.transforms.profiles.scope import Scope
+from beam_pipeline.transforms.records.spec import absolute_paths, encoding_name
+from beam_pipeline.transforms.records.times import time_zone
+from beam_pipeline.transforms.results.forget import Forgetter
+from beam_pipeline.transforms.results.questions import Audience, changes_between, counts_of, labels_of, tsv_lines
+from beam_pipeline.transforms.results.report.page import render
+from beam_pipeline.transforms.results.result import Result
+from beam_pipeline.transforms.storage.listing import list_folders
+from beam_pipeline.transforms.storage.parts import Row
+from beam_pipeline.transforms.storage.secrets import check_reference
+from beam_pipeline.transforms.tagging.selection import Selection
+
+_TITLES_SHOWN = 10
+_CATEGORIES_NAMED = 20
+
+
+def print_audience(call: Call) -> None:
+    flags = call.flags
+    if len(flags.folder) > 1 or (flags.top or 0) < 0:
+        raise FlagError(
+            "Give one result, and a --top that is not negative. To join several, merge them with --merge_with."
+        )
+    result = Result.open(flags.folder[0])
+    manifest, statistics = result.state.manifest, result.statistics
+    labels = [label.strip() for label in flags.label or []]
+    without = [label.strip() for label in flags.without or []]
+    known = printable(", ".join(list(statistics["users"])[:_CATEGORIES_NAMED])) or "none"
+    for label in [*labels, *without]:
+        if label not in statistics["users"]:
+            notices.tell(f"Note: no user of this result has the category {label!r}. Its categories: {known}.")
+    with as_wrong_call():
+        since = Selection.of(flags.since, None, None, statistics["settings"]["timezone"]).since
+    if since is not None and not manifest.has_days and not any("day" in one.schema.names for one in result.counted()):
+        notices.tell("Note: these profiles have no times, so --since leaves nobody. Tag with --time_field.")
+    users = Audience(labels, without, since).among(result, flags.top)
+    sys.stdout.writelines(printable(user) + "\n" for user in users)
+
+
+def print_profile(call: Call) -> None:
+    flags = call.flags
+    if len(flags.result_and_user) != 2:
+        raise FlagError("Give a result and one user: profile DIR USER.")
+    hasher = _hasher(flags.hash_users)
+    folder, user = flags.result_and_user
+    result = Result.open(folder)
+    _check_key(result, hasher, [user])
+    by_spelling = {spelling: _counts_of(result, spelling, hasher) for spelling in result.spellings_of([user])}
+    found = [spelling for spelling, counts in by_spelling.items() if len(counts)]
+    if not found:
+        raise PipelineError(f"{result.folder} has no record of the user {user!r}. Check the spelling.")
+    if len(found) > 1:
+        mend = "Tag its logs again" if result.state.manifest.user_key else "Give it to --merge_with"
+        notices.tell(f"Note: this result counts {found[0]} and {found[1]} apart. {mend} to make them one user.")
+    for spelling in found:
+        if spelling != found[0]:
+            print()
+        _print_reasons(result, spelling, by_spelling[spelling])
+
+
+def _hasher(key_reference: str | None) -> UserHasher | None:
+    with as_wrong_call():
+        key = key_reference and check_reference(key_reference, "--hash_users")
+    return UserHasher(key) if key else None
+
+
+def _check_key(result: Result, hasher: UserHasher | None, names: list[str]) -> None:
+    are_hashes = all(re.fullmatch("[0-9a-f]{64}", name) for name in names)
+    if result.state.manifest.user_key not in (None, hasher and hasher.key_check) and not are_hashes:
+        raise PipelineError(
+            f"The users of {result.folder} are hashed. Give --hash_users with the key that it was made with."
+        )
+
+
+def _counts_of(result: Result, user: str, hasher: UserHasher | None) -> pa.RecordBatch:
+    hashed = counts_of(result, hasher.hash(user)) if hasher else NO_COUNTS
+    return hashed if len(hashed) else counts_of(result, user)
+
+
+def _print_reasons(result: Result, user: str, stored: pa.RecordBatch) -> None:
+    rule, timezone = result.rule, result.statistics["settings"]["timezone"]
+    counts = Scope(result.window).counted(stored)
+    records, all_records = (pc.sum(some["records"]).as_py() or 0 for some in (counts, stored))
+    print(f"{printable(user)} has {records:,} record(s).")
+    if result.window:
+        first, last = result.window.dates
+        print(f"The window is {first} to {last}, in {timezone}. {all_records - records:,} more are outside it.")
+    print(
+        f"A label needs {rule.min_titles} title(s) in as many records, "
+        f"and {100 * rule.min_share:g}% of the user's records."
+    )
+    tastes = Tastes.of(counts, rule)
+    if not len(tastes.categories):
+        print("No record that counts was tagged, so the user has no label.")
+        return
+    if "day" not in counts.schema.names:
+        print("The result has no times. For first and last days, tag with --time_field.")
+    (profile,) = profiles_in(tastes.profiles())
+    titles = order_by(tastes.titles, [], descending="records").to_pylist()
+    for entry in profile.categories:
+        verdict = "has the label" if entry.category in profile.labels else _shortfall(entry, rule)
+        figures = f"{entry.titles:,} title(s), {entry.records:,} record(s), {entry.share:.1%}"
+        print(f"\n{printable(entry.category)}: {verdict} ({figures})", end="")
+        rows = [
+            (
+                f"  {row['title']}",
+                row["records"],
+                _day_of(row["first_seen"], timezone),
+                _day_of(row["last_seen"], timezone),
+            )
+            for row in titles
+            if row["category"] == entry.category
+        ]
+        print_table(["  Title", "Records", "First day", "Last day"], rows)
+    print("\nNo record that counts has any other category.")
+
+
+def _day_of(time: datetime | None, timezone: str) -> str:
+    return str(time.astimezone(time_zone(timezone)).date()) if time else "-"
+
+
+def _shortfall(entry: CategoryProfile, rule: LabelRule) -> str:
+    checks = {
+        "too few titles": entry.titles < rule.min_titles,
+        "too few records": entry.records < rule.min_titles <= entry.titles,
+        "too small a share": entry.share < rule.min_share,
+    }
+    return "lacks the label, with " + " and ".join(reason for reason, applies in checks.items() if applies)
+
+
+def print_diff(call: Call) -> None:
+    flags = call.flags
+    if len(flags.results) != 2:
+        raise FlagError("Give two results: diff OLD NEW.")
+    old, new = map(Result.open, flags.results)
+    output = flags.output and storage.absolute(flags.output)
+    if output and output.startswith((f"{old.folder}/", f"{new.folder}/")):
+        raise FlagError("--output is inside one of the results. Choose a file outside them.")
+    if output and storage.exists(output) and not flags.overwrite:
+        raise PipelineError(f"{output} exists. Add --overwrite to replace it.")
+    if old.has_state and new.has_state:
+        if old.state.manifest.user_key != new.state.manifest.user_key:
+            raise PipelineError("These results' users cannot be compared. Make both with the same --hash_users.")
+        _print_labels(old, new, output)
+    else:
+        lack = f"{(new if old.has_state else old).folder} has no profiles, as it was made without --user_field"
+        if output:
+            raise PipelineError(f"{lack}. Leave --output out, to compare only the titles.")
+        notices.tell(f"Note: {lack}. Labels are not compared.")
+    before, after = old.titles(), new.titles()
+    if before is not None and after is not None:
+        _print_titles(before, after)
+
+
+def _print_labels(old: Result, new: Result, output: str | None) -> None:
+    counts: dict[str, Counter[str]] = {"gained": Counter(), "lost": Counter()}
+    batches = changes_between(labels_of(old), labels_of(new))
+    first = next(batches, None)  # Both results are read by now, so a damaged one leaves the file as it was.
+    with storage.create_file(output) if output else contextlib.nullcontext() as file:
+        if file:
+            file.write(b"user\tlabel\tchange\n")
+        for batch in chain([first], batches) if first else []:
+            for _, label, change in batch:
+                counts[change][label] += 1
+            if file:
+                file.write(tsv_lines(batch))
+    gained, lost = counts.values()
+    print(f"Users gained {gained.total():,} label(s), and lost {lost.total():,}.")
+    labels = {*old.statistics["labels"], *new.statistics["labels"], *gained, *lost}
+    ordered = sorted(labels, key=lambda label: (-gained[label] - lost[label], label))
+    print_table(["Label", "Gained", "Lost"], [(label, gained[label], lost[label]) for label in ordered])
+
+
+def _print_titles(old: list[Row], new: list[Row]) -> None:
+    before, after = (Counter({(row["title"], row["category"]): row["records"] for row in rows}) for rows in (old, new))
+    if before == after:
+        print("\nNo title rose or fell.")
+    for heading, moved in (("Titles that rose", after - before), ("Titles that fell", before - after)):
+        shows = sorted(moved, key=lambda show: (-moved[show], show))[:_TITLES_SHOWN]
+        rows = [(*show, before[show], after[show], f"{after[show] - before[show]:+,}") for show in shows]
+        print_table([heading, "Category", "Old records", "New records", "Change"], rows, names=2)
+
+
+def write_report(call: Call) -> None:
+    for result in map(Result.open, call.flags.folder):
+        storage.write_bytes(f"{result.folder}/{REPORT}", render(result.summary, result.statistics, result.listings()))
+        print(f"Wrote {result.folder}/{REPORT}")
+
+
+def forget_users(call: Call) -> None:
+    flags = call.flags
+    with as_wrong_call():
+        encoding = encoding_name(flags.encoding)
+        store = flags.profiles_to and ProfileStore(profiles_collection(flags, None), force=True)
+    hasher = _hasher(flags.hash_users)
+    path = storage.absolute(flags.users)
+    text = decode_table(storage.read_bytes(path), path, encoding)
+    names = sorted({line.strip() for line in re.split("[\r\n]", text)} - {""})
+    if not names:
+        raise PipelineError(f"{path} names no user. Write one on each line.")
+    results = list(map(Result.open, list_folders(absolute_paths(flags.folder), but="")))
+    names = sorted({spelling for result in results for spelling in result.spellings_of(names)})
+    stored_as = [*names, *map(hasher.hash, names)] if hasher else names
+    for result in results:
+        _check_key(result, hasher, names)
+    for result in results:
+        with contextlib.nullcontext() if storage.is_remote(result.folder) else locked(result.folder):
+            done = Forgetter(result, names, stored_as).forget()
+        print(
+            f"{result.folder}: removed {done.profiles:,} profile(s) and {done.tagged:,} record(s). "
+            f"Rejects have no known user: dropped the {done.rejects:,} whose bytes hold one of the names.",
+            flush=True,
+        )
+    if store:
+        print(f"Removed {store.remove(stored_as, None).removed:,} profile(s) from {store.collection}.")

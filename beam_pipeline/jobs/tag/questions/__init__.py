@@ -1,1 +1,0 @@
-"""What `diff`, `profile` and `evaluate` work out. They run in one process, with no pipeline."""

@@ -1,1 +1,0 @@
-"""The `tokenize` job: its settings, its graph and its final files."""

@@ -1,1 +1,0 @@
-"""The `vectorize` job: its settings, its plan, its graph and its final files."""

@@ -1,0 +1,84 @@
+"""The state/ folder, from which any set of results merges exactly.
+
+It has Parquet parts with the table of counts, each with all the rows of some users, and manifest.json.
+"""
+
+import json
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core.queries import concat
+from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.records.known_files import InputFingerprint
+
+STATE_VERSION = 3
+MANIFEST = "state/manifest.json"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    keywords_fingerprint: str
+    user_key: str | None  # The hash of a fixed word under `hash_users`, which tells keys apart.
+    settings: dict[str, Any]  # Those that change what is counted.
+    inputs: list[InputFingerprint]  # All that has been counted.
+    parts: int = 0
+    # The CRC-32 of each part. While `forget` replaces a part, the old one and the new one are both listed.
+    checksums: dict[str, list[int]] = field(default_factory=dict)
+    rows: int = 0
+    is_merged: bool = False
+    has_days: bool = True  # Whether all of it was counted with times.
+    has_keywords: bool = True  # Whether all of its counts name the keywords that matched.
+    has_plain_users: bool = True  # Whether `101.0` was counted, and hashed, as `101`.
+    # The time of the newest record, in milliseconds, even if it has since been forgotten or corrected away.
+    reach: int | None = None
+    timezones: list[str] = field(default_factory=list)  # Those of the days of the results that went into it.
+
+    @property
+    def zones_of_days(self) -> list[str]:
+        own = [self.settings["timezone"]] if "timezone" in self.settings else []
+        return [*self.timezones, *own]
+
+    def to_bytes(self) -> bytes:
+        fields = {"format_version": STATE_VERSION, **vars(self)}
+        return json.dumps({**fields, "checksum": checksum_of(fields)}).encode()
+
+
+def checksum_of(fields: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(fields).encode())
+
+
+class StatePart(NamedTuple):
+    """One file of counts. `upgrade` turns what is stored into today's table."""
+
+    path: str
+    checksums: list[int]  # It is empty if none is known.
+    upgrade: Callable[[pa.RecordBatch], pa.RecordBatch]
+
+    def counts(self) -> pa.RecordBatch:
+        import pyarrow.parquet as pq
+
+        data = storage.read_bytes(self.path)
+        try:
+            if self.checksums and zlib.crc32(data) not in self.checksums:
+                raise ValueError("its checksum is wrong")
+            source = pa.BufferReader(data)
+            texts = [field.name for field in pq.read_schema(source) if pa.types.is_string(field.type)]
+            table = pq.ParquetFile(source, read_dictionary=texts).read(use_threads=False)
+            table.validate(full=not self.checksums)
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise PipelineError(f"{self.path} is damaged ({error}). Restore it, or tag that input again.") from None
+        return self.upgrade(concat(table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]))
+
+
+class State(NamedTuple):
+    """The state of one result, ready to be merged."""
+
+    folder: str
+    manifest: Manifest
+    parts: list[StatePart]
+    notes: tuple[str, ...] = ()  # What whoever merges it should know.
