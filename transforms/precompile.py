@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.analysis.vocabulary import compile_lessons
+from beam_pipeline.transforms.analysis.phrases import PhraseJoiner
+from beam_pipeline.transforms.analysis.vocabulary import compile_word_frequencies
 from beam_pipeline.transforms.core.arrays import read_only, string_hashes
 from beam_pipeline.transforms.kernels.json_records import find_seam
 from beam_pipeline.transforms.outputs.formats import VECTOR_SIZE, OutputFormat
@@ -20,15 +21,14 @@ from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem
 from beam_pipeline.transforms.sequencefile.writer import Compression
 from beam_pipeline.transforms.storage.listing import list_files
-from beam_pipeline.transforms.suggestions.phrases import Phrases
 from beam_pipeline.transforms.tagging.matcher import load_kernels
 
 
 def compile_all() -> None:
     load_kernels()
     string_hashes(pa.array(["user"]))
-    compile_lessons()
-    list(Phrases(pa.array(["a b"])).tokenize("a b", str.split))
+    compile_word_frequencies()
+    list(PhraseJoiner(pa.array(["a b"])).tokenize("a b", str.split))
     with tempfile.TemporaryDirectory() as name:
         _compile_readers_and_writers(Path(name))
 

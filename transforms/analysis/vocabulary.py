@@ -65,7 +65,7 @@ def _short_words_first(words: pa.Array) -> pa.Array:
     return words.take(firsts.take(stable_order(pc.utf8_length(words).to_numpy().take(firsts))))
 
 
-def compile_lessons() -> None:
+def compile_word_frequencies() -> None:
     """Calls the kernels that only a large table needs, for `precompile.py`."""
     lessons = _WordFrequencies(pa.array(["跑男"]), [])
     WordFinder(lessons.word_set, lessons.increases > 0).new_words_in("跑男")
