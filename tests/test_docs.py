@@ -58,7 +58,7 @@ def test_the_vectors_page_ends_in_a_clustering(here):
 
 
 def test_the_daily_recipe(here, mongo, monkeypatch):
-    daily, audience, forget = blocks("docs/history.md", "sh")
+    daily, forget = blocks("docs/history.md", "sh")
     today = date.today()
     for back in (1, 2):
         day = today - timedelta(back)
@@ -74,7 +74,7 @@ def test_the_daily_recipe(here, mongo, monkeypatch):
     shell(re.sub("{{.*}}", str(today - timedelta(2)), task))
     shell(blocks("docs/history.md", "crontab")[0].split(maxsplit=5)[5].replace("\\%", "%"))
     assert mongo.db.user_profile.find_one("fan")["labels"] == ["韩剧"]
-    assert shell(audience.replace("2026-10-01", str(today - timedelta(1)))) == "fan\n"
+    assert cli("audience", "current", "--label=韩剧").stdout == "fan\n"
 
     past = today - timedelta(2)
     write(f"logs/{past}/a.tsv", f"user\ttime\ttext\nfan\t{past}\t跑男\n")

@@ -12,6 +12,7 @@ from tests.support.tools import DATA
 from tests.test_docs import blocks, shell
 
 RELEASED = DATA / "released"
+OLD_RULE = ("--min_titles=2", "--min_share=0.05", "--min_affinity=0")
 FLAGS = ("--user_field=user", "--time_field=time")
 
 
@@ -28,14 +29,26 @@ def test_its_results_merge_report_and_are_replaced(here, name):
     cli("report", "old")
 
     before = summary("old")
-    cli(*flags, "--keywords=whole/keywords.tsv", "--output=old", "--overwrite", f"--output_format={format}")
+    cli(*flags, "--keywords=whole/keywords.tsv", "--output=old", "--overwrite", f"--output_format={format}", *OLD_RULE)
     assert before.items() <= summary("old").items()
     for dataset in ("tagged", "profiles", "rejects"):
         if format == "jsonl" or dataset == "rejects":
             now, then = (rows(dataset, folder) for folder in ("old", RELEASED / name))
-            assert [row | {"source": ""} for row in now] == [row | {"source": ""} for row in then]
         else:
-            assert pq.read_table(f"old/{dataset}").equals(pq.read_table(RELEASED / name / dataset))
+            now, then = (pq.read_table(f"{folder}/{dataset}").to_pylist() for folder in ("old", RELEASED / name))
+        assert_extends(now, then)
+
+
+def assert_extends(now, then):
+    """Fields may have been added after the old ones."""
+    if isinstance(then, dict):
+        assert list(now)[: len(then)] == list(then)
+        now, then = ([row[name] for name in then if name != "source"] for row in (now, then))
+    if isinstance(then, list):
+        for pair in zip(now, then, strict=True):
+            assert_extends(*pair)
+    else:
+        assert now == then
 
 
 def test_its_tokens_are_read_and_reproduced(here):

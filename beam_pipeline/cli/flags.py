@@ -65,6 +65,7 @@ _MATCH = Flag(
 )
 _OUTPUT = Flag("output", "Folder for the result", is_place=True)
 _OVERWRITE = _switch("overwrite", "Replace an earlier result, once the new one is whole")
+_REPLACE_FILE = _switch("overwrite", "Replace the file")
 _PROFILE_DETAILS = [
     Flag("profiles_collection", "MongoDB collection of the profiles", "user_profile"),
     Flag(
@@ -115,6 +116,9 @@ COMMANDS = {
                     "extensions",
                     "Tag only names with these extensions: video, audio, image, document, subtitle, archive, "
                     "or a list such as mp4,mkv",
+                ),
+                Flag(
+                    "where", "Tag only records whose field has one of some values: action=play,download", repeats=True
                 ),
             ],
             "profiles": [
@@ -179,16 +183,27 @@ COMMANDS = {
     ),
     "audience": Command(
         "results:print_audience",
-        "Print the users of a result who have some labels, strongest first.",
+        "Print the users of a result who have some labels or titles, the highest score first.",
         {
             "audience": [
                 Flag("label", "A label that the user must have", repeats=True),
                 Flag("without", "A label that the user must not have", repeats=True),
-                Flag("since", "Only users who were last seen at this time or later, in each of those labels"),
-                Flag("top", "Print at most this many", kind=int),
+                Flag("title", "The user must have touched one of these titles", repeats=True),
+                Flag(
+                    "since", "Only users who were last seen at this time or later, in each of those labels and a title"
+                ),
+                Flag("top", "Give at most this many", kind=int),
+                Flag("output", "Write user and score to a .tsv, .csv or .parquet file, in place of printing"),
+                _REPLACE_FILE,
             ]
         },
         ("folder", "+", "the result"),
+    ),
+    "export": Command(
+        "results:export_table",
+        "Write a flat table of a result's users, by category or by title.",
+        {"output": [Flag("output", "A .tsv, .csv or .parquet file", required=True), _REPLACE_FILE]},
+        ("result_and_table", "+", "the result, and user_categories or user_titles"),
     ),
     "diff": Command(
         "results:print_diff",
@@ -196,7 +211,7 @@ COMMANDS = {
         {
             "output": [
                 Flag("output", "Also write a TSV file of user, label and change"),
-                _switch("overwrite", "Replace the file"),
+                _REPLACE_FILE,
             ]
         },
         ("results", "+", "the old result and the new one"),
@@ -262,7 +277,7 @@ COMMANDS = {
                 *_KEYWORDS,
                 _ENCODING,
                 Flag("output", "A .tsv, .csv or .jsonl file. Default: print it"),
-                _switch("overwrite", "Replace the file"),
+                _REPLACE_FILE,
             ]
         },
         ("places", "*", "the table and the file, in place of the two flags"),

@@ -1,11 +1,12 @@
-"""`audience`, `profile`, `diff`, `report` and `forget`: the commands that work on a finished result."""
+"""`audience`, `export`, `profile`, `diff`, `report` and `forget`: the commands that work on a finished result."""
 
 import contextlib
+import os
 import re
 import sys
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,24 +17,35 @@ from beam_pipeline.cli.settings import as_wrong_call, profiles_collection
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import notices
-from beam_pipeline.transforms.core.queries import order_by
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.files import decode_table
 from beam_pipeline.transforms.outputs.folder import REPORT, locked
+from beam_pipeline.transforms.outputs.formats import write_table
 from beam_pipeline.transforms.profiles.counts import NO_COUNTS
 from beam_pipeline.transforms.profiles.mongo import ProfileStore
 from beam_pipeline.transforms.profiles.privacy import UserHasher
-from beam_pipeline.transforms.profiles.profile import CategoryProfile, Tastes, profiles_in
-from beam_pipeline.transforms.profiles.rule import LabelRule
+from beam_pipeline.transforms.profiles.profile import Tastes
+from beam_pipeline.transforms.profiles.rule import VOTES_IN_WORDS
 from beam_pipeline.transforms.profiles.scope import Scope
 from beam_pipeline.transforms.records.spec import absolute_paths, encoding_name
 from beam_pipeline.transforms.records.times import time_zone
 from beam_pipeline.transforms.results.forget import Forgetter
-from beam_pipeline.transforms.results.questions import Audience, changes_between, counts_of, labels_of, tsv_lines
+from beam_pipeline.transforms.results.questions import (
+    CHANGES,
+    FLAT_TABLES,
+    MEMBERS,
+    Audience,
+    changes_between,
+    counts_of,
+    flat_table,
+    labels_of,
+    titles_meant,
+)
 from beam_pipeline.transforms.results.report.page import render
 from beam_pipeline.transforms.results.result import Result
 from beam_pipeline.transforms.storage.listing import list_folders
 from beam_pipeline.transforms.storage.parts import Row
+from beam_pipeline.transforms.storage.replacing import replacing
 from beam_pipeline.transforms.storage.secrets import check_reference
 from beam_pipeline.transforms.tagging.selection import Selection
 
@@ -59,8 +71,45 @@ def print_audience(call: Call) -> None:
         since = Selection.of(flags.since, None, None, statistics["settings"]["timezone"]).since
     if since is not None and not manifest.has_days and not any("day" in one.schema.names for one in result.counted()):
         notices.tell("Note: these profiles have no times, so --since leaves nobody. Tag with --time_field.")
-    users = Audience(labels, without, since).among(result, flags.top)
-    sys.stdout.writelines(printable(user) + "\n" for user in users)
+    titles = []
+    for name in map(str.strip, flags.title or []):
+        meant = titles_meant(result, name)
+        if not meant:
+            notices.tell(f"Note: this result has no title or keyword {name!r}.")
+        titles += meant or [name]
+    members = Audience(labels, without, titles, since).among(result, flags.top)
+    if flags.output:
+        _write_flat_file(call, result, MEMBERS, members)
+        return
+    for batch in members:
+        sys.stdout.writelines(printable(user) + "\n" for user in batch["user"].to_pylist())
+
+
+def export_table(call: Call) -> None:
+    folder, *names = call.flags.result_and_table
+    if len(names) != 1 or names[0] not in FLAT_TABLES:
+        raise FlagError(f"Give a result, and one of the tables {' and '.join(FLAT_TABLES)}.")
+    result = Result.open(folder)
+    _write_flat_file(call, result, FLAT_TABLES[names[0]], flat_table(result, names[0]))
+
+
+def _write_flat_file(call: Call, result: Result, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    format_name = call.flags.output.lower().rpartition(".")[2]
+    if format_name not in ("tsv", "csv", "parquet"):
+        raise FlagError("--output must end in .tsv, .csv or .parquet.")
+    path = _checked_output(call, [result])
+    with replacing(path) as stream:
+        rows = write_table(stream, format_name, schema, batches)
+    print(f"Wrote {rows:,} row(s) to {path}")
+
+
+def _checked_output(call: Call, results: list[Result]) -> str:
+    output = storage.absolute(call.flags.output)
+    if output.startswith(tuple(f"{result.folder}/" for result in results)):
+        raise FlagError("--output is inside a result. Choose a file outside it.")
+    if storage.exists(output) and not call.flags.overwrite:
+        raise PipelineError(f"{output} exists. Add --overwrite to replace it.")
+    return output
 
 
 def print_profile(call: Call) -> None:
@@ -107,51 +156,41 @@ def _print_reasons(result: Result, user: str, stored: pa.RecordBatch) -> None:
     rule, timezone = result.rule, result.statistics["settings"]["timezone"]
     counts = Scope(result.window).counted(stored)
     records, all_records = (pc.sum(some["records"]).as_py() or 0 for some in (counts, stored))
-    print(f"{printable(user)} has {records:,} record(s).")
+    tastes = Tastes.of(counts, rule)
+    active_days = pc.sum(tastes.users["active_days"]).as_py() or 0
+    print(f"{printable(user)} has {records:,} record(s), on {active_days:,} active day(s).")
     if result.window:
         first, last = result.window.dates
         print(f"The window is {first} to {last}, in {timezone}. {all_records - records:,} more are outside it.")
-    print(
-        f"A label needs {rule.min_titles} title(s) in as many records, "
-        f"and {100 * rule.min_share:g}% of the user's records."
-    )
-    tastes = Tastes.of(counts, rule)
+    print(VOTES_IN_WORDS, rule.in_words(), sep="\n")
     if not len(tastes.categories):
         print("No record that counts was tagged, so the user has no label.")
         return
     if "day" not in counts.schema.names:
-        print("The result has no times. For first and last days, tag with --time_field.")
-    (profile,) = profiles_in(tastes.profiles())
-    titles = order_by(tastes.titles, [], descending="records").to_pylist()
-    for entry in profile.categories:
-        verdict = "has the label" if entry.category in profile.labels else _shortfall(entry, rule)
-        figures = f"{entry.titles:,} title(s), {entry.records:,} record(s), {entry.share:.1%}"
-        print(f"\n{printable(entry.category)}: {verdict} ({figures})", end="")
-        rows = [
-            (
-                f"  {row['title']}",
-                row["records"],
-                _day_of(row["first_seen"], timezone),
-                _day_of(row["last_seen"], timezone),
-            )
-            for row in titles
-            if row["category"] == entry.category
-        ]
-        print_table(["  Title", "Records", "First day", "Last day"], rows)
+        print("The result has no times, so all of it is one day. To count days, tag with --time_field.")
+    shortfalls = rule.shortfalls(tastes.categories)
+    titles = sorted(tastes.titles.to_pylist(), key=lambda row: (-row["score"], -row["records"]))
+    for number, entry in sorted(enumerate(tastes.categories.to_pylist()), key=lambda pair: -pair[1]["score"]):
+        reasons = " and ".join(reason for reason, applies in shortfalls.items() if applies[number])
+        print(f"\n{printable(entry['category'])}: {f'lacks the label, with {reasons}' if reasons else 'has the label'}")
+        print(
+            f"  It got {entry['score']:.2f} of {active_days:,} vote(s), or {entry['affinity']:.1%}. It has "
+            f"{entry['titles']:,} title(s) on {entry['days']:,} day(s), in {entry['records']:,} record(s), "
+            f"which are {entry['share']:.1%} of the user's.",
+            end="",
+        )
+        rows = [_title_cells(row, timezone) for row in titles if row["category"] == entry["category"]]
+        print_table(["  Title", "Votes", "Days", "Records", "First day", "Last day"], rows)
     print("\nNo record that counts has any other category.")
+
+
+def _title_cells(row: Row, timezone: str) -> list[str | int]:
+    days = (_day_of(row[name], timezone) for name in ("first_seen", "last_seen"))
+    return [f"  {row['title']}", f"{row['score']:.2f}", row["days"], row["records"], *days]
 
 
 def _day_of(time: datetime | None, timezone: str) -> str:
     return str(time.astimezone(time_zone(timezone)).date()) if time else "-"
-
-
-def _shortfall(entry: CategoryProfile, rule: LabelRule) -> str:
-    checks = {
-        "too few titles": entry.titles < rule.min_titles,
-        "too few records": entry.records < rule.min_titles <= entry.titles,
-        "too small a share": entry.share < rule.min_share,
-    }
-    return "lacks the label, with " + " and ".join(reason for reason, applies in checks.items() if applies)
 
 
 def print_diff(call: Call) -> None:
@@ -159,11 +198,7 @@ def print_diff(call: Call) -> None:
     if len(flags.results) != 2:
         raise FlagError("Give two results: diff OLD NEW.")
     old, new = map(Result.open, flags.results)
-    output = flags.output and storage.absolute(flags.output)
-    if output and output.startswith((f"{old.folder}/", f"{new.folder}/")):
-        raise FlagError("--output is inside one of the results. Choose a file outside them.")
-    if output and storage.exists(output) and not flags.overwrite:
-        raise PipelineError(f"{output} exists. Add --overwrite to replace it.")
+    output = flags.output and _checked_output(call, [old, new])
     if old.has_state and new.has_state:
         if old.state.manifest.user_key != new.state.manifest.user_key:
             raise PipelineError("These results' users cannot be compared. Make both with the same --hash_users.")
@@ -180,16 +215,15 @@ def print_diff(call: Call) -> None:
 
 def _print_labels(old: Result, new: Result, output: str | None) -> None:
     counts: dict[str, Counter[str]] = {"gained": Counter(), "lost": Counter()}
-    batches = changes_between(labels_of(old), labels_of(new))
-    first = next(batches, None)  # Both results are read by now, so a damaged one leaves the file as it was.
-    with storage.create_file(output) if output else contextlib.nullcontext() as file:
-        if file:
-            file.write(b"user\tlabel\tchange\n")
-        for batch in chain([first], batches) if first else []:
-            for _, label, change in batch:
-                counts[change][label] += 1
-            if file:
-                file.write(tsv_lines(batch))
+
+    def counted() -> Iterator[pa.RecordBatch]:
+        for batch in changes_between(labels_of(old), labels_of(new)):
+            for change, labels in counts.items():
+                labels.update(batch["label"].filter(pc.equal(batch["change"], change)).to_pylist())
+            yield batch
+
+    with replacing(output) if output else open(os.devnull, "wb") as stream:
+        write_table(stream, "tsv", CHANGES, counted())
     gained, lost = counts.values()
     print(f"Users gained {gained.total():,} label(s), and lost {lost.total():,}.")
     labels = {*old.statistics["labels"], *new.statistics["labels"], *gained, *lost}

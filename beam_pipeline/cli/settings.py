@@ -22,7 +22,7 @@ from beam_pipeline.transforms.profiles.mongo import ProfileStore
 from beam_pipeline.transforms.profiles.rule import LabelRule
 from beam_pipeline.transforms.profiles.scope import window_length
 from beam_pipeline.transforms.records.metrics import RejectLimit
-from beam_pipeline.transforms.records.spec import InputSpec, absolute_paths
+from beam_pipeline.transforms.records.spec import Condition, InputSpec, absolute_paths
 from beam_pipeline.transforms.sequencefile.writer import Compression
 from beam_pipeline.transforms.storage.listing import real_paths
 from beam_pipeline.transforms.storage.mongo import MongoCollection, split_password
@@ -102,10 +102,11 @@ def _check_tag_flags(flags: argparse.Namespace) -> None:
     for flag, needed in needs:
         if getattr(flags, flag) and not getattr(flags, needed):
             raise FlagError(f"--{flag} needs --{needed}.")
-    chooses_rows = flags.since or flags.extensions or (flags.until and not flags.window)
+    chooses_rows = flags.since or flags.extensions or flags.where or (flags.until and not flags.window)
     if chooses_rows and not flags.input:
         raise FlagError(
-            "--since, --until and --extensions choose among the rows of --input. For earlier results, give --window."
+            "--since, --until, --extensions and --where choose among the rows of --input. "
+            "For earlier results, give --window."
         )
     if flags.no_tagged and flags.keep_untagged:
         raise FlagError("--no_tagged writes no records, and --keep_untagged writes them all. Give one of the two.")
@@ -123,9 +124,10 @@ def tag_job(flags: argparse.Namespace) -> TagJob:
             store = ProfileStore(profiles_collection(flags, keywords), flags.profiles_force, flags.profiles_prune)
         is_private = flags.no_tagged or flags.hash_users is not None
         selection = Selection.of(flags.since, flags.until, flags.extensions, flags.timezone or "UTC")
+        conditions = tuple(map(Condition.of, flags.where or []))
         has_window = flags.window is not None
         return TagJob(
-            **_shared(flags, private=is_private, identifies_files=bool(flags.user_field)),
+            **_shared(flags, conditions=conditions, private=is_private, identifies_files=bool(flags.user_field)),
             keywords=keywords or EarlierKeywords(merge_with, output),
             match=flags.match,
             analyzer=flags.analyzer,

@@ -106,6 +106,7 @@ class TagJob(Job):
             "match": self.match,
             "analyzer": self.analyzer,
             "extensions": list(self.selection.extensions),
+            "where": sorted(set(map(str, self.input.conditions))),
             "user_field": loose(user_field) if isinstance(user_field, str) else user_field,
             "timezone": str(time_zone(self.input.time_parser.timezone)),
         }

@@ -1,15 +1,18 @@
 """Makes the sample's log: a fortnight of a cloud drive, with made-up users and release groups."""
 
 import random
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
 import opencc
 
 from beam_pipeline import sample
+from beam_pipeline.sample.planted import PlantedUser, Planter
 from beam_pipeline.transforms.keywords.source import KeywordSource
 
-_ROWS, _USERS = 4000, 160
+_ROWS, _USERS, _DAYS = 4000, 160, 14
+_PLANTED = dict.fromkeys(["fan", "personal", "follower", "photos", "retries", "casual", "moved", "library"], 1)
 # Left out of the table, for suggestions.tsv to find.
 _UNLISTED = {"综艺": ["脱口秀大会", "乐队的夏天"], "韩剧": ["黑暗荣耀", "机智的医生生活"], "国产剧": ["漫长的季节"]}
 _NEVER_WATCHED = {"晓松奇谈", "浪漫满屋", "2046"}
@@ -41,8 +44,8 @@ def log_lines() -> list[str]:
     categories = sorted(names, key=lambda category: -len(names[category]))
     weights = [len(names[category]) ** 1.5 for category in categories]
     tastes = [(chance.choices(categories, weights, k=2), chance.betavariate(1.2, 1.4)) for _ in range(_USERS)]
-    moments = sorted(chance.triangular(0, 14, 3) for _ in range(_ROWS))
-    lines = ["time\tuser\ttext"]
+    moments = sorted(chance.triangular(0, _DAYS, 3) for _ in range(_ROWS))
+    lines = []
     for moment in moments:
         user = chance.randrange(_USERS)
         favourites, appetite = tastes[user]
@@ -53,7 +56,18 @@ def log_lines() -> list[str]:
         else:
             path = chance.choice(_OTHER_FILES).format(number=chance.randint(1000, 9999), topic=chance.choice(_TOPICS))
         lines.append(f"{datetime(2026, 10, 1) + timedelta(days=moment):%Y-%m-%d %H:%M:%S}\tu{user:04}\t/{path}")
-    return lines
+    listed = {name: [title for title in names[name] if title not in _UNLISTED[name]] for name in ("综艺", "韩剧")}
+    for planted in Planter(7, listed, _DAYS).users(_PLANTED):
+        lines += planted_lines(planted, chance)
+    return ["time\tuser\ttext", *sorted(lines, key=lambda line: line.partition("\t")[0])]
+
+
+def planted_lines(user: PlantedUser, chance: random.Random) -> Iterator[str]:
+    for day, title, episode in user.touches:
+        path = f"照片/IMG_{chance.randint(1000, 9999)}.jpg"
+        if title:
+            path = "视频/" + _RELEASES[0].format(title=title.replace(" ", "."), episode=episode)
+        yield f"{datetime(2026, 10, 1) + timedelta(day + chance.random()):%Y-%m-%d %H:%M:%S}\t{user.name}\t/{path}"
 
 
 if __name__ == "__main__":

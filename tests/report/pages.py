@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 
 import pyarrow as pa
 
@@ -20,7 +19,7 @@ RELEASED = DATA / "released/tag-jsonl"
 def page_with(summary=None, statistics=None, **tables):
     """Each table is a list of rows, under its file's name. Gives the page's path."""
     files = {f"{name}.tsv": tsv_bytes(pa.Table.from_pylist(rows)) for name, rows in tables.items()}
-    summary = json.loads((RELEASED / "summary.json").read_bytes()) | (summary or {})
+    summary = Result.open(str(RELEASED)).summary | (summary or {})
     statistics = Result.open(str(RELEASED)).statistics | (statistics or {})
     return write(
         "report.html", render(summary, statistics, listings_of(files, statistics, stand_in_listings(statistics)))

@@ -18,16 +18,16 @@ from pathlib import Path
 
 _OUR_MODULES = (
     "cli.main",
-    "cli.commands.dump",
-    "cli.commands.explain",
-    "cli.commands.jobs",
-    "cli.commands.results",
+    "cli.dump",
+    "cli.keywords",
+    "cli.jobs",
+    "cli.results",
     "runners.options",
     "runners.direct.engine",
     "jobs.tag.graph",
-    "jobs.tokenize.graph",
-    "jobs.vectorize.graph",
-    "report.page",
+    "jobs.tokenize",
+    "jobs.vectorize",
+    "transforms.results.report.page",
     "transforms.analysis.chinese",
 )
 _LIBRARIES = (
@@ -49,7 +49,9 @@ def run_warm(words, environment, on_host):
         outputs = [f"{folder}/stdout", f"{folder}/stderr"]
         try:
             print(json.dumps([words, os.getcwd(), environment, outputs]), file=server.stdin, flush=True)
-            status = int(server.stdout.readline())
+            answer = server.stdout.readline()
+            assert answer, "The warm server died. Its error is in the captured output."
+            status = int(answer)
         except BaseException:  # after a timeout, this call's answer would be taken for the next one's
             server.kill()
             _server.cache_clear()

@@ -78,8 +78,8 @@ def test_profiles_from_created_records():
     records = [Record("奔跑吧兄弟01", "u1", time=day), Record("x", "u1"), Record("奔跑吧兄弟02"), Record("y", "u2")]
     with pipeline() as p:
         profiles = p | beam.Create(records) | TagRecords([RUNNING]) | BuildProfiles(min_titles=1)
-        category = CategoryProfile("综艺", 1, 1, 0.5, ["奔跑吧兄弟"], day, day)
-        assert_that(profiles, equal_to([Profile("u1", 2, ["综艺"], [category])]))
+        category = CategoryProfile("综艺", 1, 1, 0.5, ["奔跑吧兄弟"], day, day, 1, 0.5, 1)
+        assert_that(profiles, equal_to([Profile("u1", 2, ["综艺"], [category], 2)]))
 
 
 def test_files_to_profiles_with_rejects_and_counters(here):

@@ -52,7 +52,7 @@ def test_each_row_looks_its_group_up_or_gets_zero(rows):
     table = table_of(rows)
     groups = queries.group_by(table[:5], ["name", "key"], count="rows")
     expected = [sum(row[:2] == other[:2] for other in rows[:5]) for row in rows]
-    assert queries.look_up_by(table, ["name", "key"], groups, "rows").tolist() == expected
+    assert queries.look_up_by(table, ["name", "key"], groups)["rows"].tolist() == expected
 
 
 @given(st.lists(st.integers(0, 3), max_size=9), st.lists(st.integers(0, 3), max_size=9).map(sorted))

@@ -18,8 +18,10 @@ _CONTEXT_KEY = b"beam_pipeline.context"
 # The reader adds this column: a random-looking number from 0 to 2**63, fixed by the row's file and its place there.
 # Samples and examples take the lowest numbers, so they do not depend on how the work was shared out.
 ROW_HASH = "_row_hash"
-# Under `since`, `until` or `extensions`, this column says why a record must stay untagged, or else is null.
+# Under `since`, `until`, `extensions` or `where`, this column says why a record is left out, or else is null.
+# Such a record stays untagged, and enters no profile.
 LEFT_OUT = "_left_out"
+OUTSIDE_PERIOD, OTHER_EXTENSION, FILTERED = 1, 2, 3
 # Tagging adds this one: the index's number for each match, which is quicker to count than its names.
 ENTRIES = "_entries"
 # A batch has this one if a log's last line is in it and lacks a line break. There it holds the log's hash.

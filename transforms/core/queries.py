@@ -66,19 +66,16 @@ def join(left: pa.RecordBatch, key: str, right: pa.RecordBatch) -> pa.RecordBatc
     return pa.record_batch({name: side[name] for side in sides for name in side.schema.names})
 
 
-def look_up_by(left: pa.RecordBatch, keys: Sequence[str], groups: pa.RecordBatch, column: str) -> Array:
-    """Gives each row the value that its keys have in a result of `group_by`, or else 0. The dictionaries are shared."""
+def look_up_by(left: pa.RecordBatch, keys: Sequence[str], groups: pa.RecordBatch) -> dict[str, Array]:
+    """Gives each row the values that its keys have in a result of `group_by`, or else 0. They share dictionaries."""
+    values = {name: groups[name].to_numpy() for name in groups.schema.names if name not in keys}
     if not len(groups):
-        return np.zeros(len(left), groups[column].to_numpy().dtype)
-    keys = [key for key in keys if key in left.schema.names]
-    wanted, known = np.split(
-        _key_numbers(
-            [pa.concat_arrays([_codes(left[key]), _codes(groups[key])]) for key in keys], len(left) + len(groups)
-        ),
-        [len(left)],
-    )
+        return {name: np.zeros(len(left), column.dtype) for name, column in values.items()}
+    both = [pa.concat_arrays([_codes(left[key]), _codes(groups[key])]) for key in keys if key in left.schema.names]
+    wanted, known = np.split(_key_numbers(both, len(left) + len(groups)), [len(left)])
     places = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
-    return np.where(known.take(places) == wanted, groups[column].to_numpy().take(places), 0)
+    is_found = known.take(places) == wanted
+    return {name: column.take(places) * is_found for name, column in values.items()}
 
 
 def concat(tables: Sequence[pa.RecordBatch]) -> pa.RecordBatch:

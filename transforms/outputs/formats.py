@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core import limits
+from beam_pipeline.transforms.core.arrays import bytes_and_offsets
 from beam_pipeline.transforms.core.spreadsheet import guarded
 from beam_pipeline.transforms.outputs.jsontext import (
     is_long_list,
@@ -47,9 +48,22 @@ class OutputFormat:
     def writer(self, stream: BinaryIO, schema: pa.Schema) -> Writer:
         if self.name == "sequencefile":
             return _TokenSequences(stream, self.compression) if "tokens" in schema.names else _Vectors(stream, self)
+        if self.name == "tsv":
+            return _Tsv(stream, schema)
         if self.name == "arrow":
             return _Arrow(stream, schema)
         return RECORD_FORMATS[self.name](stream, schema)
+
+
+def write_table(stream: BinaryIO, format_name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> int:
+    """Writes one whole file, and gives the number of its rows."""
+    writer = OutputFormat(format_name).writer(stream, schema)
+    rows = 0
+    for batch in batches:
+        writer.write(batch)
+        rows += len(batch)
+    writer.finish()
+    return rows
 
 
 class _JsonLines:
@@ -81,6 +95,30 @@ class _Csv:
 
     def finish(self) -> None:
         pass
+
+
+class _Tsv:
+    """Flat tables. A user's name may hold a tab or a line break, so such a cell is quoted as in CSV."""
+
+    def __init__(self, stream: BinaryIO, schema: pa.Schema) -> None:
+        self._stream = stream
+        stream.write(("\t".join(schema.names) + "\n").encode())
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        cells = [_quoted_where_needed(_cells(column).cast(pa.string()).fill_null("")) for column in batch.columns]
+        lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, "\t"), "\n", "")
+        self._stream.write(bytes_and_offsets(lines)[0].data)
+
+    def finish(self) -> None:
+        pass
+
+
+def _quoted_where_needed(cells: pa.Array) -> pa.Array:
+    needs_quotes = pc.or_(pc.invert(pc.utf8_is_printable(cells)), pc.match_substring(cells, '"'))
+    if not needs_quotes.true_count:
+        return cells
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    return pc.if_else(needs_quotes, quoted, cells)
 
 
 def _csv_lines(batch: pa.RecordBatch) -> pa.Buffer:

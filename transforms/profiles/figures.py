@@ -16,6 +16,7 @@ from beam_pipeline.transforms.profiles.scope import Trend
 from beam_pipeline.transforms.records.model import TIME_TYPE
 
 _TABLES_HELD = 16
+TREND_COLUMNS = ("before", "after", "users_before", "users_after")  # The first two count records.
 _TEXT, _NUMBER = pa.string(), pa.int64()
 
 
@@ -124,7 +125,7 @@ class UserFigures(_Tables):
 
     def __init__(self) -> None:
         self.categories = SummedTable({"category": _TEXT}, "users", "labels", "profiles")
-        self.titles = SummedTable(dict.fromkeys(["category", "title"], _TEXT), "users", "before", "after")
+        self.titles = SummedTable(dict.fromkeys(["category", "title"], _TEXT), "users", *TREND_COLUMNS)
 
     @classmethod
     def of(cls, tastes: Tastes, counts: pa.RecordBatch, trend: Trend | None) -> "UserFigures":
@@ -139,7 +140,9 @@ class UserFigures(_Tables):
         figures.titles.add_rows(group_by(tastes.titles, ["category", "title"], count="users"))
         titles = Members.of(counts).titles if trend else None
         for name, days in trend._asdict().items() if trend else ():
-            rows = group_by(join(days.rows_inside(counts), "keywords", titles), ["category", "title"], records="sum")
+            touched = join(days.rows_inside(counts), "keywords", titles)
+            by_user = group_by(touched, ["category", "title", "user"], records="sum")
+            rows = group_by(by_user, ["category", "title"], count=f"users_{name}", records="sum")
             figures.titles.add_rows(rows.rename_columns({"records": name}))
         return figures
 

@@ -38,20 +38,21 @@ class BuildProfiles(beam.PTransform):
     A user who has no tagged record gets none.
 
     Args:
-        settings: The command line's flags for labels, `min_titles` and `min_share`.
+        settings: The command line's flags for labels: `min_affinity`, `min_days`, `min_titles` and `min_share`.
+        timezone: The zone whose midnights part the days, such as Asia/Shanghai.
     """
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, *, timezone: str = "UTC", **settings: Any) -> None:
         super().__init__()
         self._rule = LabelRule(**settings)
-        self._time_parser = TimeParser()
+        self._time_parser = TimeParser(timezone)
 
     def expand(self, tagged: beam.PCollection) -> beam.PCollection:
         if tagged.windowing.windowfn.is_merging():
             by_user = tagged | beam.FlatMap(_keyed_by_user).with_output_types(tuple[str, Any]) | beam.GroupByKey()
             return _SessionProfilesFn(self._rule, self._time_parser).applied_to(by_user, Profile)
         batches = GatherFn(lambda element: (usage_of(element), 0), usage_batch).applied_to(tagged, pa.RecordBatch)
-        counts = batches | ReadOwnTimes() | CountUsage(self._time_parser)
+        counts = batches | ReadOwnTimes(self._time_parser) | CountUsage(self._time_parser)
         buckets: beam.PCollection = {"counts": counts} | SumByBucket(BY_USER)
         profiles = (buckets | MakeProfiles(self._rule)).profiles
         return profiles | "Answer in kind" >> beam.FlatMap(_in_kind).with_output_types(type_in_kind(tagged, Profile))
@@ -64,17 +65,21 @@ def _in_kind(profiles: Any) -> Iterator[Any]:
 class ReadOwnTimes(beam.PTransform):
     """Turns the times of batches into instants. It fails if some dates have the day first and others the month."""
 
+    def __init__(self, time_parser: TimeParser) -> None:
+        super().__init__()
+        self._time_parser = time_parser
+
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        read = batches | "Read" >> beam.FlatMap(_read_times).with_outputs("orders", main="batches")
+        read = batches | "Read" >> beam.FlatMap(_read_times, self._time_parser).with_outputs("orders", main="batches")
         read.batches.element_type = pa.RecordBatch
         keyed = read.orders | "Key" >> beam.Map(lambda order: (0, order)).with_output_types(tuple[int, str])
         _ = keyed | beam.GroupByKey() | "Compare" >> beam.MapTuple(lambda _, orders: check_date_orders(set(orders)))
         return read.batches
 
 
-def _read_times(batch: Any) -> Iterator[Any]:
+def _read_times(batch: Any, time_parser: Any) -> Iterator[Any]:
     column_of(batch, "user")
-    batch, orders = with_instants(batch)
+    batch, orders = with_instants(batch, time_parser)
     for order in orders:
         yield TaggedOutput("orders", order)
     yield batch

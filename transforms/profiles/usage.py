@@ -21,7 +21,7 @@ from beam_pipeline.transforms.core.arrays import (
     nested,
     offsets_of,
 )
-from beam_pipeline.transforms.core.batches import ENTRIES, HALF_LINE, Context
+from beam_pipeline.transforms.core.batches import ENTRIES, HALF_LINE, LEFT_OUT, Context
 from beam_pipeline.transforms.core.queries import concat
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.profiles.counts import FIELDS, LOG_COLUMN, added_up, joined_sets
@@ -71,8 +71,10 @@ class UsageCounter:
         columns = {"matches": filled(matches.value_lengths(), 0)}
         if "user" in batch.schema.names:
             columns["user"] = plain_users(batch["user"])
+            if LEFT_OUT in batch.schema.names:  # With no user, a record counts in the totals and in no profile.
+                columns["user"] = pc.if_else(batch[LEFT_OUT].is_null(), columns["user"], None)
         if "time" in batch.schema.names and batch["time"].null_count < len(batch):
-            columns["time"] = with_instants(batch)[0]["time"]
+            columns["time"] = with_instants(batch, self._time_parser)[0]["time"]
         if HALF_LINE in batch.schema.names:
             columns[LOG_COLUMN] = batch[HALF_LINE]
         self._rows.append(pa.table(columns))
@@ -138,12 +140,12 @@ def _names_of(matches: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(keywords, *fields, FIELDS, null_handling="replace")
 
 
-def with_instants(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[str]]:
+def with_instants(batch: pa.RecordBatch, time_parser: TimeParser) -> tuple[pa.RecordBatch, list[str]]:
     """Gives the batch with instants for times, and the orders of day and month that its dates showed."""
     index = batch.schema.get_field_index("time")
     if index < 0 or batch["time"].type == TIME_TYPE:
         return batch, []
-    instants, orders = _read_own_times(batch["time"])
+    instants, orders = _read_own_times(batch["time"], time_parser)
     check_date_orders(orders)
     return batch.set_column(index, "time", instants), orders
 
@@ -156,13 +158,13 @@ def check_date_orders(orders: Collection[str]) -> None:
         )
 
 
-def _read_own_times(times: pa.Array) -> tuple[pa.Array, list[str]]:
+def _read_own_times(times: pa.Array, time_parser: TimeParser) -> tuple[pa.Array, list[str]]:
     """Reads the column `time` of a user's own rows. Text and numbers in it are read as they would be in a file."""
     if pa.types.is_timestamp(times.type):
         return times.cast(TIME_TYPE, safe=False), []
     texts = trimmed_times(times.cast(pa.string()))
     is_missing = pc.is_in(texts, pa.array(["nan", "NaT"]))  # This is how pandas leaves a gap.
-    read = TimeParser().parse(pc.if_else(is_missing, None, texts), "The column 'time'")
+    read = time_parser.parse(pc.if_else(is_missing, None, texts), "The column 'time'")
     if read.unreadable.any():
         value = texts[int(read.unreadable.argmax())].as_py()
         raise PipelineError(f"The column 'time' holds {value!r}, which is no time. Make it a datetime, or rename it.")

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.arrays import Array, offsets_of
-from beam_pipeline.transforms.core.batches import HALF_LINE, ROW_HASH, Context
+from beam_pipeline.transforms.core.batches import HALF_LINE, LEFT_OUT, ROW_HASH, Context
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.fields import MissingFieldError, Wanted, folder_values
 from beam_pipeline.transforms.records.formats import CONTAINERS, FORMATS, format_name, probe
@@ -386,9 +386,8 @@ class _Stamper:
 
 
 def _as_batch(blocks: list[Columns], names: Sequence[str]) -> pa.RecordBatch:
-    types = COLUMN_TYPES | {HALF_LINE: pa.string()}
-    if any(HALF_LINE in block for block in blocks):
-        names = [*names, HALF_LINE]
+    types = COLUMN_TYPES | {HALF_LINE: pa.string(), LEFT_OUT: pa.int8()}
+    names = [*names, *(name for name in (HALF_LINE, LEFT_OUT) if any(name in block for block in blocks))]
 
     def column(name: str) -> pa.Array:
         parts = [block[name] if name in block else pa.nulls(len(block["text"]), types[name]) for block in blocks]

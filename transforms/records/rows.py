@@ -26,11 +26,11 @@ from beam_pipeline.transforms.core.arrays import (
     read_only,
     scrambled,
 )
-from beam_pipeline.transforms.core.batches import ROW_HASH
+from beam_pipeline.transforms.core.batches import FILTERED, LEFT_OUT, ROW_HASH
 from beam_pipeline.transforms.kernels.text_blocks import find_blank_lines
 from beam_pipeline.transforms.records.fields import Field, MissingFieldError
 from beam_pipeline.transforms.records.model import WHOLE_NUMBER, Reject, plain_user
-from beam_pipeline.transforms.records.spec import InputSpec
+from beam_pipeline.transforms.records.spec import Condition, InputSpec
 
 Fields = dict[Field, pa.Array]  # The values of some fields, one for each row that is left.
 Columns = dict[str, pa.Array]  # The columns of a batch.
@@ -187,6 +187,9 @@ def columns_of(rows: Rows, fields: Fields, spec: InputSpec, has_keys: bool) -> t
         columns["id"] = columns["id"].cast(pa.string())
     if has_keys and "id" not in columns:
         columns["id"] = fields["key"]
+    if spec.conditions:
+        passes = np.logical_and.reduce([_holds(condition, fields[condition.field]) for condition in spec.conditions])
+        columns[LEFT_OUT] = pa.array(np.full(len(passes), FILTERED, np.int8), mask=passes)
     orders: list[str] = []
     if spec.time_fields:
         columns["time"], unreadable, orders = _times_of(rows, fields, spec)
@@ -196,6 +199,13 @@ def columns_of(rows: Rows, fields: Fields, spec: InputSpec, has_keys: bool) -> t
         columns = _without(rounded_users(columns["user"]), ROUNDED, rows, columns)
         columns = _without(_totals(columns), "is a row of totals, with no text", rows, columns)
     return columns, orders
+
+
+def _holds(condition: Condition, values: pa.Array) -> Array:
+    """Letter case and the spaces round a value do not count, and 2.0 is 2."""
+    spellings = plain_users(_trimmed(values, _NULLS)).dictionary_encode()
+    is_wanted = pc.is_in(pc.utf8_lower(spellings.dictionary), pa.array(condition.values))
+    return mask_of(is_wanted.take(spellings.indices))
 
 
 def _totals(columns: Columns) -> Array:

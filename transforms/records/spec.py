@@ -6,17 +6,37 @@ import re
 import string
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.settings import setting
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.records.fields import ARCHIVE_NAME, Field, MissingFieldError, first_step
+from beam_pipeline.transforms.records.fields import ARCHIVE_NAME, Field, MissingFieldError, first_step, loose
+from beam_pipeline.transforms.records.model import plain_user
 from beam_pipeline.transforms.records.times import TimeParser
 from beam_pipeline.transforms.storage.model import WILDCARD
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 INPUT_FORMATS = ("auto", "sequencefile", "tsv", "csv", "jsonl", "parquet", "orc", "avro", "lines", "files")
+
+
+class Condition(NamedTuple):
+    """One `where`: the field must have one of the values, which are in lower case."""
+
+    field: Field
+    values: tuple[str, ...]
+
+    @classmethod
+    def of(cls, typed: str) -> "Condition":
+        field, *rest = re.split("[=＝]", typed, maxsplit=1)
+        values = {plain_user(value.strip().lower()) for value in re.split("[,，]", "".join(rest))}
+        kept = sorted(filter(None, values))
+        if not kept or field.endswith(("!", "<", ">")) or kept[0].startswith("="):
+            raise PipelineError(f"`where` looks like action=play,download, not {typed!r}.")
+        return cls(_field(field), tuple(kept))
+
+    def __str__(self) -> str:
+        return f"{loose(str(self.field))}={','.join(self.values)}"
 
 
 @dataclass
@@ -42,6 +62,7 @@ class InputSpec:
     encoding: str = setting("utf-8", "Encoding of the input, such as gbk, gb18030, big5 or utf-16")
 
     # A job sets these for its own needs.
+    conditions: tuple[Condition, ...] = ()  # A record that fails one of them is marked in the column LEFT_OUT.
     private: bool = False  # If true, rejects and errors must not quote a row.
     always_ids: bool = False  # If true, a record that has no id gets its path and position as one.
     takes_tokens: bool = False  # If true, `tokenized-documents` are read as tokens, and not as text.
@@ -57,7 +78,8 @@ class InputSpec:
         self.user_field = None if self.user_field in (None, "") else _field(self.user_field)
         named = {"id": self.id_field, "user": self.user_field}
         self.optional_fields = {column: field for column, field in named.items() if field is not None}
-        self.fields = tuple(dict.fromkeys([*self.text_fields, *self.optional_fields.values(), *self.time_fields]))
+        fields = [*self.text_fields, *self.optional_fields.values(), *self.time_fields]
+        self.fields = tuple(dict.fromkeys([*fields, *(condition.field for condition in self.conditions)]))
 
         self.delimiter = _delimiter(self.delimiter) if self.delimiter else None
         self.encoding = encoding_name(self.encoding)

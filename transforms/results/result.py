@@ -45,7 +45,7 @@ class Result:
         """Gives None if the folder is not a result of ours. The result's run may not have finished."""
         folder = storage.absolute(folder)
         summary = _json_in(folder, SUMMARY) if storage.exists(f"{folder}/{SUMMARY}") else {}
-        return cls(folder, summary) if summary.get("generator") == GENERATOR else None
+        return cls(folder, upgrade.upgraded_summary(summary)) if summary.get("generator") == GENERATOR else None
 
     @classmethod
     def open(cls, folder: str) -> "Result":

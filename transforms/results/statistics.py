@@ -15,7 +15,7 @@ from beam_pipeline.transforms.core.spreadsheet import ROWS_AT_ONCE
 from beam_pipeline.transforms.history.state import Manifest
 from beam_pipeline.transforms.keywords.cells import equal_to, same_as_previous
 from beam_pipeline.transforms.profiles.counts import FIELDS
-from beam_pipeline.transforms.profiles.figures import Figures, UserFigures
+from beam_pipeline.transforms.profiles.figures import TREND_COLUMNS, Figures, UserFigures
 from beam_pipeline.transforms.profiles.scope import Trend
 from beam_pipeline.transforms.tagging.examples import EXCERPT, Examples
 from beam_pipeline.transforms.tagging.index import KeywordIndex
@@ -148,9 +148,7 @@ def _with_user_figures(titles: pa.RecordBatch, users: UserFigures) -> pa.RecordB
     places = pc.index_in(
         *(pc.binary_join_element_wise(one["category"], one["title"], FIELDS) for one in (titles, known))
     )
-    return with_columns(
-        titles, **{name: known[name].take(places).fill_null(0) for name in ("users", "before", "after")}
-    )
+    return with_columns(titles, **{name: known[name].take(places).fill_null(0) for name in ("users", *TREND_COLUMNS)})
 
 
 def counted_statistics(
@@ -171,17 +169,19 @@ def counted_statistics(
 
 
 def _movers(titles: pa.RecordBatch, trend: Trend) -> dict[str, Any]:
-    changes = titles["after"].to_numpy() - titles["before"].to_numpy()
+    """Ranks the titles by the users that they gained or lost, so that one client that retries is no trend."""
+    changes = titles["users_after"].to_numpy() - titles["users_before"].to_numpy()
 
     def largest(gains: Any) -> Any:
         rows = np.argsort(-gains, stable=True)[:_MOVERS_LISTED]
-        return titles.select(["title", "category", "before", "after"]).take(rows[gains.take(rows) > 0]).to_pylist()
+        return titles.select(["title", "category", *TREND_COLUMNS]).take(rows[gains.take(rows) > 0]).to_pylist()
 
     return {
         "before": trend.before.dates,
         "after": trend.after.dates,
         "rising": largest(changes),
         "falling": largest(-changes),
+        "ranked_by": "users",
     }
 
 

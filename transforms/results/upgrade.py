@@ -61,6 +61,7 @@ def upgraded_manifest(stored: dict[str, Any], stored_bytes: int) -> Manifest:
         fields |= {"has_days": False, "has_keywords": False, "rows": stored_bytes // _BYTES_PER_ROW_IN_VERSION_1}
     if version <= 2:
         fields.setdefault("has_plain_users", False)
+        fields["settings"] = fields["settings"] | {"where": []}
     fields["inputs"] = [InputFingerprint(*entry) for entry in fields["inputs"]]
     return Manifest(**fields)
 
@@ -141,8 +142,17 @@ def stored_spellings(users: Iterable[str], manifest: Manifest, parts: Sequence[S
     return list(dict.fromkeys(spellings))
 
 
+def upgraded_summary(stored: dict[str, Any]) -> dict[str, Any]:
+    return {**stored, "records_filtered": stored.get("records_filtered", 0)} if stored.get("job") == "tag" else stored
+
+
 def upgraded_statistics(stored: dict[str, Any]) -> dict[str, Any]:
-    return stored | {name: value for name, value in _LATER_STATISTICS.items() if name not in stored}
+    statistics = stored | {name: value for name, value in _LATER_STATISTICS.items() if name not in stored}
+    # Before 0.2.0 labels had no votes, and titles rose and fell by their records.
+    statistics["settings"] = {"min_affinity": 0, "min_days": 1} | statistics["settings"]
+    if statistics["counted"] and statistics["counted"]["trend"]:
+        statistics["counted"]["trend"].setdefault("ranked_by", "records")
+    return statistics
 
 
 def stand_in_listings(statistics: dict[str, Any]) -> Listings:

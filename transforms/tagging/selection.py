@@ -9,13 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import mask_of
-from beam_pipeline.transforms.core.batches import LEFT_OUT
+from beam_pipeline.transforms.core.batches import LEFT_OUT, OTHER_EXTENSION, OUTSIDE_PERIOD
+from beam_pipeline.transforms.core.queries import with_columns
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.times import TimeParser
-
-# The values of the column LEFT_OUT.
-OUTSIDE_PERIOD = 1
-OTHER_EXTENSION = 2
 
 EXTENSION_GROUPS = {
     "video": "3gp asf avi divx f4v flv m2ts m3u8 m4v mkv mov mp4 mpeg mpg mts ogv rm rmvb ts vob webm wmv",
@@ -47,7 +44,7 @@ class Selection:
         return f"{self.since}..{self.until}"
 
     def mark(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Adds the column LEFT_OUT, unless every record may be tagged."""
+        """Fills in the column LEFT_OUT, unless every record may be tagged."""
         if self == Selection():
             return batch
         reasons = np.zeros(len(batch), np.int8)
@@ -57,7 +54,10 @@ class Selection:
         for compare, instant in ((pc.greater_equal, self.since), (pc.less, self.until)):
             if instant is not None:
                 reasons[~mask_of(compare(batch["time"].cast(pa.int64()), instant))] = OUTSIDE_PERIOD
-        return batch.append_column(LEFT_OUT, pa.array(reasons, mask=reasons == 0))
+        left_out = pa.array(reasons, mask=reasons == 0)
+        if LEFT_OUT in batch.schema.names:  # The reader has applied `where`.
+            left_out = pc.coalesce(batch[LEFT_OUT], left_out)
+        return with_columns(batch, **{LEFT_OUT: left_out})
 
 
 def _extensions_in(setting: str) -> tuple[str, ...]:

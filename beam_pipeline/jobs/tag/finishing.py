@@ -10,6 +10,7 @@ import pyarrow as pa
 from beam_pipeline.jobs.settings import TagJob
 from beam_pipeline.jobs.steps import all_parts, commit, summary_of
 from beam_pipeline.jobs.tag.plan import TagPlan
+from beam_pipeline.transforms.core.batches import FILTERED, OTHER_EXTENSION, OUTSIDE_PERIOD
 from beam_pipeline.transforms.core.metrics import Totals
 from beam_pipeline.transforms.core.spreadsheet import tsv_bytes, tsv_of_batches
 from beam_pipeline.transforms.history.state import MANIFEST, Manifest
@@ -47,7 +48,6 @@ from beam_pipeline.transforms.suggestions.ranking import rank
 from beam_pipeline.transforms.suggestions.sampling import Sightings
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.metrics import TagMetrics
-from beam_pipeline.transforms.tagging.selection import OTHER_EXTENSION, OUTSIDE_PERIOD
 
 STATISTICS_VERSION = 1
 _LISTED_CATEGORIES = 1000
@@ -92,6 +92,7 @@ def _totals(job: TagJob, totals: Totals) -> dict[str, Any]:
         "records_without_user": tags.without_user,
         "profiles": totals[UserFigures].profiles if job.has_users else None,
         "categories": totals[InputFigures].by_category(),
+        "records_filtered": tags.left_out[FILTERED],
     }
 
 
@@ -169,6 +170,8 @@ def _profile_notes(scope: Scope, totals: Totals) -> Iterator[str]:
     if scope.window and scope.last is None:
         days = " to ".join(scope.window.dates)
         yield f"No user has a record in the `window`, {days}. It ends at `until`, or else with today."
+    if totals[TagMetrics].left_out[FILTERED] == totals[ReadMetrics].accepted.total() > 0:
+        yield "`where` left out every record. Check its values."
     database = totals[DatabaseMetrics]
     if database.left_alone:
         yield (

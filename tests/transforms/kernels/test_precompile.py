@@ -26,7 +26,7 @@ compile_all()
 is_precompiled = True
 
 from beam_pipeline.cli.main import main
-import beam_pipeline.cli.commands.jobs
+import beam_pipeline.cli.jobs
 from beam_pipeline.cli.importing import importing_quickly
 from beam_pipeline.cli.launch import CLOUD_CLIENTS
 with importing_quickly(CLOUD_CLIENTS):

@@ -45,24 +45,43 @@ def counts_of(records):
 
 
 def slow_profile(user, theirs, rule):
+    days = {}
+    for record in theirs:
+        days.setdefault(record.time and record.time.date(), []).append(record)
     categories = []
     for category in {match.category for record in theirs for match in record.matches}:
+        votes = []
+        for records in days.values():
+            all_titles = {match.title for record in records for match in record.matches}
+            own = {match.title for record in records for match in record.matches if match.category == category}
+            votes += [len(own) / (len(all_titles) + any(not record.matches for record in records))] if own else []
         hits = [record for record in theirs if any(match.category == category for match in record.matches)]
         titles = Counter(title for hit in hits for title in {m.title for m in hit.matches if m.category == category})
         times = [hit.time for hit in hits if hit.time] or [None]
         top = sorted(titles, key=lambda title: (-titles[title], title))[:5]
-        categories.append(
-            CategoryProfile(category, len(hits), len(titles), len(hits) / len(theirs), top, min(times), max(times))
-        )
+        by_rows = len(hits), len(titles), len(hits) / len(theirs), top, min(times), max(times)
+        by_votes = (pytest.approx(sum(votes) / count, abs=5.001e-5) for count in (1, len(days)))
+        categories.append(CategoryProfile(category, *by_rows, *by_votes, len(votes)))
     categories.sort(key=lambda one: (-one.records, one.category))
-    least, share = rule.min_titles, rule.min_share
-    labels = [one.category for one in categories if min(one.titles, one.records) >= least and one.share >= share]
-    return Profile(user, len(theirs), labels, categories)
+    labels = [one.category for one in categories if is_label(one, rule)]
+    return Profile(user, len(theirs), labels, categories, len(days))
 
 
-@given(st.lists(st.lists(records, min_size=1, max_size=12), min_size=1, max_size=4), st.integers(1, 3), st.floats(0, 1))
-def test_profiles_are_exact_however_the_records_are_shared_out(batches, min_titles, min_share):
-    rule, everything = LabelRule(min_titles, min_share), [record for batch in batches for record in batch]
+def is_label(one, rule):
+    is_seen = (
+        max(one.titles, one.days) >= 2 if rule.min_titles is None else min(one.titles, one.records) >= rule.min_titles
+    )
+    is_liked = round(one.affinity.expected, 4) >= rule.min_affinity and one.share >= rule.min_share
+    return is_seen and is_liked and one.days >= rule.min_days
+
+
+fractions = st.sampled_from([0, 0.1, 0.25, 0.5])
+rules = st.builds(LabelRule, st.none() | st.integers(1, 3), fractions, fractions, st.integers(1, 3))
+
+
+@given(st.lists(st.lists(records, min_size=1, max_size=12), min_size=1, max_size=4), rules)
+def test_profiles_are_exact_however_the_records_are_shared_out(batches, rule):
+    everything = [record for batch in batches for record in batch]
     buckets = {}
     for batch in batches:
         for bucket, share in send(Context(buckets=2).stamp(counts_of(batch)), "user"):
@@ -82,7 +101,7 @@ def test_forty_episodes_are_one_show_and_a_stray_file_is_no_label(here):
     episodes = [f"fan\t{name}{n}.mp4\t2026-10-{n + 1:02}" for n in range(20) for name in ("跑男", "奔跑吧兄弟")]
     others = ["fan\t太阳的后裔.mp4\t", "fan\t来自星星的你.mp4\t", "stray\t太阳的后裔 来自星星的你.mp4\t"]
     write("log.tsv", "\n".join(episodes + others))
-    cli(*TIMED, "--min_share=0.04")
+    cli(*TIMED, "--min_titles=2", "--min_share=0.04", "--min_affinity=0")
     fan, stray = rows("profiles")
     assert fan["labels"] == ["韩剧"]
     assert stray["labels"] == []
@@ -94,6 +113,9 @@ def test_forty_episodes_are_one_show_and_a_stray_file_is_no_label(here):
         "top_titles": ["奔跑吧兄弟"],
         "first_seen": "2026-10-01T00:00:00Z",
         "last_seen": "2026-10-20T00:00:00Z",
+        "score": 20,
+        "affinity": round(20 / 21, 4),
+        "days": 20,
     }
 
 

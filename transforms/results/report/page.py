@@ -8,6 +8,8 @@ from typing import Any
 
 import jinja2
 
+from beam_pipeline.transforms.core.settings import from_values
+from beam_pipeline.transforms.profiles.rule import VOTES_IN_WORDS, LabelRule
 from beam_pipeline.transforms.results.report import listings
 from beam_pipeline.transforms.results.report.listings import Listings
 from beam_pipeline.transforms.results.report.periods import captions_of, period, timeline_of
@@ -45,12 +47,14 @@ def render(summary: dict[str, Any], statistics: dict[str, Any], heads: Listings)
             "counted-days": listings.day_cells(counted.get("days") or {}),
         },
     }
+    rule = from_values(LabelRule, statistics["settings"])
     scripts = [(_FOLDER / name).read_text(encoding="utf-8") for name in _SCRIPTS]
     page = _template(statistics["encoding"]).render(
         statistics,
         summary=summary,
         captions=captions_of(summary, statistics),
         colours=colours,
+        label_rule=f"{rule.in_words()} {VOTES_IN_WORDS if rule.min_affinity else ''}",
         label_counts=statistics["labels"] | {name: statistics["labels"].get(name, 0) for name in categories},
         keywords=keywords,
         titles=titles,
