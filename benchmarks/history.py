@@ -1,10 +1,11 @@
-"""Compares merging thirty days with tagging them again, and measures that merge as the users grow in number."""
+"""Compares an incremental run, and a merge of thirty days, with tagging all those days again."""
 
+import shutil
 from itertools import islice
 from pathlib import Path
 
 from benchmarks.bench import PRODUCT, Bench
-from benchmarks.measuring import measure, medians, print_table
+from benchmarks.measuring import Measurement, measure, medians, print_table
 
 _DAYS = 30
 
@@ -34,6 +35,19 @@ def _results(bench: Bench, users: int) -> Path:
     return bench.made(f"days-{bench.rows}-{users}-results", tag)
 
 
+def _daily_runs(bench: Bench, logs: Path) -> dict[str, Measurement]:
+    """Measures the run that adds the last day to a result of the others, and the one after it."""
+    *earlier, last = sorted(logs.iterdir())
+    linked = bench.scratch / "logs"
+    linked.mkdir(parents=True)
+    for log in earlier:
+        (linked / log.name).symlink_to(log)
+    command = bench.tag(linked, "--time_field=1", "--incremental", out="incremental")
+    measure(command)
+    (linked / last.name).symlink_to(last)
+    return {"A new day, with --incremental": measure(command), "The same again, with nothing to do": measure(command)}
+
+
 def compare(bench: Bench) -> None:
     users = bench.rows // 50
     out = (f"--output={bench.scratch / 'out'}", "--output_format=parquet")
@@ -43,6 +57,8 @@ def compare(bench: Bench) -> None:
         f"The same with {10 * users:,} users": [[*PRODUCT, f"--merge_with={_results(bench, 10 * users)}/*", *out]],
     }
     results = medians(runs, bench.repeats, bench.scratch)
+    shutil.rmtree(bench.scratch, ignore_errors=True)
+    results |= _daily_runs(bench, _logs(bench, users))
     base = next(iter(results.values())).seconds
     rows = [
         [name, f"{one.seconds:.1f}", f"{one.seconds / base:.2f}", f"{one.megabytes:,.0f}"]

@@ -30,7 +30,7 @@ This page is generated from the declarations that `beam_pipeline/cli/flags.py` l
 
 A call is `beam-pipeline COMMAND --flag value`, or `--flag=value`. With no command, it is `tag`.
 A switch is off unless it is given, and also takes `true` or `false`.
-Every command has `--help`, and `--debug`, which shows Beam's logs and the
+Every command has `--help`, [`--config`](history.md#the-daily-job), and `--debug`, which shows Beam's logs and the
 traceback of a failure. The jobs pass [Beam's own flags](runners.md) through, such as `--runner`."""
 
 _API_INTRODUCTION = f"""\

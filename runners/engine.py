@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-_EXCEPTION_LINE = re.compile(r"(?:^|: )(?:[\w.]+\.)?(\w*(?:Error|Exception)):? ?(.*)", re.MULTILINE)
+_EXCEPTION_LINE = re.compile(r"(?:^|: )(?:[\w.]+\.)?(\w*(?:Error|Exception|Invalid)):? ?(.*)", re.MULTILINE)
 _STAGE_NOTE = re.compile(r" \[while running '.*")
 
 
@@ -16,6 +16,10 @@ class LaunchError(Exception):
 
 class FlagError(LaunchError):
     """The call itself is wrong."""
+
+
+class JobHeldBackError(LaunchError):
+    """One of the job's own checks has kept it from publishing its result."""
 
 
 class Progress(NamedTuple):
@@ -78,6 +82,8 @@ def job_failure(error: BaseException) -> LaunchError:
     """A worker's exception arrives as the text of a traceback, inside other tracebacks. Find the one that matters."""
     text = f"{type(error).__name__}: {error}"
     lines = _EXCEPTION_LINE.findall(text)
+    if held_back := re.findall(r"\bHeldBackError: (?!Traceback)(.*)", text):
+        return JobHeldBackError(_STAGE_NOTE.sub("", held_back[-1]))
     messages = re.findall(r"(?:PipelineError|MissingFieldError|LaunchError): (.*)", text)
     ours = [message for message in messages if not message.startswith("Traceback")]
     if ours:

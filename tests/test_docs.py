@@ -57,33 +57,35 @@ def test_the_vectors_page_ends_in_a_clustering(here):
     assert "('new', [" in printed
 
 
-def test_the_daily_recipe(here, mongo, monkeypatch):
-    daily, forget = blocks("docs/history.md", "sh")
-    today = date.today()
-    for back in (1, 2):
-        day = today - timedelta(back)
-        write(
-            f"profiles/logs/{day}/a.tsv", f"user\ttime\ttext\nfan\t{day}\t{['太阳的后裔', '来自星星的你'][back - 1]}\n"
-        )
-    for name, content in (("daily.sh", daily), ("titles.tsv", Path("k.tsv").read_bytes()), ("users.txt", "fan")):
+def test_the_daily_job(here, mongo, monkeypatch):
+    def write_day(back, text):
+        day = date.today() - timedelta(back)
+        write(f"logs/{day}/a.tsv", f"user\ttime\ttext\nfan\t{day}\t{text}\n")
+
+    settings = blocks("docs/history.md", "toml")[0].replace("mongodb://host/media", mongo.uri("writer"))
+    for name, content in (
+        ("profiles.toml", settings),
+        ("titles.tsv", Path("k.tsv").read_bytes()),
+        ("users.txt", "fan"),
+    ):
         write(f"profiles/{name}", content)
     monkeypatch.chdir("profiles")
     monkeypatch.setenv("HOME", str(here))
-    monkeypatch.setenv("PROFILES", mongo.uri("writer"))
     task = re.search('bash_command="(.*)"', blocks("docs/history.md", "python")[0])[1]
-    shell(re.sub("{{.*}}", str(today - timedelta(2)), task))
-    shell(blocks("docs/history.md", "crontab")[0].split(maxsplit=5)[5].replace("\\%", "%"))
+    write_day(2, "来自星星的你")
+    shell(task)
+    write_day(1, "太阳的后裔")
+    shell(blocks("docs/history.md", "crontab")[0].split(maxsplit=5)[5])
     assert mongo.db.user_profile.find_one("fan")["labels"] == ["韩剧"]
-    assert cli("audience", "current", "--label=韩剧").stdout == "fan\n"
 
-    past = today - timedelta(2)
-    write(f"logs/{past}/a.tsv", f"user\ttime\ttext\nfan\t{past}\t跑男\n")
-    assert "lost" in shell(f"sh -e daily.sh {past}").lower()
-    for corrected in (*rows("profiles", "current"), mongo.db.user_profile.find_one("fan")):
-        assert corrected["labels"] == []
-        assert {one["category"] for one in corrected["categories"]} == {"综艺", "韩剧"}
-    assert rows("profiles", "previous")[0]["labels"] == ["韩剧"]
-    assert shell(forget).count("removed 1 profile") == 4
+    write_day(2, "跑男")
+    shell(task)
+    assert "fan\t韩剧\tlost" in Path("current/changes.tsv").read_text("utf-8")
+    assert mongo.db.user_profile.find_one("fan")["labels"] == []
+    assert "removed 1 profile" in shell(blocks("docs/history.md", "sh")[0])
+    write_day(1, "跑男")
+    shell(task)
+    assert not mongo.db.user_profile.find_one("fan")
 
 
 def test_the_example_analyzer(here):

@@ -21,15 +21,19 @@ def test_its_results_merge_report_and_are_replaced(here, name):
     format = name.rpartition("-")[2]
     shutil.copytree(RELEASED / name, "old")
     write("new.tsv", "time\tuser\ttext\n2026-10-20\tu0007\t太阳的后裔01.mp4\n")
-    flags = [*FLAGS, "--keywords=old/keywords.tsv", f"--input={RELEASED / 'log.tsv'}"]
+    flags = [*FLAGS, *OLD_RULE, "--keywords=old/keywords.tsv", f"--input={RELEASED / 'log.tsv'}"]
     assert "already counted" in cli(*flags, "--input=new.tsv", "--merge_with=old", "--output=merged").stderr
     cli(*flags, "--input=new.tsv", "--output=whole")
-    assert rows("profiles", "merged") == rows("profiles", "whole")
+    merged, whole = rows("profiles", "merged"), rows("profiles", "whole")
+    if "2a7b410" in name:
+        assert merged == whole
+    else:  # Version 1 has no days, and so all that it counted is one vote.
+        assert list(map(without_votes, merged)) == list(map(without_votes, whole))
     assert len(rows("profiles", "whole")) > 20
     cli("report", "old")
 
     before = summary("old")
-    cli(*flags, "--keywords=whole/keywords.tsv", "--output=old", "--overwrite", f"--output_format={format}", *OLD_RULE)
+    cli(*flags, "--keywords=whole/keywords.tsv", "--output=old", "--overwrite", f"--output_format={format}")
     assert before.items() <= summary("old").items()
     for dataset in ("tagged", "profiles", "rejects"):
         if format == "jsonl" or dataset == "rejects":
@@ -37,6 +41,11 @@ def test_its_results_merge_report_and_are_replaced(here, name):
         else:
             now, then = (pq.read_table(f"{folder}/{dataset}").to_pylist() for folder in ("old", RELEASED / name))
         assert_extends(now, then)
+
+
+def without_votes(profile):
+    categories = [list(category.items())[:-3] for category in profile["categories"]]
+    return profile["user"], profile["records"], profile["labels"], categories
 
 
 def assert_extends(now, then):

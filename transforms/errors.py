@@ -10,6 +10,10 @@ class PipelineError(ValueError):
     """
 
 
+class HeldBackError(PipelineError):
+    """A check found that a run would publish nonsense, and so it has changed nothing."""
+
+
 _FLAG_NAMES = {"collection": "keywords_collection", "password": "keywords_password"}
 
 

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from beam_pipeline import sample
-from beam_pipeline.cli.flags import COMMANDS, JOBS
+from beam_pipeline.cli.flags import COMMANDS, CONFIG, JOBS
 from beam_pipeline.cli.parser import Call
 from beam_pipeline.runners.dataflow import template
 from beam_pipeline.runners.engine import FlagError
@@ -59,7 +59,7 @@ def metadata() -> str:
         "job": dict.fromkeys(JOBS, Flag("job", "The job to run", "tag", choices=JOBS))
     }
     for job in JOBS:
-        for flag in COMMANDS[job].flags:
+        for flag in [*COMMANDS[job].flags, CONFIG]:
             by_name.setdefault(flag.name, {})[job] = flag
     fields = {
         "name": "beam-pipeline",

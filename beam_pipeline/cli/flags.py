@@ -22,6 +22,9 @@ class Command:
         return [flag for group in self.groups.values() for flag in group]
 
 
+CONFIG = Flag("config", "A TOML file whose keys are the names of flags. The command line wins", is_place=True)
+
+
 def _switch(name: str, help: str) -> Flag:
     return Flag(name, help, False, bool)
 
@@ -130,12 +133,21 @@ COMMANDS = {
                     is_place=True,
                 ),
                 Flag("window", "Profiles count only this many whole days, such as 30d, up to until or else with today"),
-                _switch("remap", "Earlier counts take their titles and categories from this run's keywords"),
+                _switch("rotated", "With merge_with: a counted path that holds other rows now has been rotated"),
+                _switch(
+                    "remap",
+                    "Earlier counts lose keywords that the table lacks. With incremental, no log is tagged again",
+                ),
                 Flag("profiles_to", "Also upsert the profiles into mongodb://host/database"),
                 *_PROFILE_DETAILS,
                 _switch("profiles_prune", "Take the profiles that this result lacks out of MongoDB"),
                 _switch("profiles_force", "Replace profiles in MongoDB even if they hold newer records"),
                 Flag("hash_users", f"Replace users by keyed hashes. {_KEY_PLACE}", is_place=True),
+            ],
+            "day after day": [
+                _switch("incremental", "Bring the output up to date with the input, and read only what has changed"),
+                Flag("retention", "The input keeps logs this long, such as 7d. Older files that go keep their counts"),
+                _switch("force", "Go ahead even if a check would hold an incremental run back"),
             ],
             "output": [
                 _OUTPUT,
@@ -236,10 +248,11 @@ COMMANDS = {
     ),
     "forget": Command(
         "results:forget_users",
-        "Take users out of results, in place.",
+        "Take users out of results, in place, and keep them out of later runs.",
         {
             "users": [
-                Flag("users", "A file with one user on each line", required=True),
+                Flag("users", "A file with one user on each line"),
+                _switch("lift", "Let these users, or with no users file all, into later runs again"),
                 replace(_ENCODING, help="Encoding of that file"),
                 Flag("hash_users", f"For results that were made with it. {_KEY_PLACE}"),
                 Flag("profiles_to", "Also take their profiles out of mongodb://host/database"),

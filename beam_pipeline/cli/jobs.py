@@ -10,6 +10,7 @@ from beam_pipeline.cli.output import printable
 from beam_pipeline.cli.parser import Call
 from beam_pipeline.cli.settings import tag_job, tokenize_job, vectorize_job
 from beam_pipeline.jobs.settings import TagJob, TokenizeJob
+from beam_pipeline.jobs.tag.incremental import NOTHING_TO_DO, compare
 from beam_pipeline.jobs.tag.plan import history_of, inputs_that_overwriting_drops
 from beam_pipeline.transforms.analysis.registry import prepare_for_forking
 from beam_pipeline.transforms.core import limits, notices
@@ -28,7 +29,7 @@ def tag(call: Call) -> None:
         _use_sample(call)
     only_merges = flags.merge_with and not flags.input
     launcher = Launcher(call, required=["output"] if only_merges else ["input", "keywords", "output"])
-    job = tag_job(flags)
+    job = tag_job(flags, launcher.sees)
     if launcher.sees(job.output):
         _tell_what_overwriting_drops(job)
     with importing_quickly([]):
@@ -36,8 +37,16 @@ def tag(call: Call) -> None:
 
     useful_workers = 0.0
     if launcher.is_local:
-        input_bytes = launcher.input_bytes(job)
-        state_rows = sum(run.manifest.rows for run in history_of(job).runs)
+        if job.incremental:
+            comparison = compare(job, 1, job.keywords.snapshot().fingerprint)
+            if comparison.is_idle:
+                print(NOTHING_TO_DO)
+                return
+            input_bytes, state_rows = comparison.listing.input_bytes, comparison.old.rows
+            del comparison  # The workers are forked from this process.
+        else:
+            input_bytes = launcher.input_bytes(job)
+            state_rows = sum(run.manifest.rows for run in history_of(job).runs)
         useful_workers = (input_bytes + _TAG_BYTES_PER_STATE_ROW * state_rows) / _TAG_BYTES_PER_WORKER
         with importing_quickly(["scipy"]):  # Numba would look there for linear algebra.
             load_kernels()

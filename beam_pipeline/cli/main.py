@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from beam_pipeline.cli.importing import importing_quickly
-from beam_pipeline.runners.engine import FlagError, LaunchError
+from beam_pipeline.runners.engine import FlagError, JobHeldBackError, LaunchError
 from beam_pipeline.runners.machine import has_stranded_threads, keep_freed_memory
 from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.errors import PipelineError, with_flags
@@ -22,6 +22,7 @@ from beam_pipeline.transforms.errors import PipelineError, with_flags
 DONE = 0
 FAILED = 1
 WRONG_CALL = 2
+HELD_BACK = 3
 INTERRUPTED = 130
 
 _PASSWORD = re.compile(r"(://[^/:@\s]*:)\S*@")
@@ -81,5 +82,7 @@ def main(words: Sequence[str]) -> int:
             message = f"{type(error).__name__}: {error} (--debug shows the traceback)"
         details = traceback.format_exc() if debug else ""
         print(_PASSWORD.sub(r"\1***@", f"{details}Error: {with_flags(message)}"), file=terminal)
+        if isinstance(error, JobHeldBackError):
+            return HELD_BACK
         return WRONG_CALL if isinstance(error, FlagError) else FAILED
     return DONE

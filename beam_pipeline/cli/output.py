@@ -42,6 +42,11 @@ def print_result(folder: str, seconds: float) -> None:
     else:
         _print_totals(_lines_of(summary), summary["records_read"])
     _print_losses(summary)
+    if work := summary.get("incremental"):
+        print(
+            f"The last change read {work['records_read']:,} record(s) in {work['files_read']:,} file(s), "
+            f"kept {work['files_kept']:,} file(s), and dropped {work['files_dropped']:,}."
+        )
     print(f"Done in {seconds:.1f} s. The result is in {folder}", flush=True)
     for note in summary["notes"]:
         print(f"Note: {printable(note)}", file=sys.stderr)

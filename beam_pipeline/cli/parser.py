@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
-from beam_pipeline.cli.flags import COMMANDS, JOBS, Command
+from beam_pipeline.cli.config import words_of_config
+from beam_pipeline.cli.flags import COMMANDS, CONFIG, JOBS, Command
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.runners.spelling import as_flag_name, nearest
 from beam_pipeline.transforms.core.settings import Flag
@@ -28,15 +29,32 @@ class _Parser(argparse.ArgumentParser):
 def parse(words: Sequence[str]) -> Call:
     name, words = _command_name(list(words))
     command = COMMANDS[name]
-    flags, rest = _parser(name, command).parse_known_args(_with_switch_values(words, command))
+    words = _with_switch_values(words, command)
+    config_words = _config_words(words, name)
+    own = {f"--{flag.name}" for flag in [*command.flags, _DEBUG]}
+    words = [word for word in config_words if word.partition("=")[0] in own] + words
+    flags, rest = _parser(name, command).parse_known_args(words)
     if command.operand and rest and not any(word.startswith("-") for word in rest):
         # The operands stand on both sides of a flag.
         getattr(flags, command.operand[0]).extend(rest)
         rest = []
     _refuse_misspelt(rest, command, only_near=command.takes_beam_flags)
+    others = [word for word in config_words if word.partition("=")[0] not in own]
+    _refuse_misspelt(others, command, only_near=True)
     # A flag that is given with its default value can still contradict something.
-    flags.given = {word[2:].partition("=")[0] for word in words if word.startswith("--")}
-    return Call(name, command, flags, rest)
+    flags.given = _flags_in(words)
+    return Call(name, command, flags, others + rest)
+
+
+def _flags_in(words: Sequence[str]) -> set[str]:
+    return {word[2:].partition("=")[0] for word in words if word.startswith("--")}
+
+
+def _config_words(words: Sequence[str], command_name: str) -> list[str]:
+    finder = _Parser(prog=f"beam-pipeline {command_name}", add_help=False, allow_abbrev=False)
+    finder.add_argument("--config")
+    path = finder.parse_known_args(words)[0].config
+    return words_of_config(path, command_name, _flags_in(words)) if path else []
 
 
 def _with_switch_values(words: Sequence[str], command: Command) -> list[str]:
@@ -51,7 +69,7 @@ def _with_switch_values(words: Sequence[str], command: Command) -> list[str]:
 
 def _refuse_misspelt(words: Sequence[str], command: Command, only_near: bool) -> None:
     """Refuses words that are not our flags. With `only_near`, it leaves those that may be Beam's for Beam to check."""
-    ours = [flag.name for flag in command.flags]
+    ours = [flag.name for flag in [*command.flags, CONFIG]]
     for word in words:
         name = word.partition("=")[0]
         normalized = as_flag_name(name)
@@ -127,7 +145,7 @@ def _parser(name: str, command: Command) -> _Parser:
     )
     if command.operand:
         parser.add_argument(command.operand[0], nargs=command.operand[1], help=command.operand[2])
-    for title, flags in (command.groups | {"troubleshooting": [_DEBUG]}).items():
+    for title, flags in (command.groups | {"every command": [CONFIG, _DEBUG]}).items():
         group = parser.add_argument_group(title)
         for flag in flags:
             is_switch = flag.kind is bool

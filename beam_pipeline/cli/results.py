@@ -18,6 +18,7 @@ from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.history.publishing import CHANGES
 from beam_pipeline.transforms.keywords.files import decode_table
 from beam_pipeline.transforms.outputs.folder import REPORT, locked
 from beam_pipeline.transforms.outputs.formats import write_table
@@ -29,9 +30,8 @@ from beam_pipeline.transforms.profiles.rule import VOTES_IN_WORDS
 from beam_pipeline.transforms.profiles.scope import Scope
 from beam_pipeline.transforms.records.spec import absolute_paths, encoding_name
 from beam_pipeline.transforms.records.times import time_zone
-from beam_pipeline.transforms.results.forget import Forgetter
+from beam_pipeline.transforms.results.forget import Forgetter, lift
 from beam_pipeline.transforms.results.questions import (
-    CHANGES,
     FLAT_TABLES,
     MEMBERS,
     Audience,
@@ -253,11 +253,9 @@ def forget_users(call: Call) -> None:
         encoding = encoding_name(flags.encoding)
         store = flags.profiles_to and ProfileStore(profiles_collection(flags, None), force=True)
     hasher = _hasher(flags.hash_users)
-    path = storage.absolute(flags.users)
-    text = decode_table(storage.read_bytes(path), path, encoding)
-    names = sorted({line.strip() for line in re.split("[\r\n]", text)} - {""})
-    if not names:
-        raise PipelineError(f"{path} names no user. Write one on each line.")
+    if not flags.users and not flags.lift:
+        raise FlagError("Give --users, a file with one user on each line.")
+    names = _users_in(storage.absolute(flags.users), encoding) if flags.users else []
     results = list(map(Result.open, list_folders(absolute_paths(flags.folder), but="")))
     names = sorted({spelling for result in results for spelling in result.spellings_of(names)})
     stored_as = [*names, *map(hasher.hash, names)] if hasher else names
@@ -265,11 +263,23 @@ def forget_users(call: Call) -> None:
         _check_key(result, hasher, names)
     for result in results:
         with contextlib.nullcontext() if storage.is_remote(result.folder) else locked(result.folder):
+            if flags.lift:
+                lift(result, stored_as if flags.users else None)
+                print(f"{result.folder}: later runs count {'these users' if flags.users else 'all users'} again.")
+                continue
             done = Forgetter(result, names, stored_as).forget()
         print(
-            f"{result.folder}: removed {done.profiles:,} profile(s) and {done.tagged:,} record(s). "
-            f"Rejects have no known user: dropped the {done.rejects:,} whose bytes hold one of the names.",
+            f"{result.folder}: removed {done.profiles:,} profile(s) and {done.tagged:,} record(s), "
+            f"and {done.rejects:,} reject(s).",
             flush=True,
         )
-    if store:
+    if store and not flags.lift:
         print(f"Removed {store.remove(stored_as, None).removed:,} profile(s) from {store.collection}.")
+
+
+def _users_in(path: str, encoding: str) -> list[str]:
+    text = decode_table(storage.read_bytes(path), path, encoding)
+    names = sorted({line.strip() for line in re.split("[\r\n]", text)} - {""})
+    if not names:
+        raise PipelineError(f"{path} names no user. Write one on each line.")
+    return names

@@ -3,14 +3,15 @@
 import argparse
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from beam_pipeline.jobs.settings import EarlierKeywords, EarlierResult, TagJob, TokenizeJob, VectorizeJob
+from beam_pipeline.jobs.tag.plan import earlier_results
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.analysis.registry import resolve_analyzer
+from beam_pipeline.transforms.analysis.registry import is_installed, resolve_analyzer
 from beam_pipeline.transforms.analysis.settings import TokenizerSettings
 from beam_pipeline.transforms.analysis.tokenizer import tokenizer_settings
 from beam_pipeline.transforms.core.settings import flags_of, from_values
@@ -20,7 +21,7 @@ from beam_pipeline.transforms.outputs.folder import KEYWORDS, Claim
 from beam_pipeline.transforms.outputs.formats import OutputFormat
 from beam_pipeline.transforms.profiles.mongo import ProfileStore
 from beam_pipeline.transforms.profiles.rule import LabelRule
-from beam_pipeline.transforms.profiles.scope import window_length
+from beam_pipeline.transforms.profiles.scope import day_count
 from beam_pipeline.transforms.records.metrics import RejectLimit
 from beam_pipeline.transforms.records.spec import Condition, InputSpec, absolute_paths
 from beam_pipeline.transforms.sequencefile.writer import Compression
@@ -33,13 +34,15 @@ from beam_pipeline.transforms.vectors.settings import DictionarySettings, Prunin
 from beam_pipeline.transforms.vectors.stored import read_recipe
 
 _NEEDS = [
-    ("remap", "merge_with"),
+    ("rotated", "merge_with"),
+    ("retention", "incremental"),
+    ("force", "incremental"),
     ("remap", "keywords"),
     ("profiles_prune", "profiles_to"),
     ("profiles_force", "profiles_to"),
 ]
 _NEEDS_WITH_INPUT = [
-    *((flag, "time_field") for flag in ("since", "until", "window")),
+    *((flag, "time_field") for flag in ("since", "until", "window", "retention")),
     *((flag, "user_field") for flag in ("merge_with", "profiles_to", "hash_users", "window")),
 ]
 
@@ -102,6 +105,12 @@ def _check_tag_flags(flags: argparse.Namespace) -> None:
     for flag, needed in needs:
         if getattr(flags, flag) and not getattr(flags, needed):
             raise FlagError(f"--{flag} needs --{needed}.")
+    if flags.incremental and flags.merge_with:
+        raise FlagError(
+            "--incremental keeps its own history, and takes no --merge_with. Give it all the logs as --input."
+        )
+    if flags.remap and not (flags.merge_with or flags.incremental):
+        raise FlagError("--remap needs --merge_with or --incremental.")
     chooses_rows = flags.since or flags.extensions or flags.where or (flags.until and not flags.window)
     if chooses_rows and not flags.input:
         raise FlagError(
@@ -112,7 +121,20 @@ def _check_tag_flags(flags: argparse.Namespace) -> None:
         raise FlagError("--no_tagged writes no records, and --keep_untagged writes them all. Give one of the two.")
 
 
-def tag_job(flags: argparse.Namespace) -> TagJob:
+def _take_earlier_settings(flags: argparse.Namespace) -> None:
+    """Gives the flags that the call lacks the values that the earlier results were counted with."""
+    results = earlier_results(absolute_paths(flags.merge_with), storage.absolute(flags.output))
+    earlier = {name: value for result in results for name, value in result.state.manifest.counting_settings.items()}
+    for name in earlier.keys() & {"user_field", "match", "analyzer", "extensions", "where", "timezone"} - flags.given:
+        value = earlier[name]
+        if value and (name != "analyzer" or is_installed(value)):
+            setattr(flags, name, ",".join(value) if name == "extensions" else value)
+
+
+def tag_job(flags: argparse.Namespace, sees: Callable[[str], bool] = lambda path: True) -> TagJob:
+    """`sees` says whether this process may read a path. If not, a merge must be given all its settings."""
+    if flags.input and flags.merge_with and not flags.incremental and all(map(sees, flags.merge_with)):
+        _take_earlier_settings(flags)
     _check_tag_flags(flags)
     with as_wrong_call():
         resolve_analyzer(flags.analyzer)
@@ -127,7 +149,13 @@ def tag_job(flags: argparse.Namespace) -> TagJob:
         conditions = tuple(map(Condition.of, flags.where or []))
         has_window = flags.window is not None
         return TagJob(
-            **_shared(flags, conditions=conditions, private=is_private, identifies_files=bool(flags.user_field)),
+            **_shared(
+                flags,
+                conditions=conditions,
+                private=is_private,
+                hides_users=flags.hash_users is not None,
+                identifies_files=bool(flags.user_field or flags.incremental),
+            ),
             keywords=keywords or EarlierKeywords(merge_with, output),
             match=flags.match,
             analyzer=flags.analyzer,
@@ -138,9 +166,13 @@ def tag_job(flags: argparse.Namespace) -> TagJob:
             rule=from_values(LabelRule, vars(flags)),
             hash_users=None if flags.hash_users is None else check_reference(flags.hash_users, "--hash_users"),
             merge_with=merge_with,
-            window_days=window_length(flags.window) if has_window else None,
-            window_until=flags.until if has_window else None,
-            states_timezone="timezone" in flags.given,
+            window_days=day_count(flags.window, "`window`") if has_window else None,
+            until=flags.until,
+            given=frozenset(flags.given),
+            rotated=flags.rotated,
+            incremental=flags.incremental,
+            retention_days=day_count(flags.retention, "`retention`") if flags.retention else None,
+            force=flags.force,
             remap=flags.remap,
             profiles_to=store,
         )

@@ -44,13 +44,18 @@ def start_run(
     job.claim.take()
     staging = job.claim.staging
     spill_folder = staging if execution.spills else None
-    context = Context(stage(keywords, staging), None, bucket_count(buckets, execution.workers), spill_folder)
+    context = Context(
+        stage(keywords, staging), buckets=bucket_count(buckets, execution.workers), spill_folder=spill_folder
+    )
     return Plan(listing, context, (*listing.notes, *notes))
 
 
 def pinned_input(job: Job, execution: Execution) -> Listing:
-    """Lists the input, and notes each file's version, so that a change during the run is found out."""
-    listing = checked_input(job, execution.workers)
+    return with_pins(checked_input(job, execution.workers))
+
+
+def with_pins(listing: Listing) -> Listing:
+    """Notes each file's version, so that a change during the run is found out."""
     return listing._replace(files=list(map(pinned, listing.files)))
 
 
@@ -60,7 +65,7 @@ def checked_input(job: Job, workers: int) -> Listing:
     files = list_files(inputs, notes.append)
     if not job.claim.was_taken():
         read_paths = [*list_folders(job.read_paths, but=job.output), *(file.path for file in files)]
-        check_output(job.output, job.overwrite, read_paths)
+        check_output(job.output, job.may_replace, read_paths)
     return Listing(files, workers, checked_columns(files, job.input), notes=tuple(notes))
 
 

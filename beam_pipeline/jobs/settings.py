@@ -8,7 +8,7 @@ from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.outputs.folder import Claim
 from beam_pipeline.transforms.outputs.formats import OutputFormat
-from beam_pipeline.transforms.outputs.parts import SCRATCH, Dataset
+from beam_pipeline.transforms.outputs.parts import LEDGER, SCRATCH, STATE, Dataset
 from beam_pipeline.transforms.profiles.mongo import ProfileStore
 from beam_pipeline.transforms.profiles.rule import LabelRule
 from beam_pipeline.transforms.records.fields import loose
@@ -36,9 +36,14 @@ class Job:
     def output(self) -> str:
         return self.claim.folder
 
+    @property
+    def may_replace(self) -> bool:
+        return self.overwrite
+
     def dataset(self, name: str) -> Dataset:
         """Rejects are JSON Lines and state is Parquet, whatever the format of the rest."""
-        fixed = {"rejects": OutputFormat("jsonl"), "state": OutputFormat("parquet"), SCRATCH: OutputFormat("arrow")}
+        fixed = {"rejects": OutputFormat("jsonl"), SCRATCH: OutputFormat("arrow")}
+        fixed |= dict.fromkeys([STATE, LEDGER], OutputFormat("parquet"))
         return Dataset(name, fixed.get(name, self.format))
 
     @property
@@ -80,14 +85,22 @@ class TagJob(Job):
     hash_users: str | None
     merge_with: tuple[str, ...]  # Folders and globs.
     window_days: int | None
-    window_until: str | None  # As it was typed, because its zone may be that of an earlier result.
-    states_timezone: bool
+    until: str | None  # As it was typed, because its zone may be that of an earlier result.
+    given: frozenset[str]  # The flags that the call has.
     remap: bool
+    rotated: bool
     profiles_to: ProfileStore | None
+    incremental: bool
+    retention_days: int | None
+    force: bool
 
     @property
     def read_paths(self) -> list[str]:
         return list(self.merge_with)
+
+    @property
+    def may_replace(self) -> bool:
+        return self.overwrite or self.incremental
 
     @property
     def has_users(self) -> bool:
@@ -100,7 +113,7 @@ class TagJob(Job):
 
     @property
     def counting_settings(self) -> dict[str, object]:
-        """These should be the same in runs that are merged."""
+        """These must be the same in runs that are merged."""
         user_field = self.input.user_field
         return {
             "match": self.match,

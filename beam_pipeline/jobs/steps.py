@@ -1,8 +1,9 @@
 """The steps that all jobs share: the plan, the parts, the progress and the commit."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -12,7 +13,7 @@ from apache_beam.pvalue import AsSingleton
 from beam_pipeline.jobs.plan import Plan
 from beam_pipeline.jobs.settings import Execution, Job
 from beam_pipeline.runners.engine import Progress
-from beam_pipeline.transforms.core.batches import Context
+from beam_pipeline.transforms.core.batches import FILE, Context
 from beam_pipeline.transforms.core.metrics import Totals, largest_first
 from beam_pipeline.transforms.core.ptransforms import Composite, FoldBundle, SumMetrics
 from beam_pipeline.transforms.errors import with_flags
@@ -84,8 +85,10 @@ class _RejectWriter:
 
     def _write_held(self) -> None:
         if self._first and self._held:
-            batch = pa.RecordBatch.from_pylist([reject.to_json(self._private) for reject in self._held])
-            self._writer.write(batch, (self._first.source, self._first.position))
+            # Only some rejects have a user, and all the rows of a batch have the same fields.
+            for _, alike in groupby(self._held, key=lambda reject: reject.user is None):
+                rows = [reject.to_json(self._private) | {FILE: ascii(reject.source)} for reject in alike]
+                self._writer.write(pa.RecordBatch.from_pylist(rows), (self._first.source, self._first.position))
         self._held = []
         self._size = 0
 
@@ -117,10 +120,10 @@ class Commit(beam.PTransform):
 
     def expand(self, metrics: Any) -> beam.PCollection:
         totals = metrics | beam.Flatten() | "Add up" >> beam.CombineGlobally(SumMetrics()).without_defaults()
-        return totals | "Finish" >> beam.Map(_commit, self._finish, self._job, *map(AsSingleton, self._singletons))
+        return totals | "Finish" >> beam.Map(finish_once, self._finish, self._job, *map(AsSingleton, self._singletons))
 
 
-def _commit(totals: Any, finish: Any, job: Any, *side_inputs: Any) -> None:
+def finish_once(totals: Any, finish: Any, job: Any, *side_inputs: Any) -> None:
     try:
         finish(job, totals, *side_inputs)
     except FileNotFoundError:  # An attempt that has finished takes the staged files away.
@@ -146,16 +149,21 @@ def summary_of(
     }
 
 
-def all_parts(job: Job, totals: Totals, schemas: Mapping[str, Any]) -> dict[str, Part]:
-    """Gives the parts by their final paths. A folder that got no row gets an empty part, which shows its schema."""
+def all_parts(
+    job: Job, totals: Totals, schemas: Mapping[str, Any], kept: Collection[str] = (), first_number: int = 0
+) -> dict[str, Part]:
+    """Gives the parts by their final paths. A folder that got no row gets an empty part, which shows its schema.
+
+    `kept` are the paths of the older parts that stay.
+    """
     staged = StagedParts(list(totals[StagedParts].parts))
     for name, schema in {"rejects": {}, **schemas}.items():
-        if not any(part.dataset.name == name for part in staged.parts):
+        if name not in {*(part.dataset.name for part in staged.parts), *(path.partition("/")[0] for path in kept)}:
             writer = PartWriter(job.claim.staging, job.dataset(name))
             writer.write(pa.RecordBatch.from_pylist([], pa.schema(schema)), (0, 0))
             staged.add(*writer.finish())
-    return staged.by_final_path()
+    return staged.by_final_path(first_number)
 
 
-def commit(job: Job, parts: Mapping[str, Part], files: Mapping[str, Content]) -> None:
-    job.claim.commit({path: part.staged_path for path, part in parts.items()}, files)
+def commit(job: Job, parts: Mapping[str, Part], files: Mapping[str, Content], kept: Collection[str] = ()) -> None:
+    job.claim.commit({path: part.staged_path for path, part in parts.items()}, files, kept)

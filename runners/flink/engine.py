@@ -40,7 +40,7 @@ _ARRIVAL_SECONDS = 120
 # Flink hashes the numbers of the work items, so as many items as slots would leave a third of the slots idle.
 _ITEMS_PER_SLOT = 4
 # At least as many as a job's graph has: one for each grouping, and two for each side input.
-NETWORK_EDGES = 40
+NETWORK_EDGES = 48
 _BUFFER_KIB = 32
 _OPENED_MODULES = ("java.lang", "java.lang.invoke", "java.nio", "java.util", "sun.nio.ch")
 

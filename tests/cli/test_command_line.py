@@ -130,7 +130,7 @@ def test_an_empty_input_gives_an_empty_result_that_still_has_a_schema(here):
     cli(*TAG, "--output_format=parquet")
     assert summary()["records_read"] == 0
     assert pq.read_table("out/tagged").column_names == ["user", "text", "tags", "matches"]
-    assert pq.read_table("out/profiles").column_names == ["user", "records", "labels", "categories"]
+    assert pq.read_table("out/profiles").column_names == ["user", "records", "labels", "categories", "active_days"]
 
 
 def test_csv_is_safe_in_excel(here):

@@ -38,15 +38,15 @@ def test_a_window_takes_a_label_away(form):
     assert "--overwrite" in error_of("diff", "old", "new", "--output=changes.tsv")
     Path("new/title_hits.tsv").unlink()
     assert printed("diff", "old", "new") == changes
-    assert "奔跑吧兄弟 1 2026-10-02 2026-10-02" in printed("profile", "old", "=a")
-    assert "综艺: lacks the label, with too few titles" in printed("profile", "new", "=a")
+    assert "奔跑吧兄弟 1.00 1 1 2026-10-02 2026-10-02" in printed("profile", "old", "=a")
+    assert "综艺: lacks the label, with one title on one day only" in printed("profile", "new", "=a")
 
 
 def test_released_results():
     changes = printed("diff", RELEASED / "tag-jsonl", RELEASED / "tag-parquet")
     assert "gained 0 label(s), and lost 0" in changes
     assert "No title rose or fell" in changes
-    assert "匹诺曹 1 2026-10-01 2026-10-01" in printed("profile", RELEASED / "tag-jsonl", "u0000")
+    assert "匹诺曹 0.50 1 1 2026-10-01 2026-10-01" in printed("profile", RELEASED / "tag-jsonl", "u0000")
     assert "no record of the user" in error_of("profile", RELEASED / "tag-jsonl", "nobody")
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from beam_pipeline.transforms.results.forget import Forgetter
+from beam_pipeline import PipelineError
 from beam_pipeline.transforms.storage import LocalFileSystem
-from tests.support.running import cli, error_of, files_in, in_process, rows, summary, write
+from tests.support.running import cli, error_of, files_in, forget, in_process, rows, summary, write
 from tests.support.servers import PASSWORD
 from tests.support.tools import DATA
 
@@ -94,9 +94,22 @@ def test_remap_gives_what_the_new_table_would_have(here):
         "奔跑吧兄弟\t真人秀\nrunning.man\t真人秀\t奔跑吧兄弟\n太阳的后裔\t韩剧\n太阳的后裔\t军旅\n跑男\t\t\tblock\n",
     )
     tag("new", log_of([1, 2]))
-    assert "snapshot" in merge("kept", "results/old", flags=["--keywords=k.tsv"])
+    merge("followed", "results/old", flags=["--keywords=k.tsv"])
     assert not merge("remapped", "results/old", flags=["--keywords=k.tsv", "--remap"])
-    assert profiles("remapped") == profiles("results/new") != profiles("kept") == profiles("results/old")
+    assert profiles("remapped") == profiles("results/new")
+    # Without --remap, only 跑男 and 来自星星的你 keep their old names, as the table no longer tags with them.
+    categories = {one["category"]: one["top_titles"] for row in profiles("followed") for one in row["categories"]}
+    assert categories.keys() == {"真人秀", "韩剧", "军旅", "综艺"}
+
+
+def test_a_show_that_gains_a_title_does_not_count_as_two(here):
+    write("k.tsv", "跑男\t综艺\n")
+    tag("a", "u\t跑男1\t2026-10-01 08:00\n")
+    write("k.tsv", "跑男\t综艺\t奔跑吧兄弟\n")
+    tag("b", "u\t跑男2\t2026-10-01 09:00\n")
+    merge("both", "results/*")
+    (profile,) = profiles("both")
+    assert (profile["labels"], profile["categories"][0]["top_titles"]) == ([], ["奔跑吧兄弟"])
 
 
 def test_a_keyword_that_remap_dropped_counts_again_once_it_is_back(here):
@@ -108,12 +121,17 @@ def test_a_keyword_that_remap_dropped_counts_again_once_it_is_back(here):
     assert profiles("back") == profiles("results/old")
 
 
-def test_a_rewritten_log_and_an_empty_window_are_told(here):
+def test_a_rewritten_log_stops_a_merge_unless_it_was_rotated(here):
     tag("a", log_of([1]))
     merge("old", "results/a")
-    assert "both versions count" in tag("a", log_of([1], seed=1), "--overwrite", "--merge_with=old")
-    assert not tag("a", log_of([1], seed=1), "--overwrite")
-    assert "both versions count" in merge("both", "old", "results/a")
+    with pytest.raises(PipelineError, match="when it held other rows"):
+        tag("a", log_of([1], seed=1), "--overwrite", "--merge_with=old")
+    tag("a", log_of([1], seed=1), "--overwrite")
+    assert "--incremental" in error_of("--merge_with=old", "--merge_with=results/a", "--output=both")
+    merge("both", "old", "results/a", flags=["--rotated"])
+    tag("a", log_of([1], seed=1), "--merge_with=old", f"--input={write('a.1', log_of([1]))}", "--output=renamed")
+    assert profiles("renamed") == profiles("both")
+    assert sum(row["records"] for row in profiles("both")) == 80
     assert "2026-11-01 to 2026-11-02" in merge("late", "old", flags=["--window=2d", "--until=2026-11-03"])
 
 
@@ -124,9 +142,14 @@ def test_overlaps_and_differences(here):
     merge("b", "results/[23]")
     assert "partly overlap: both counted rows of" in error_of("--merge_with=a", "--merge_with=b", "--output=x")
     assert "counts once" in merge("all", "results/*", "a")
-    notes = tag("other", log_of([4]), "--merge_with=all", "--timezone=UTC", "--user_field=2")
-    assert "different --user_field" in notes
-    assert "different --timezone" in notes
+    for flag in ("--timezone=UTC", "--user_field=2", "--match=prose", "--extensions=mp4", "--where=1=u1"):
+        with pytest.raises(PipelineError, match=f"another `{flag[2:].partition('=')[0]}`"):
+            tag("other", log_of([4]), "--merge_with=all", flag)
+    unsaid = ("--keywords=k.tsv", "--text_field=2", "--time_field=3", "--input=logs/other.tsv")
+    in_process(*unsaid, "--merge_with=all", "--output=inherited")
+    in_process(*FIELDS, "--input=logs", "--output=whole")
+    assert profiles("inherited") == profiles("whole")
+    assert "would drop its counts" in error_of("--merge_with=[ab]", "--output=a", "--overwrite")
 
     said = cli(*FIELDS, "--input=logs/3.tsv", "--merge_with=results/1", "--output=all", "--overwrite").stderr
     assert "1 input(s) that this run drops" in said
@@ -206,7 +229,7 @@ def test_forget_leaves_no_trace(here, monkeypatch, flag):
     if hashing:
         assert "are hashed" in error_of("forget", "results/a", "--users=users.txt")
     said = cli("forget", "results/*", "--users=users.txt", *hashing).stdout
-    assert f"removed 1 profile(s) and 1 record(s). Rejects have no known user: dropped the {1 - len(hashing)}" in said
+    assert f"removed 1 profile(s) and 1 record(s), and {1 - len(hashing)} reject(s)" in said
     assert not any(word.encode() in readable("results/a") for word in (stored, "私密"))
     assert rows("rejects", "results/a")
     merge("merged", "results/a")
@@ -219,7 +242,7 @@ def test_forget_leaves_no_trace(here, monkeypatch, flag):
 def test_forget_may_be_interrupted_at_any_step_and_takes_version_1(here):
     tag("a", ALICE + OTHERS)
     shutil.copytree("results/a", "expected")
-    Forgetter(str(here / "expected"), ["alice"], ["alice"]).forget()
+    forget("expected", "alice")
     for steps in itertools.count():
         shutil.copytree("results/a", folder := here / f"cut{steps}")
         left, move = iter(range(steps)), LocalFileSystem.move
@@ -228,11 +251,11 @@ def test_forget_may_be_interrupted_at_any_step_and_takes_version_1(here):
                 LocalFileSystem, "move", lambda *arguments, left=left, move=move: (next(left), move(*arguments))
             )
             try:
-                Forgetter(str(folder), ["alice"], ["alice"]).forget()
+                forget(folder, "alice")
                 break
-            except StopIteration:
+            except (StopIteration, RuntimeError):
                 pass
-        Forgetter(str(folder), ["alice"], ["alice"]).forget()
+        forget(folder, "alice")
         assert readable(folder).count(b"alice") == 0
         assert profiles(folder) == profiles("expected")
         assert files_in(folder)["report.html"] == files_in("expected")["report.html"]
@@ -260,10 +283,10 @@ def test_audience(here):
         ),
     )
     for flags, expected in [
-        ([], "cab"),
+        ([], "abc"),
         (["--label=韩剧"], "c"),
         (["--without=韩剧", "--top=1"], "a"),
-        (["--since=2026-10-09"], "cb"),
+        (["--since=2026-10-09"], "bc"),
     ]:
         assert cli("audience", "results/a", "--label=综艺", *flags).stdout.split() == list(expected)
     assert "no user of this result has the category '综芝'" in cli("audience", "results/a", "--label=综芝").stderr

@@ -15,8 +15,9 @@ from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.core.substrings import found_in
 from beam_pipeline.transforms.outputs import jsontext
 from beam_pipeline.transforms.outputs.formats import OutputFormat
-from beam_pipeline.transforms.results.forget import copy_without
+from beam_pipeline.transforms.outputs.parts import copy_rows
 from beam_pipeline.transforms.results.report.page import render
+from beam_pipeline.transforms.results.result import Result
 from beam_pipeline.transforms.storage import parts
 from beam_pipeline.transforms.tagging import examples, tagger
 from tests.jobs.test_failures import two_gigabytes
@@ -50,7 +51,7 @@ def test_long_rows_are_written_and_copied_in_pieces_to_the_same_bytes(here, monk
     assert written(ROWS, name) == whole
     part = str(write(here / f"part.{name}", whole))
     assert [row["text"] for row in parts.rows_in(part, ["text"])] == ROWS["text"].to_pylist()
-    copy_without(part, str(here / "copy"), ["user"], lambda row: row["user"] == "u")
+    copy_rows(part, str(here / "copy"), iter([False, True, True, True]))
     assert (here / "copy").read_bytes() == without_first
 
 
@@ -94,7 +95,7 @@ def test_the_report_lists_only_some_days_and_categories(here):
     counts = {f"c{number}": number + 1 for number in range(100)}
     statistics = json.loads(Path("out/statistics.json").read_bytes())
     statistics["days"] = {str(date(2020, 1, 1) + timedelta(day)): counts for day in range(1000)}
-    page = render(summary() | {"categories": counts}, statistics, {}).decode()
+    page = render(summary() | {"categories": counts}, statistics, Result.open("out").listings()).decode()
     assert len(page) < 400_000
     assert "The last 366 of 1,000 days." in page
     assert "and 90 more in statistics.json" in page

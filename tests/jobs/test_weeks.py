@@ -1,148 +1,156 @@
-"""Random weeks in the life of some logs. After each event, the profiles are those of a few lines of plain Python."""
+"""Random weeks in the life of some logs. After each event, an incremental result is that of one plain run."""
 
 import gzip
 import random
-from collections import Counter, defaultdict
+import shutil
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
 
-from beam_pipeline.transforms.results.forget import Forgetter
-from tests.support.running import in_process, rows, write
+from beam_pipeline.transforms.profiles.mongo import ProfileStore
+from beam_pipeline.transforms.storage import LocalFileSystem
+from tests.support.running import files_in, forget, in_process, result, rows, summary, write
 
-CATEGORIES = {"跑男": "综艺", "太阳的后裔": "韩剧", "来自星星的你": "韩剧"}
+NAMES = ["跑男", "太阳的后裔", "来自星星的你", "报告", "云端小镇"]
 ZONES = ["Asia/Shanghai", "America/New_York", "Pacific/Auckland", "UTC"]
-FIRST_DAY = date(2026, 10, 29)  # New York's clocks change in this week.
-LEAVER = "7"  # The user who is forgotten. The folder of the live log has the same name.
-LIVE = Path("logs/7/live.tsv")
-
-
-def expected_profiles(lines, zone, first_day, end_day):
-    records = Counter()
-    tagged = defaultdict(Counter)
-    for user, moment, text in (line.split("\t") for line in lines):
-        if first_day <= datetime.fromisoformat(moment).astimezone(zone).date() < end_day:
-            records[user] += 1
-            tagged[user].update({category for keyword, category in CATEGORIES.items() if keyword in text})
-    return {user: (records[user], dict(tagged[user])) for user in records if tagged[user]}
-
-
-def in_short(profiles):
-    return {
-        row["user"]: (row["records"], {one["category"]: one["records"] for one in row["categories"]})
-        for row in profiles
-    }
+LEAVER = "leaver"
+LIVE = Path("logs/live.tsv")
 
 
 class Week:
-    """One source has a log and a result for each day. Another has a live log, whose results form a chain."""
+    """One source has a partition for each day, and another has a live log that is rotated."""
 
     def __init__(self, seed, mongo):
         self.chance = random.Random(seed)
         self.zone = ZoneInfo(ZONES[seed % len(ZONES)])
         self.mongo = mongo
-        self.today = FIRST_DAY
-        self.days = {}
-        self.live = ""
-        self.unwritten = ""  # The rest of the live log's last line.
-        self.rotated = []
-        self.chain = []
-        self.forgotten = set()
-
-    def line(self, day, user=None, minute=None):
-        user = user or f"u{self.chance.randrange(5)}"
-        moment = datetime.combine(day, time(), self.zone) + timedelta(minutes=minute or self.chance.randrange(1400))
-        name = self.chance.choice([*CATEGORIES, "报告"])
-        return f"{user}\t{moment.isoformat()}\t/{self.chance.getrandbits(40):x}/{name}.mp4\n"
+        self.today = date(2026, 10, 29)  # New York's clocks change in this week.
+        self.unwritten = b""  # The rest of the live log's last line.
+        self.is_forgotten = False
+        self.flags = ["--keywords=k.tsv", "--input=logs", "--user_field=1", "--time_field=2", "--text_field=3"]
+        self.flags += [f"--timezone={self.zone}", "--max_rejected=100%"]
 
     def lines(self, day):
-        return "".join(self.line(day) for _ in range(self.chance.randint(8, 60)))
+        lines = []
+        for _ in range(self.chance.randint(8, 60)):
+            user = self.chance.choice(["u1", "u2", "u3", "u4", f"r{self.chance.randrange(99)}", "", LEAVER])
+            moment = datetime.combine(day, time(), self.zone) + timedelta(minutes=self.chance.randrange(1400))
+            when = self.chance.choices([moment.isoformat(), "", "never"], [30, 1, 1])[0]
+            lines.append(f"{user}\t{when}\t/{self.chance.getrandbits(40):x}/{self.chance.choice(NAMES)}.mp4\n")
+        return "".join(lines).encode()
 
-    def window(self, days_back=0):
-        """Gives the flags of a window, and its first day and its end."""
-        length = self.chance.randint(1, 4)
-        end = self.today + timedelta(1 - days_back)
-        until = self.chance.choice([end, datetime.combine(end, time(), self.zone).isoformat()])
-        return [f"--window={length}d", f"--until={until}"], end - timedelta(length), end
-
-    def tag(self, *flags):
-        fields = ["--user_field=1", "--time_field=2", "--text_field=3", f"--timezone={self.zone}"]
-        in_process("--keywords=k.tsv", *fields, "--overwrite", *flags)
-
-    def tag_day(self, day, text):
-        self.days[day] = text
-        write(f"logs/{day}/a.tsv", text)
-        if self.chance.random() < 0.5:
-            lines = text.splitlines(keepends=True)
-            write(f"logs/{day}/early.tsv.gz", gzip.compress("".join(lines[: len(lines) // 2]).encode()))
-        else:
-            Path(f"logs/{day}/early.tsv.gz").unlink(missing_ok=True)
-        self.tag(f"--input=logs/{day}", f"--output=days/{day}")
+    def any_partition(self):
+        folder = self.chance.choice(sorted(Path("logs").glob("dt=*")))
+        return folder, date.fromisoformat(folder.name[3:])
 
     def begin_day(self):
         self.today += timedelta(self.chance.randint(1, 2))
-        newest = self.line(self.today, None if self.forgotten else LEAVER, minute=1430)
-        self.tag_day(self.today, self.lines(self.today) + newest)
+        for name in "ab":
+            write(f"logs/dt={self.today}/{name}.tsv", self.lines(self.today))
 
-    def correct_today(self):
-        """The newest record goes."""
-        self.tag_day(self.today, self.lines(self.today))
+    def add_a_late_file(self):
+        folder, day = self.any_partition()
+        write(folder / "late.tsv.gz", gzip.compress(self.lines(day)))
 
-    def correct_any_day(self):
-        day = self.chance.choice(list(self.days))
-        self.tag_day(day, self.lines(day))
+    def overwrite_a_file(self):
+        folder, day = self.any_partition()
+        write(folder / "a.tsv", self.lines(day))
+
+    def compact(self):
+        parts = sorted(self.any_partition()[0].glob("*.tsv"))
+        whole = b"".join(part.read_bytes() for part in parts)
+        for part in parts:
+            part.unlink()
+        write(parts[0].with_name("whole.tsv"), whole)
+
+    def delete_a_day(self):
+        self.begin_day()
+        shutil.rmtree(min(Path("logs").glob("dt=*")))
+
+    def copy_a_file(self):
+        source = self.chance.choice(sorted(Path("logs").glob("*/*.tsv")))
+        write("logs/copy.tsv.gz", gzip.compress(source.read_bytes()))
 
     def grow(self):
-        """The live log is left in the middle of a line's text, and is read with a window that ends too early."""
-        last = self.line(self.today)
-        cut = self.chance.randrange(last.index("/") + 1, last.index(".mp4"))
-        self.live += self.unwritten + self.lines(self.today) + last[:cut]
-        self.unwritten = last[cut:]
-        write(LIVE, self.live)
-        copies = [f"--input={write('logs/copy.tsv', self.live)}"] * (self.chance.random() < 0.5)
-        earlier = [f"--merge_with={folder}" for folder in self.chain[-1:]]
-        self.chain.append(f"chain/{len(self.chain)}")
-        flags, *window = self.window(days_back=1)
-        self.tag(f"--input={LIVE.parent}", *copies, *earlier, *flags, f"--output={self.chain[-1]}")
-        assert in_short(rows("profiles", self.chain[-1])) == self.expected([*self.rotated, self.live], window)
+        """The live log is left in the middle of a line."""
+        more = self.unwritten + self.lines(self.today)
+        cut = len(more) - self.chance.randrange(1, 4)
+        write(LIVE, (LIVE.read_bytes() if LIVE.exists() else b"") + more[:cut])
+        self.unwritten = more[cut:]
 
     def rotate(self):
-        if self.live:
-            self.rotated.append(self.live + self.unwritten)
-            write(f"{LIVE.parent}/old{len(self.rotated)}.tsv", self.rotated[-1])
-            self.live = self.unwritten = ""
+        self.grow()
+        write(f"logs/live{self.chance.getrandbits(20)}.tsv.gz", gzip.compress(LIVE.read_bytes() + self.unwritten))
+        LIVE.unlink()
+        self.unwritten = b""
         self.grow()
 
+    def change_the_table(self):
+        write("k.tsv", Path("k.tsv").read_text("utf-8") + "云端小镇\t国产剧\n")
+
     def forget(self):
-        self.forgotten.add(LEAVER)
-        for folder in [*Path("days").iterdir(), *map(Path, self.chain[-1:])]:
-            Forgetter(str(folder.absolute()), [LEAVER], [LEAVER]).forget()
+        self.is_forgotten = True
+        for folder in ("out", "plain"):
+            forget(folder, LEAVER)
 
-    def expected(self, logs, window):
-        lines = [line for log in logs for line in log.splitlines() if line.split("\t")[0] not in self.forgotten]
-        return expected_profiles(lines, self.zone, *window)
+    def update(self, *flags):
+        store = f"--profiles_to={self.mongo.uri('writer')}"
+        in_process(*self.flags, *flags, store, "--incremental", "--force", "--output=out")
 
-    def check(self, has_window):
-        flags, *window = self.window() if has_window else ([], date.min, date.max)
-        results = [f"--merge_with={folder}" for folder in ["days/*", *self.chain[-1:]]]
-        store = [f"--profiles_to={self.mongo.uri('writer')}", "--profiles_prune"]
-        in_process(*results, *flags, *store, "--output=current", "--overwrite")
-        expected = self.expected([*self.days.values(), *self.rotated, self.live], window)
-        assert in_short(rows("profiles", "current")) == expected
-        assert in_short(self.mongo.db.user_profile.find()) == expected
+    def be_killed(self, flags):
+        """Ends a run after some moves, deletions and writes to MongoDB, and then changes the input again."""
+        left = iter(range(self.chance.randrange(9)))
+
+        def deadly(function):
+            def call(*arguments):
+                outcome = function(*arguments)
+                if next(left, None) is None:
+                    raise RuntimeError("The run was killed.")
+                return outcome
+
+            return call
+
+        with pytest.MonkeyPatch.context() as patch:
+            for owner, name in ((LocalFileSystem, "move"), (LocalFileSystem, "delete"), (ProfileStore, "upsert")):
+                patch.setattr(owner, name, deadly(getattr(owner, name)))
+            try:
+                self.update(*flags)
+            except RuntimeError as error:
+                assert "was killed" in str(error)
+        self.overwrite_a_file()
+
+    def check(self, may_use_a_window=True):
+        flags = [f"--window={self.chance.randint(1, 4)}d", f"--until={self.today + timedelta(1)}"]
+        flags = flags if may_use_a_window and self.chance.random() < 0.5 else []
+        if Path("out").exists() and self.chance.random() < 0.4:
+            self.be_killed(flags)
+        self.update(*flags)
+        in_process(*self.flags, *flags, "--output=plain", "--overwrite")
+        (totals, datasets), (plain_totals, plain_datasets) = result("out"), result("plain")
+        assert datasets == plain_datasets
+        if not self.is_forgotten:  # The files that were not read again still count the user's records as tagged.
+            assert totals | {"incremental": 0, "notes": 0} == plain_totals | {"incremental": 0, "notes": 0}
+            assert files_in("out")["title_hits.tsv"] == files_in("plain")["title_hits.tsv"]
+        stored = {one["_id"]: (one["records"], one["labels"]) for one in self.mongo.db.user_profile.find()}
+        expected = {one["user"]: (one["records"], one["labels"]) for one in rows("profiles", "plain")}
+        if self.is_forgotten:  # Only the command `forget` takes a user out of MongoDB.
+            stored.pop(LEAVER, None)
+            assert LEAVER not in expected
+        assert stored == expected
 
 
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 24))])
 def test_a_random_week(here, mongo, seed):
     week = Week(seed, mongo)
-    events = [week.grow, week.grow, week.rotate, week.correct_today, week.correct_any_day, week.forget]
+    events = [week.grow, week.grow, week.rotate, week.add_a_late_file, week.overwrite_a_file, week.compact]
+    events += [week.delete_a_day, week.copy_a_file, week.change_the_table, week.forget, week.begin_day]
     week.chance.shuffle(events)
-    for number, event in enumerate(events):
-        if number % 2 == 0:
-            week.begin_day()
-        if number == 0 or event in (week.correct_today, week.forget):
-            week.check(has_window=True)  # MongoDB gets the newest record, before the event takes it away.
+    week.begin_day()
+    week.check()
+    for event in events:
         event()
-        week.check(has_window=week.chance.random() < 0.6)
+        # A new table spares the files before a window, whose totals then differ from a plain run's.
+        week.check(may_use_a_window=event != week.change_the_table)
+    assert summary()["incremental"]["files_kept"] + summary()["incremental"]["files_read"] > 3

@@ -10,10 +10,7 @@ def test_a_window_is_in_the_zone_that_it_inherits_or_the_run_stops(here):
     tag("inside", log_of([2, 3]) + log_of([9]), "--window=2d", "--until=2026-10-04")
     merge("a", "results/inside", flags=["--window=2d", "--until=2026-10-04T00:00:00+08:00"])
     assert profiles("a") == profiles("results/inside") != []
-    merge("b", "results/inside", flags=["--window=2d", "--until=2026-10-04", "--timezone=+08:00"])
-    assert profiles("b") == profiles("a")
-    merge("relabelled", "results/inside", flags=["--timezone=UTC"])
-    assert "counted days in Asia/Shanghai" in error_of("--merge_with=relabelled", "--window=2d", "--output=x")
+    assert "another --timezone" in error_of("--merge_with=results/inside", "--timezone=UTC", "--output=x")
 
 
 def test_rows_past_until_count_in_a_later_window_or_are_told(here):
@@ -31,7 +28,7 @@ def test_remap_counts_the_keywords_that_the_table_has_gained(here):
     write("k.tsv", "running.man\t真人秀\n报告\t文档\n报告\t工作\n琅琊榜\t国剧\n预告\t\t\tblock\n")
     notes = merge("new", "results/old", flags=["--keywords=k.tsv", "--remap"])
     assert "gained 2 keyword(s)" in notes
-    assert "--overwrite" in notes
+    assert "--incremental" in notes
 
 
 def test_mongodb_takes_a_result_that_lost_its_newest_record_but_not_an_older_one(here, mongo):

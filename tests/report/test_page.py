@@ -74,7 +74,7 @@ def test_a_result_of_the_first_release_is_drawn_again_and_searched(here, browser
         cli(*command)
         browser.open("old/report.html")
         assert "Game of Thrones.S01E20" in browser.text("#titles")
-        assert "2 or more titles of the category, in at least as many records, which make up 5%" in browser.text()
+        assert "2 title(s) in as many records, and 5%" in browser.text()
         assert "is kept in rejects/" in browser.text("#rejects")
         assert search(browser, "灌篮") == ["灌篮高手 动漫 0 灌篮高手 never hit"]
 

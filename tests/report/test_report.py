@@ -52,7 +52,7 @@ def test_the_report_keeps_text_as_text_and_fits_a_phone(here, browser):
     assert browser.value("[document.images.length, document.querySelectorAll('section script').length]") == [0, 0]
     assert all(word in browser.text() for word in (markup, "<script>跑男", "从未出现", "云端小镇", "has 1 column"))
     assert browser.value("document.documentElement.scrollWidth") <= 360
-    assert "finished tag run" in error_of("report", ".")
+    assert "not a finished result" in error_of("report", ".")
 
 
 def test_the_report_names_the_period_and_the_flag_that_left_a_section_empty(here, browser):

@@ -140,6 +140,27 @@ def test_killed_workers_change_nothing(here, cluster):
         assert run_with_kills(cluster, kills) == kills
 
 
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 8))])
+def test_an_incremental_run_outlives_killed_workers(here, cluster, seed):
+    chance = random.Random(seed)
+    daily = (*TAG, "--incremental", *cluster.flags)
+    for number in range(3):
+        write(f"log.tsv/{number}.tsv", log_text(500 + number, users=90) + "short\n")
+    cli(*daily)
+    os.remove("log.tsv/0.tsv")
+    write("log.tsv/3.tsv", log_text(300, users=90))
+    for kill in (f"{chance.choice(['merging', 'profiling', 'creating'])}-1", f"moving-{chance.randint(2, 5)}"):
+        (cluster.kills / kill).touch()
+    cli(*daily)
+    assert not os.listdir(cluster.kills)
+    cli(*TAG, "--output=direct")
+    assert result("out")[1] == result("direct")[1]
+    files = files_in("out")
+    cli(*daily)
+    assert files_in("out") == files
+    assert "held back" in error_of(*daily, f"--keywords={write('other.tsv', '侣行,综艺')}", status=3)
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(7200)
 def test_two_hundred_seeded_kills(here, cluster):

@@ -37,6 +37,15 @@ CALLS = {
     "tag with everything": ["tag", *STORED, "--profiles_prune", "--merge_with=earlier", "--hash_users=env:KEY"],
     "tag that only merges": ["tag", *ONLY_MERGING],
     "tag that remaps": ["tag", *ONLY_MERGING, "--remap", "--keywords=k.tsv"],
+    "incremental tag": ["tag", *TAG, "--incremental"],
+    "incremental tag with everything": [
+        "tag",
+        *STORED,
+        "--incremental",
+        "--profiles_prune",
+        "--time_field=3",
+        "--window=7d",
+    ],
     "tokenize": ["tokenize", *TEXTS],
     "tokenize with no keywords": ["tokenize", "--input=log.tsv", "--output=out"],
     "vectorize": ["vectorize", *TEXTS],
@@ -75,7 +84,7 @@ def test_vectorize_with_an_earlier_dictionary_is_one_pass(fuse, here):
 
 
 def test_the_fuser_refuses_a_collection_that_goes_both_to_a_flatten_and_to_another_stage(fuse):
-    """This is Beam's issue 34647, and the reason why `KeepProfiles` does not hand its period on as it is."""
+    """This is Beam's issue 34647, and the reason why no collection of metrics is also a side input."""
     pipeline = new_pipeline()
     first, second, side = (pipeline | name >> beam.Impulse() | f"{name} map" >> beam.Map(len) for name in "abc")
     _ = first | beam.Map(max, beam.pvalue.AsSingleton(side))

@@ -26,6 +26,16 @@ def test_a_job_gives_direct_runners_result(here, flags, job):
     assert result("out") == result("direct")
 
 
+def test_an_incremental_run(here, flags):
+    write("log.tsv/a.tsv", log_text(100))
+    write("log.tsv/b.tsv", log_text(50))
+    cli(*TAG, "--incremental")
+    write("log.tsv/b.tsv", log_text(70))
+    cli(*TAG, "--incremental", *flags, on_host=isolated())
+    cli(*TAG, "--output=direct")
+    assert result("out")[1] == result("direct")[1]
+
+
 def test_a_mistake_gets_one_line(here, flags):
     write("log.tsv", log_text(100) + "short\n")
     assert "--max_rejected" in error_of(*TAG, "--max_rejected=0", *flags, on_host=isolated())

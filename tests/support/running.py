@@ -19,6 +19,8 @@ from beam_pipeline.transforms.records.model import Reject, records_in
 from beam_pipeline.transforms.records.read import checked_columns, layout_of, read_item
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem, cut
+from beam_pipeline.transforms.results.forget import Forgetter
+from beam_pipeline.transforms.results.result import Result
 from beam_pipeline.transforms.storage.listing import list_files
 from tests.support.warm import run_warm
 
@@ -121,3 +123,7 @@ def in_process(*words):
     with beam.Pipeline("FnApiRunner", PipelineOptions([])) as pipeline:
         build_tag(pipeline, job, Execution(2))
     return " ".join(summary(job.output)["notes"])
+
+
+def forget(folder, *users):
+    return Forgetter(Result.open(str(folder)), users, users).forget()

@@ -53,6 +53,11 @@ def resolve_analyzer(choice: AnalyzerChoice) -> Callable[[], Analyzer]:
     return lambda: own_copy
 
 
+def is_installed(name: str) -> bool:
+    """Says whether a name that a data file holds may be used. Any other would let that file choose code to run."""
+    return _ALIASES.get(name, name.lower()) in _BUILT_IN or name in entry_points(group=ENTRY_POINT_GROUP).names
+
+
 def name_of(choice: AnalyzerChoice) -> str:
     return choice if isinstance(choice, str) else getattr(choice, "__name__", type(choice).__name__)
 

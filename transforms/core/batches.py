@@ -21,12 +21,12 @@ ROW_HASH = "_row_hash"
 # Under `since`, `until`, `extensions` or `where`, this column says why a record is left out, or else is null.
 # Such a record stays untagged, and enters no profile.
 LEFT_OUT = "_left_out"
-OUTSIDE_PERIOD, OTHER_EXTENSION, FILTERED = 1, 2, 3
+OUTSIDE_PERIOD, OTHER_EXTENSION, FILTERED, FORGOTTEN = 1, 2, 3, 4
 # Tagging adds this one: the index's number for each match, which is quicker to count than its names.
 ENTRIES = "_entries"
-# A batch has this one if a log's last line is in it and lacks a line break. There it holds the log's hash.
-HALF_LINE = "_half_line"
-JOB_COLUMNS = (ROW_HASH, LEFT_OUT, ENTRIES, HALF_LINE)
+# In an incremental run, this is the number that the record's file has in the ledger.
+FILE = "_file"
+JOB_COLUMNS = (ROW_HASH, LEFT_OUT, ENTRIES)
 
 
 class Staged(NamedTuple):
@@ -46,6 +46,7 @@ class Context(NamedTuple):
     # The plan decides these, and they are the same for all batches of a run.
     keywords: Staged | None = None  # The `KeywordIndex`, or the `KeywordWords` of a job that tokenizes.
     vectorizer: Staged | None = None
+    update: Staged | None = None  # In an incremental run, its `Update`.
     buckets: int = 256  # How many buckets of keys the partial sums are added up in.
     spill_folder: str | None = None  # Partial sums go by this folder, for a runner that keeps its shuffle in memory.
 
@@ -53,6 +54,7 @@ class Context(NamedTuple):
     sequence: int = 0  # The batch's place among those batches.
     input_bytes: int = 0  # How much of the input it stands for.
     all_input_bytes: int = 0
+    kept_input_bytes: int = 0  # How much more input the result covers, which this run does not read.
     gathered: bool = False  # Whether it was made from single records, so that the answer must be single too.
 
     @classmethod
@@ -60,8 +62,8 @@ class Context(NamedTuple):
         stored = (batch.schema.metadata or {}).get(_CONTEXT_KEY)
         if stored is None:
             return cls()
-        keywords, vectorizer, *others = json.loads(stored)
-        return cls(keywords and Staged(*keywords), vectorizer and Staged(*vectorizer), *others)
+        values = json.loads(stored)
+        return cls._make(Staged(*value) if isinstance(value, list) else value for value in values)
 
     def stamp(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return batch.replace_schema_metadata((batch.schema.metadata or {}) | {_CONTEXT_KEY: json.dumps(self)})

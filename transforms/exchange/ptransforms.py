@@ -10,7 +10,7 @@ from apache_beam.pvalue import AsSingleton, TaggedOutput
 from beam_pipeline.transforms.core.batches import Context
 from beam_pipeline.transforms.core.metrics import Accumulator
 from beam_pipeline.transforms.core.ptransforms import Composite, LargeObjectCoder
-from beam_pipeline.transforms.exchange.shares import Combiner, add_up_bucket, is_relayed, send, send_to_relays
+from beam_pipeline.transforms.exchange.shares import Combiner, add_up_bucket, is_relayed, pack, send, send_to_relays
 
 # Holding more would find more repeats, and so send less, but it takes more memory.
 _BYTES_HELD = 24 << 20
@@ -88,12 +88,17 @@ class SumByBucket(Composite):
 
     Args:
         scope: A collection of one value, which every bucket gets. It is a side input of the adding.
+        empty: A collection of one table with no rows, which carries the run's context. If it is given, even a bucket
+            that gets no sums comes out.
     """
 
-    def __init__(self, combiner: Combiner, scope: beam.PCollection | None = None) -> None:
+    def __init__(
+        self, combiner: Combiner, scope: beam.PCollection | None = None, empty: beam.PCollection | None = None
+    ) -> None:
         super().__init__()
         self._combiner = combiner
         self._scope = scope
+        self._empty = empty
 
     def expand(self, partials: dict[str, beam.PCollection]) -> beam.PCollection:
         # The sending comes before the Flatten, so that runners fuse it with each branch.
@@ -109,6 +114,8 @@ class SumByBucket(Composite):
         if all(some.windowing.is_default() for some in partials.values()):  # A trigger would fire twice in two hops.
             relays = relayed | "To relays" >> beam.Flatten() | "Meet at relays" >> beam.GroupByKey()
             direct.append(relays | "Relay" >> beam.FlatMap(_relay, self._combiner).with_output_types(_NUMBERED_SHARE))
+        if self._empty is not None:
+            direct.append(self._empty | "Call all buckets" >> beam.FlatMap(_to_all).with_output_types(_NUMBERED_SHARE))
         shares = direct[0] if len(direct) == 1 else direct | beam.Flatten()
         scope = None if self._scope is None else AsSingleton(self._scope)
         return (
@@ -120,6 +127,10 @@ def _send(partial: Any, key: str) -> Any:
     if is_relayed(Context.of(partial)):
         return [TaggedOutput("relayed", share) for share in send_to_relays(partial, key)]
     return send(partial, key)
+
+
+def _to_all(empty: Any) -> Any:
+    return pack(((bucket, empty) for bucket in range(Context.of(empty).buckets)), None)
 
 
 def _relay(group: Any, combiner: Any) -> Any:

@@ -46,13 +46,18 @@ def bucket_count(wanted: float, workers: int) -> int:
     return min(workers * max(math.ceil(wanted / workers), 1), _MOST_BUCKETS)
 
 
+def buckets_that_overlap(bucket: int, count: int, other_count: int) -> range:
+    """A bucket is a range of hashes. This gives the buckets that share keys with one, had there been another count."""
+    return range(bucket * other_count // count, math.ceil((bucket + 1) * other_count / count))
+
+
 def is_relayed(context: Context) -> bool:
     return context.spill_folder is not None and context.buckets > FAN_OUT
 
 
 def send(partial: pa.RecordBatch, key: str) -> list[tuple[int, Share]]:
     """Gives a share for each bucket."""
-    return _cut(partial, _buckets_of(partial[key], Context.of(partial).buckets))
+    return _cut(partial, buckets_of(partial[key], Context.of(partial).buckets))
 
 
 def send_to_relays(partial: pa.RecordBatch, key: str) -> list[tuple[int, Share]]:
@@ -64,14 +69,14 @@ def send_to_relays(partial: pa.RecordBatch, key: str) -> list[tuple[int, Share]]
     times = min(max(_RELAY_BYTES // max(partial.nbytes, 1), 1), _MOST_TIMES_AS_MANY)
     items = groups << (times.bit_length() - 1)
     first_relay = context.part // items * items
-    group_of_row = _buckets_of(partial[key], context.buckets) % groups
+    group_of_row = buckets_of(partial[key], context.buckets) % groups
     return [(first_relay + group, share) for group, share in _cut(partial, group_of_row)]
 
 
-def _buckets_of(keys: pa.Array, buckets: int) -> Array:
+def buckets_of(keys: pa.Array, buckets: int) -> Array:
     """Gives each key's bucket, which is the same in every process. A null key is in the first."""
     if pa.types.is_dictionary(keys.type):
-        of_value = np.append(_buckets_of(keys.dictionary, buckets), np.uint16(0))
+        of_value = np.append(buckets_of(keys.dictionary, buckets), np.uint16(0))
         buckets_of_rows: Array = of_value.take(filled(keys.indices, len(keys.dictionary)).to_numpy())
         return buckets_of_rows
     high_halves = (string_hashes(keys) >> np.uint64(32)).astype(np.int64)

@@ -1,44 +1,55 @@
-"""Which earlier results and which input a run counts, so that every record counts exactly once."""
+"""What a run with `merge_with` counts. Every record counts once, or else the run stops: nothing here is guessed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core.masking import MASK
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.history.known_files import (
+    FileContent,
+    KnownFiles,
+    TraitsOf,
+    contents_of,
+    copies_among,
+    folder_of,
+    may_be_one_path,
+    may_overlap,
+    partition_of,
+)
 from beam_pipeline.transforms.history.state import State
 from beam_pipeline.transforms.records.fields import folder_values
-from beam_pipeline.transforms.records.known_files import (
-    FORGOTTEN,
-    NO_HALF_LINE,
-    Content,
-    InputFingerprint,
-    KnownFiles,
-    PartitionFields,
-    contents_of,
-    may_be_one_path,
-    repeated,
-)
+from beam_pipeline.transforms.records.fingerprints import END_BYTES, InputFingerprint
+from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.text import ARCHIVE_EXTENSIONS
 from beam_pipeline.transforms.storage.model import File
 
 _USE_WINDOW = "Tag each log whole, once, and choose the days of the profiles with `window` and `until`."
-_CONSEQUENCES = {
-    "`user_field`": "its users may be other people",
-    "`timezone`": "its days are those of its own time zone",
-}
+_USE_INCREMENTAL = "`incremental` follows such changes."
 
 
 @dataclass
 class NewInput:
     files: list[File] = field(default_factory=list)
     starts: dict[str, int] = field(default_factory=dict)  # Where to read on, in files that have grown.
+    checksums: dict[str, int] = field(default_factory=dict)  # Those of the bytes before the starts.
     notes: list[str] = field(default_factory=list)
-    replaced: list[str] = field(default_factory=list)  # The `log` of the files whose half lines are read again.
+    renamed: dict[InputFingerprint, str] = field(default_factory=dict)  # The paths that counted files now have.
 
 
-def _no_partitions(file: File) -> tuple[str, ...]:
-    return ()
+def may_hold_copies(files: Sequence[File], spec: InputSpec) -> bool:
+    """Without times or archives no file is taken for a copy, and so none needs to be opened."""
+    has_archives = any(file.path.lower().endswith(ARCHIVE_EXTENSIONS) for file in files)
+    return len(files) > 1 and spec.input_format != "files" and (has_archives or bool(spec.time_fields))
+
+
+def notes_on_copies(copies: Mapping[str, str], hides_paths: bool) -> Iterator[str]:
+    if copies:
+        first = min(copies)
+        example = "" if hides_paths else f", such as {first}, which is in {copies[first]}"
+        yield f"Left out {len(copies):,} file(s) that repeat another input or its start{example}."
 
 
 def _partition_fields_of(runs: Iterable[State]) -> list[str]:
@@ -46,179 +57,238 @@ def _partition_fields_of(runs: Iterable[State]) -> list[str]:
     return sorted({name for names in lists if names for name in names.split("/")})
 
 
-class History:
-    """Earlier results, none of which holds a record of another."""
+class _Identities:
+    """Gives each counted input a value that is equal only for the same rows of the same file."""
 
-    def __init__(self, named: list[State], partition_fields: PartitionFields = _no_partitions) -> None:
-        self._partition_fields = partition_fields
+    def __init__(self, runs: Sequence[State]) -> None:
+        self._fields = _partition_fields_of(runs)
+        self._checksums = defaultdict(set)
+        for counted in (counted for run in runs for counted in run.manifest.inputs if counted.checksum is not None):
+            self._checksums[counted.ends].add(counted.checksum)
+
+    def of(self, counted: InputFingerprint) -> tuple[object, ...]:
+        # A checksum may be unknown, so it counts only where files with equal ends are known to differ.
+        checksum = counted.checksum if len(self._checksums[counted.ends]) > 1 else None
+        partition = folder_values(counted.path, self._fields).items()
+        return counted.ends, checksum, counted.start, counted.size, counted.period, *partition
+
+
+class History:
+    """Earlier results, none of which holds a record of another.
+
+    Args:
+        rotated: The user says that a path which holds other rows than before has been rotated, and not corrected.
+        check_of: It gives a path's `InputFingerprint.path_check`.
+    """
+
+    def __init__(self, named: list[State], traits_of: TraitsOf, check_of: Callable[[str], str], rotated: bool) -> None:
+        self.named = named
         self.notes: list[str] = []
         self.runs: list[State] = []
-        self._keep_those_not_contained(named)
-        self._check_apart()
-        self._counted_in: dict[str, str] = {}  # From each path to the last result that read it from its start.
-        for run in self.runs:
-            paths = {counted.path for counted in run.manifest.inputs if not counted.start}
-            self.notes += self._rewritten(paths)
-            self._counted_in |= dict.fromkeys(paths, run.folder)
+        self._traits_of = traits_of
+        self._check_of = check_of
+        self._rotated = rotated
+        self._keep_those_not_contained()
+        self._folders = {counted: run.folder for run in self.runs for counted in run.manifest.inputs}
+        if len(self.runs) > 1:
+            self._check_apart()
+            self._check_paths()
+            self._check_partitions(set(self._folders), [])
 
     @property
     def inputs(self) -> list[InputFingerprint]:
         return [counted for run in self.runs for counted in run.manifest.inputs]
 
-    def _keep_those_not_contained(self, named: list[State]) -> None:
+    def _keep_those_not_contained(self) -> None:
         """Fills `runs`, and leaves out with a note each result whose inputs are all in other results."""
-        folder_of: dict[object, str] = {}
-        in_use = _partition_fields_of(named)
+        folders: dict[object, str] = {}
+        identity = _Identities(self.named).of
         # The largest comes first, so that each finds the one that contains it. Of two equals, the last named counts.
-        for run in sorted(named, key=lambda run: (len(run.manifest.inputs), named.index(run)), reverse=True):
-            identities = [counted.identity(in_use) for counted in run.manifest.inputs]
-            if identities and all(identity in folder_of for identity in identities):
-                container = min(folder_of[identity] for identity in identities)
-                self.notes.append(f"All of {run.folder} is in {container}, so it counts once.")
+        kept = set()
+        for place, run in sorted(enumerate(self.named), key=lambda pair: (-len(pair[1].manifest.inputs), -pair[0])):
+            identities = list(map(identity, run.manifest.inputs))
+            if identities and all(one in folders for one in identities):
+                self.notes.append(
+                    f"All of {run.folder} is in {min(map(folders.__getitem__, identities))}, so it counts once."
+                )
             else:
-                self.runs.append(run)
-                folder_of |= dict.fromkeys(identities, run.folder)
-        self.runs.sort(key=named.index)
+                kept.add(place)
+                folders |= dict.fromkeys(identities, run.folder)
+        self.runs = [run for place, run in enumerate(self.named) if place in kept]
 
     def _check_apart(self) -> None:
         """Refuses results that have some rows in common. Only inputs that share a key need comparing."""
-        inputs = self.inputs
+        inputs = [(counted, run.folder) for run in self.runs for counted in run.manifest.inputs]
         # Where every input uses a partition's field, only those of one partition can overlap.
         shared = [
             name
             for name in _partition_fields_of(self.runs)
-            if all(name in one.partition_fields.split("/") and FORGOTTEN not in one.path for one in inputs)
+            if all(name in one.partition_fields.split("/") and MASK not in one.path for one, _ in inputs)
         ]
         alike: defaultdict[object, list[tuple[InputFingerprint, str]]] = defaultdict(list)
+        for counted, folder in inputs:
+            for key in {counted.opening, counted.path + counted.prefixes[:8], counted.packed or counted.ends}:
+                others = alike[key, partition_of(counted.path, shared)]
+                _refuse_overlap(counted, folder, others)
+                others.append((counted, folder))
+        # A path that has lost a name is no key, so such inputs are compared with all that start as they do.
+        if any(MASK in counted.path for counted, _ in inputs):
+            for counted, folder in inputs:
+                alike[counted.prefixes].append((counted, folder))
+            for counted, folder in inputs:
+                for length in range(8, len(counted.prefixes) + 1, 8):
+                    others = alike.get(counted.prefixes[:length], [])
+                    _refuse_overlap(counted, folder, [pair for pair in others if MASK in counted.path + pair[0].path])
+
+    def _check_paths(self) -> None:
+        """Refuses results that counted different rows at one path."""
+        first_folders: dict[str, str] = {}
         for run in self.runs:
             for counted in run.manifest.inputs:
-                keys = {counted.opening, counted.path + counted.prefixes[:8], counted.packed or counted.ends}
-                partition = tuple(folder_values(counted.path, shared).values())
-                for key in ((key, partition) for key in keys):
-                    for other, other_folder in alike[key]:
-                        if other_folder != run.folder:
-                            _refuse_overlap(counted, run.folder, other, other_folder)
-                    alike[key].append((counted, run.folder))
-        self._check_forgotten_paths()
+                key = counted.path_check if MASK in counted.path else counted.path
+                if key and not counted.start:
+                    folder = first_folders.setdefault(key, run.folder)
+                    if folder != run.folder:
+                        self._refuse_other_rows(counted.path, folder)
 
-    def _check_forgotten_paths(self) -> None:
-        """A path that has lost a name is no key, so such inputs are compared with all that start as they do."""
-        inputs = [(counted, run.folder) for run in self.runs for counted in run.manifest.inputs]
-        by_prefixes: defaultdict[str, list[tuple[InputFingerprint, str]]] = defaultdict(list)
-        for counted, folder in inputs:
-            by_prefixes[counted.prefixes].append((counted, folder))
-        if not any(FORGOTTEN in counted.path for counted, _ in inputs):
-            return
-        for counted, folder in inputs:
-            for length in range(8, len(counted.prefixes) + 1, 8):
-                for other, other_folder in by_prefixes.get(counted.prefixes[:length], ()):
-                    if other_folder != folder and FORGOTTEN in counted.path + other.path:
-                        _refuse_overlap(counted, folder, other, other_folder)
+    def _refuse_other_rows(self, path: str, folder: str) -> None:
+        """Nothing tells a corrected log from the next one that rotation put at its path."""
+        if not self._rotated:
+            raise PipelineError(
+                f"{folder} counted {path} when it held other rows. If those were rotated away, give `rotated`, and "
+                f"both count. If the file was corrected, leave that result out. {_USE_INCREMENTAL}"
+            )
 
-    def _rewritten(self, paths: set[str]) -> list[str]:
-        """Nothing tells a corrected log from the next one that rotation put at its path, so the user is told."""
-        counted_before = paths & self._counted_in.keys()
-        if not counted_before:
-            masked = [path for path in self._counted_in if FORGOTTEN in path]
-            counted_before = {old for old in masked if any(may_be_one_path(old, path) for path in paths)}
-        if not counted_before:
-            return []
-        path = min(counted_before)
-        return [
-            f"{self._counted_in[path]} counted {path} when it held other rows, and both versions count. That is right "
-            "for a rotated log. If you corrected it, merge the days' own results, and leave out the old one."
-        ]
+    def _check_partitions(self, unseen: Collection[InputFingerprint], new_files: Sequence[File]) -> None:
+        """Refuses a partition that has lost a counted file and has others in its place, as compaction leaves it."""
+        paths: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for path, source in [
+            *((one.path, self._folders[one]) for one in unseen),
+            *((one.path, "") for one in new_files),
+        ]:
+            if "=" in folder_of(path) and MASK not in path:
+                paths[folder_of(path)][source].append(path)
+        for partition, by_source in paths.items():
+            if len(by_source) > 1:
+                gone = {source: [path for path in own if not storage.exists(path)] for source, own in by_source.items()}
+                present = {source for source, own in by_source.items() if len(gone[source]) < len(own)}
+                for source, missing in gone.items():
+                    if missing and present - {source}:
+                        raise PipelineError(
+                            f"{source} counted {min(missing)}, which is gone, and {partition} has other files now. "
+                            f"If they hold its rows, those would count twice. {_USE_INCREMENTAL}"
+                        )
 
-    def new_input(
-        self, files: Sequence[File], period: str, can_grow: Callable[[File], bool], has_times: bool = False
-    ) -> NewInput:
-        """Gives the files that have rows not yet counted. `can_grow` says whether one can be read from an offset."""
-        has_archives = any(file.path.lower().endswith(ARCHIVE_EXTENSIONS) for file in files)
-        if not self.runs and not ((has_archives or has_times) and len(files) > 1):
+    def new_input(self, files: Sequence[File], spec: InputSpec, period: str) -> NewInput:
+        """Gives the files that have rows not yet counted."""
+        has_copies = may_hold_copies(files, spec)
+        if not self.runs and not has_copies:
             return NewInput(list(files))
         contents = contents_of(files)
-
-        def may_repeat(part: Content, whole: Content) -> bool:
-            """Without times, two plain logs of a first run may well have the same rows by right."""
-            if part.codec or whole.codec:
-                return can_grow(whole.file) or part.ends().size == whole.ends().size
-            return (has_times or bool(self.runs)) and can_grow(whole.file)
-
-        copies = repeated(contents, may_repeat, self._partition_fields)
-        known = KnownFiles(self.inputs, self._partition_fields)
-        folders = {(counted.path, counted.ends): run.folder for run in self.runs for counted in run.manifest.inputs}
+        copies = copies_among(contents, self._traits_of) if has_copies else {}
+        known = KnownFiles(self.inputs, self._traits_of)
+        found = {content.file.path: known.find(content) for content in contents if content.file.path not in copies}
+        in_place = {earlier for path, (earlier, _) in found.items() if earlier and earlier.path == path}
         new = NewInput()
+        resumed = set()
         already_counted = []
-        cut_lines = []
-        for content in contents:
+        for content in (content for content in contents if content.file.path in found):
             path = content.file.path
-            if path in copies:
-                continue
-            earlier, has_grown = known.find(content)
+            earlier, has_grown = found[path]
             longer = known.longer_than(content) if has_grown or not earlier else None
-            if longer and can_grow(content.file):
+            if longer and self._traits_of(content.file).can_grow:
                 raise PipelineError(
-                    f"{path} starts as {longer.path} does, which {folders[longer.path, longer.ends]} counted at a "
-                    "greater length, so its rows would count twice. Leave it out."
+                    f"{path} starts as {longer.path} does, which {self._folders[longer]} counted at a greater length, "
+                    f"so its rows may count twice. Leave it out. {_USE_INCREMENTAL}"
                 )
             if not earlier:
                 new.files.append(content.file)
                 continue
-            folder = folders[earlier.path, earlier.ends]
-            if earlier.period not in ("", period):
-                raise PipelineError(
-                    f"{folder} counted {path} with another `since` or `until`, and so left some of its "
-                    f"rows untagged. {_USE_WINDOW}"
-                )
+            has_moved = not may_be_one_path(earlier.path, path) and earlier not in in_place and _has_left(earlier)
+            self._check_known(content, earlier, has_moved, spec, period)
+            if has_moved and not spec.hides_users:
+                new.renamed[earlier] = path
             if not has_grown:
-                already_counted.append((path, folder))
+                already_counted.append((path, self._folder_that_counted(earlier)))
                 continue
-            if earlier.packed == earlier.ends or not can_grow(content.file):
-                raise PipelineError(
-                    f"{path} has grown since {folder} counted it as {earlier.path}, and its first "
-                    "rows would count twice. Merge with a result from before it, or give only the new rows."
-                )
+            self._check_grown(content, earlier, has_moved, earlier in resumed)
+            resumed.add(earlier)
             new.files.append(content.file)
             new.starts[path] = earlier.size
-            if earlier.half_line is None:
-                if not content.has_line_break_before(earlier.size):
-                    cut_lines.append(path)
-                    new.starts[path] = content.next_line_start(earlier.size)
-            elif earlier.half_line != NO_HALF_LINE:
-                new.starts[path] = earlier.half_line
-                new.replaced.append(earlier.log)
-        new.notes = list(self._notes_on(new, already_counted, copies))
-        if cut_lines:
-            new.notes.append(
-                f"{len(cut_lines):,} log(s) were counted up to the middle of a line, and that half still "
-                f"counts in place of the whole line. To mend that, tag them again. The first: {cut_lines[0]}."
-            )
+            new.checksums[path] = content.checksum(earlier.size) if earlier.checksum is None else earlier.checksum
+        seen = {earlier for earlier, _ in found.values() if earlier}
+        self._check_new_files([file for file in new.files if file.size and file.path not in new.starts], seen)
+        new.notes = [*_notes_on(new, already_counted, spec.hides_users), *notes_on_copies(copies, spec.hides_users)]
         return new
 
-    def _notes_on(
-        self, new: NewInput, already_counted: list[tuple[str, str]], copies: Mapping[str, str]
-    ) -> Iterator[str]:
-        if already_counted:
-            path, folder = already_counted[0]
-            yield f"Left out {len(already_counted):,} input file(s) already counted in {folder}. The first: {path}."
-        if new.starts:
-            yield (
-                f"{len(new.starts):,} input file(s) had grown, and only their new rows were read. "
-                f"The first: {min(new.starts)}."
-            )
-        yield from self._rewritten({file.path for file in new.files} - new.starts.keys())
-        if copies:
-            first = min(copies)
-            yield (
-                f"Left out {len(copies):,} file(s) that repeat another input or its start, "
-                f"such as {first}, which is in {copies[first]}."
-            )
+    def _folder_that_counted(self, counted: InputFingerprint) -> str:
+        return self._folders.get(counted) or self._folders[counted._replace(packed="")]
 
-    def check(self, user_key: str | None, needs_days: bool, needs_keywords: bool) -> None:
-        """Refuses a result that has other users than this run, or lacks something that this run needs."""
-        for folder, manifest, *_ in self.runs:
+    def _check_known(
+        self, content: FileContent, earlier: InputFingerprint, has_moved: bool, spec: InputSpec, period: str
+    ) -> None:
+        path, folder = content.file.path, self._folder_that_counted(earlier)
+        if earlier.period not in ("", period):
+            raise PipelineError(
+                f"{folder} counted {path} with another `since` or `until`, and so left some of its rows out. "
+                f"{_USE_WINDOW}"
+            )
+        if earlier.reading not in ("", spec.reading):
+            raise PipelineError(
+                f"{folder} counted {path}, but read it with other flags, such as `encoding` or `text_field`. "
+                f"Leave out either that result or this file. {_USE_INCREMENTAL}"
+            )
+        only_ends_are_known = earlier.checksum is None and earlier.size > 2 * END_BYTES
+        is_still_there = not has_moved and not may_be_one_path(earlier.path, path)
+        if only_ends_are_known and is_still_there and not _start_alike(content, earlier):
+            raise PipelineError(f"{path} only looks like {earlier.path}, which {folder} counted. {_USE_INCREMENTAL}")
+
+    def _check_grown(self, content: FileContent, earlier: InputFingerprint, has_moved: bool, is_second: bool) -> None:
+        """Refuses a file that starts with a counted one, unless it is surely that log with more lines."""
+        path = content.file.path
+        traits = self._traits_of(content.file)
+        was_rotated = has_moved and folder_of(path) == folder_of(earlier.path)
+        if is_second or not (may_be_one_path(earlier.path, path) or was_rotated or traits.has_own_times):
+            problem = "may be another log that starts with the same rows"
+        elif earlier.packed == earlier.ends or not traits.can_grow:
+            problem = "has grown, and cannot be read from the middle"
+        elif not content.has_line_break_at(earlier.size):
+            problem = "has grown from the middle of a line, half of which was counted"
+        else:
+            return
+        folder = self._folder_that_counted(earlier)
+        raise PipelineError(f"{folder} counted {earlier.path}. Now {path} {problem}. {_USE_INCREMENTAL}")
+
+    def _check_new_files(self, files: Sequence[File], seen: Collection[InputFingerprint]) -> None:
+        """Refuses files that may stand in place of counted ones. `seen` are the counted ones among the input."""
+        # A log that has grown has several entries, and only the longest of them is found.
+        grown = {(one.prefixes[:length], one.start) for one in seen if one.start for length in range(0, 64, 8)}
+        unseen = set()
+        for counted in reversed(self.inputs):
+            if counted in seen or (counted.prefixes, counted.size) in grown:
+                grown |= {(counted.prefixes[:length], counted.start) for length in range(0, 64, 8) if counted.start}
+            else:
+                unseen.add(counted)
+        last_at = {one.path_check if MASK in one.path else one.path: one for one in self.inputs}
+        has_masks = any(MASK in one.path for one in self.inputs)
+        for file in files:
+            last = last_at.get(file.path) or (last_at.get(self._check_of(file.path)) if has_masks else None)
+            if last and last in unseen:
+                self._refuse_other_rows(file.path, self._folders[last])
+        self._check_partitions(unseen, files)
+
+    def check(self, user_key: str | None, settings: Mapping[str, Any], needs_days: bool, needs_keywords: bool) -> None:
+        """Refuses a result that was counted in another way than this run, or lacks something that this run needs."""
+        for folder, manifest, *_ in self.named:
             if manifest.user_key != user_key:
                 raise PipelineError(f"{folder} was made with another `hash_users` key, or none: its users differ.")
+            for name, value in settings.items():
+                if manifest.counting_settings.get(name, value) != value:
+                    raise PipelineError(
+                        f"{folder} was made with another `{name}` ({_shown(manifest.settings[name])}, not "
+                        f"{_shown(value)}), so its counts mean something else. Tag all the logs with the same one."
+                    )
+        for folder, manifest, *_ in self.runs:
             if not manifest.has_keywords and (needs_days or needs_keywords):
                 lacking = "days that `window`" if needs_days else "keywords that `remap`"
                 raise PipelineError(
@@ -230,43 +300,51 @@ class History:
                     f"{folder} holds counts made without `time_field`, which lack the days that `window` needs."
                 )
 
-    def differences(self, keywords_fingerprint: str | None, settings: Mapping[str, Any]) -> Iterator[str]:
-        """Gives one note for each setting that differs from this run's, however many results it differs in."""
-        differing: defaultdict[str, list[str]] = defaultdict(list)
-        for folder, manifest, *_ in self.runs:
-            if keywords_fingerprint not in (None, manifest.keywords_fingerprint):
-                differing["keyword snapshot"].append(folder)
-            for name, value in settings.items():
-                if manifest.settings.get(name, value) != value:
-                    differing[f"`{name}`"].append(folder)
-        for what, (first, *others) in differing.items():
-            more = f" (and {len(others)} more)" if others else ""
-            consequence = _CONSEQUENCES.get(what, "its records keep their old tags")
-            yield f"{first}{more} was made with a different {what}; {consequence}."
-
     def dropped_from(self, replaced: State, files: Sequence[File]) -> list[str]:
         """Gives the inputs that a result has counted, and that neither this history nor these files hold."""
-        in_use = _partition_fields_of([*self.runs, replaced])
-        kept = {counted.identity(in_use) for counted in self.inputs}
-        missing = [counted for counted in replaced.manifest.inputs if counted.identity(in_use) not in kept]
-        if not missing:
-            return []
-        known = KnownFiles(missing, self._partition_fields)
-        read_again = set()
-        for content in contents_of(files):
-            earlier, _ = known.find(content)
-            if earlier:
-                read_again.add(earlier.log)
-                if earlier.start:
-                    read_again.add(earlier.path)
-        return [counted.path for counted in missing if not read_again & {counted.log, counted.path}]
+        identity = _Identities([*self.runs, replaced]).of
+        kept = set(map(identity, self.inputs))
+        missing = [counted for counted in replaced.manifest.inputs if identity(counted) not in kept]
+        known = KnownFiles(missing, self._traits_of)
+        read_again = {known.find(content)[0] for content in contents_of(files if missing else [])}
+        grown = {counted.path for counted in read_again if counted and counted.start}
+        return [counted.path for counted in missing if counted not in read_again and counted.path not in grown]
 
 
-def _refuse_overlap(counted: InputFingerprint, folder: str, other: InputFingerprint, other_folder: str) -> None:
-    is_alike = counted.may_overlap(other) or counted.ends == other.packed or counted.packed == other.ends
-    if is_alike and not counted.is_apart_from(other.path, other.partition_fields.split("/")):
-        advice = _USE_WINDOW if counted.period != other.period else "Merge results that have no input in common."
-        raise PipelineError(
-            f"{other_folder} and {folder} partly overlap: both counted rows of {counted.path}, which would "
-            f"count twice. {advice}"
-        )
+def _content_at(path: str) -> FileContent:
+    return FileContent(storage.file_system(path).status(path) or File(path, 0))
+
+
+def _start_alike(content: FileContent, counted: InputFingerprint) -> bool:
+    """Compares a file with the counted one itself, which must still be at its path."""
+    return content.checksum(counted.size) == _content_at(counted.path).checksum(counted.size)
+
+
+def _has_left(counted: InputFingerprint) -> bool:
+    """Says whether a counted file is no longer at its path."""
+    return not (storage.exists(counted.path) and _content_at(counted.path).starts_with(counted))
+
+
+def _shown(setting: Any) -> str:
+    return (" ".join(setting) or "none") if isinstance(setting, list) else str(setting)
+
+
+def _notes_on(new: NewInput, already_counted: list[tuple[str, str]], hides_paths: bool) -> Iterator[str]:
+    """Nobody knows whom the path of a file that is not read names, so under `hash_users` none is shown."""
+    if already_counted:
+        path, folder = already_counted[0]
+        example = "" if hides_paths else f" The first: {path}."
+        yield f"Left out {len(already_counted):,} input file(s) already counted in {folder}.{example}"
+    if new.starts:
+        example = "" if hides_paths else f" The first: {min(new.starts)}."
+        yield f"{len(new.starts):,} input file(s) had grown, and only their new rows were read.{example}"
+
+
+def _refuse_overlap(counted: InputFingerprint, folder: str, others: Iterable[tuple[InputFingerprint, str]]) -> None:
+    for other, other_folder in others:
+        if other_folder != folder and may_overlap(counted, other):
+            advice = _USE_WINDOW if counted.period != other.period else "Merge results that have no input in common."
+            raise PipelineError(
+                f"{other_folder} and {folder} partly overlap: both counted rows of {counted.path}, which would "
+                f"count twice. {advice} {_USE_INCREMENTAL}"
+            )

@@ -14,10 +14,10 @@ import pyarrow as pa
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.queries import concat
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.records.known_files import InputFingerprint
+from beam_pipeline.transforms.history.ledger import Ledger
+from beam_pipeline.transforms.records.fingerprints import InputFingerprint
 
 STATE_VERSION = 3
-MANIFEST = "state/manifest.json"
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,14 @@ class Manifest:
     # The time of the newest record, in milliseconds, even if it has since been forgotten or corrected away.
     reach: int | None = None
     timezones: list[str] = field(default_factory=list)  # Those of the days of the results that went into it.
+    forgotten: dict[str, list[str]] = field(default_factory=dict)  # See `ForgottenUsers`.
+    ledger: Ledger | None = None  # Only an incremental result has one.
+
+    @property
+    def counting_settings(self) -> dict[str, Any]:
+        """Those that a run must share to be merged with it. The time zone matters only if a record had a time."""
+        has_times = self.has_days or self.reach is not None
+        return {name: value for name, value in self.settings.items() if has_times or name != "timezone"}
 
     @property
     def zones_of_days(self) -> list[str]:
@@ -44,7 +52,7 @@ class Manifest:
         return [*self.timezones, *own]
 
     def to_bytes(self) -> bytes:
-        fields = {"format_version": STATE_VERSION, **vars(self)}
+        fields = {"format_version": STATE_VERSION, **vars(self), "ledger": self.ledger and vars(self.ledger)}
         return json.dumps({**fields, "checksum": checksum_of(fields)}).encode()
 
 
@@ -57,13 +65,13 @@ class StatePart(NamedTuple):
 
     path: str
     checksums: list[int]  # It is empty if none is known.
-    upgrade: Callable[[pa.RecordBatch], pa.RecordBatch]
+    upgrade: Callable[[pa.RecordBatch], pa.RecordBatch] | None = None
 
     def counts(self) -> pa.RecordBatch:
         import pyarrow.parquet as pq
 
-        data = storage.read_bytes(self.path)
         try:
+            data = storage.read_bytes(self.path)
             if self.checksums and zlib.crc32(data) not in self.checksums:
                 raise ValueError("its checksum is wrong")
             source = pa.BufferReader(data)
@@ -72,7 +80,8 @@ class StatePart(NamedTuple):
             table.validate(full=not self.checksums)
         except (pa.ArrowException, OSError, ValueError) as error:
             raise PipelineError(f"{self.path} is damaged ({error}). Restore it, or tag that input again.") from None
-        return self.upgrade(concat(table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]))
+        stored = concat(table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)])
+        return self.upgrade(stored) if self.upgrade else stored
 
 
 class State(NamedTuple):

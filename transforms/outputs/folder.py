@@ -5,7 +5,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -18,13 +18,15 @@ from beam_pipeline.transforms.storage.listing import real_paths
 SUCCESS, SUMMARY, GENERATOR = "_SUCCESS", "summary.json", "beam-pipeline"
 STATISTICS, REPORT, KEYWORDS = "statistics.json", "report.html", "keywords.tsv"
 KEYWORD_HITS, TITLE_HITS, SUGGESTIONS = "keyword_hits.tsv", "title_hits.tsv", "suggestions.tsv"
+CHANGES_FILE, MANIFEST = "changes.tsv", "state/manifest.json"
 _STAGING = "_staging"
 _OWNER = f"{_STAGING}/owner"
 # All that a commit may delete. A file that a user put beside the result stays.
 _FILES = (
     SUMMARY,
     STATISTICS,
-    "state/manifest.json",
+    MANIFEST,
+    CHANGES_FILE,
     KEYWORDS,
     SUGGESTIONS,
     KEYWORD_HITS,
@@ -42,13 +44,14 @@ _DATASETS = (
     "profiles",
     "rejects",
     "state",
+    "ledger",
     "tokenized-documents",
     "wordcount",
     "df-count",
     "tf-vectors",
     "tfidf-vectors",
 )
-_PART = re.compile(r"([^/]+|wordcount/ngrams)/\.?part-([mr]-)?\d+(\.(jsonl|csv|parquet))?(\.crc)?")
+_PART = re.compile(r"([^/]+|wordcount/ngrams)/\.?part-([mr]-)?\d+(\.(jsonl|csv|parquet))?(\.crc)?|ledger/.*\.parquet")
 _COMMIT_ATTEMPTS = 3
 
 # A file is its bytes, or a function that writes them to a stream. Each attempt at the commit calls that anew.
@@ -68,7 +71,7 @@ def check_output(folder: str, overwrite: bool, inputs: Sequence[str]) -> None:
             raise PipelineError(
                 f"{folder} already holds a result. Give `overwrite` to replace it, or another `output`."
             )
-    elif any(not name.startswith((_STAGING + "/", ".DS_Store")) for name in _names_in(folder)):
+    elif any(not name.startswith((_STAGING + "/", "ledger/pending-", ".DS_Store")) for name in _names_in(folder)):
         raise PipelineError(
             f"{folder} has files and is not a result of ours, so it is left alone. Choose a new folder."
         )
@@ -131,17 +134,21 @@ class Claim:
         ]
         storage.file_system(self.folder).delete([f"{self.folder}/{name}" for name in others])
 
-    def commit(self, parts: Mapping[str, str], files: Mapping[str, Content]) -> None:
-        """Replaces the old result. `parts` leads from final to staged paths."""
+    def commit(self, parts: Mapping[str, str], files: Mapping[str, Content], kept: Collection[str] = ()) -> None:
+        """Replaces the old result, but for the files that are `kept`. `parts` leads from final to staged paths."""
         attempts = 0
         while not self._is_named_in(SUCCESS):
             try:
-                self._replace_result(parts, files)
+                self._replace_result(parts, files, kept)
             except (OSError, PipelineError):
                 # Another attempt may have finished meanwhile, and taken the staged files away.
                 attempts += 1
                 if attempts == _COMMIT_ATTEMPTS:
                     raise
+        self.release()
+
+    def release(self) -> None:
+        """Deletes the staging folder, unless another run has taken it over."""
         system = storage.file_system(self.folder)
         if _read(f"{self.folder}/{_OWNER}") in (self.run.encode(), None):
             system.delete([f"{self.folder}/{_OWNER}"])
@@ -152,7 +159,7 @@ class Claim:
         if not self._is_named_in(SUCCESS):
             raise self._parts_missing() if self._is_named_in(_OWNER) else self._taken_over()
 
-    def _replace_result(self, parts: Mapping[str, str], files: Mapping[str, Content]) -> None:
+    def _replace_result(self, parts: Mapping[str, str], files: Mapping[str, Content], kept: Collection[str]) -> None:
         system = storage.file_system(self.folder)
         folder = self.folder
         if not self._is_named_in(_OWNER):
@@ -167,10 +174,14 @@ class Claim:
         if _read(f"{folder}/{SUCCESS}") not in (self.run.encode(), None):
             system.delete([f"{folder}/{SUCCESS}"])
         self._move_in({SUMMARY: staged.pop(SUMMARY)})  # It is what shows a half-made folder to be ours.
-        stale = _our_names_in(folder) - {*parts, *files}
-        system.delete([f"{folder}/{name}" for name in stale])
+        # An incremental result's old manifest names only files that are still there, until the new one replaces it.
+        last = {name: staged.pop(name) for name in (CHANGES_FILE, MANIFEST) if name in staged}
         self._move_in({**staged, **parts})
-        if _our_names_in(folder) != {*parts, *files}:
+        for name, path in last.items():
+            self._move_in({name: path})
+        stale = _our_names_in(folder) - {*parts, *files, *kept}
+        system.delete([f"{folder}/{name}" for name in stale])
+        if _our_names_in(folder) != {*parts, *files, *kept}:
             raise self._parts_missing()
         for emptied in {name.partition("/")[0] for name in stale if "/" in name}:
             if not any(system.walk(f"{folder}/{emptied}")):

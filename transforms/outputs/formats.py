@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import bytes_and_offsets
-from beam_pipeline.transforms.core.spreadsheet import guarded
+from beam_pipeline.transforms.core.queries import decoded
+from beam_pipeline.transforms.core.spreadsheet import ROWS_AT_ONCE, guarded
 from beam_pipeline.transforms.outputs.jsontext import (
     is_long_list,
     iso_times,
@@ -64,6 +65,14 @@ def write_table(stream: BinaryIO, format_name: str, schema: pa.Schema, batches: 
         rows += len(batch)
     writer.finish()
     return rows
+
+
+def parquet_bytes(table: pa.RecordBatch) -> bytes:
+    """Writes a table with plain strings. A dictionary would be written whole, with values that no row uses."""
+    stream = io.BytesIO()
+    slices = (decoded(table.slice(start, ROWS_AT_ONCE)) for start in range(0, len(table), ROWS_AT_ONCE))
+    write_table(stream, "parquet", decoded(table[:0]).schema, slices)
+    return stream.getvalue()
 
 
 class _JsonLines:

@@ -1,20 +1,27 @@
 """Part files. Each attempt writes under a name of its own, and only those that a finished attempt reports count."""
 
+import functools
 import io
 import uuid
 import zlib
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple, cast
 
+import msgspec
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.core.batches import Context
-from beam_pipeline.transforms.outputs.formats import OutputFormat, Writer
+from beam_pipeline.transforms.core.batches import FILE, Context
+from beam_pipeline.transforms.outputs.formats import OutputFormat, Writer, write_table
 from beam_pipeline.transforms.records.model import TOKENIZED
+from beam_pipeline.transforms.storage.parts import parquet_batches, parquet_file, stored_rows
 
 STATE = "state"
+LEDGER = "ledger"
 TF_VECTORS = "tf-vectors"
 TFIDF_VECTORS = "tfidf-vectors"
 SCRATCH = "scratch"  # These parts stay in the staging folder, and go with it.
@@ -39,6 +46,7 @@ class Part(NamedTuple):
     staged_path: str
     checksum: int = 0  # A CRC-32, which only the parts of the state have.
     rows: int = 0
+    runs: tuple[tuple[Any, int], ...] = ()  # If the batches had the column FILE: each value in turn, and its rows.
 
 
 @dataclass
@@ -48,12 +56,19 @@ class StagedParts:
     def add(self, other: "StagedParts") -> None:
         self.parts += other.parts
 
-    def by_final_path(self) -> dict[str, Part]:
-        """Maps each part's path in the result to the part. Parts are numbered in the order of the input."""
+    def by_final_path(self, first_number: int = 0) -> dict[str, Part]:
+        """Maps each part's path in the result to the part. Parts are numbered in the order of the input.
+
+        An incremental run keeps some older parts until it has finished, so its own start at a higher number.
+        """
         by_dataset = defaultdict(list)
         for part in sorted(self.parts, key=lambda part: (part.dataset.name, part.order)):
             by_dataset[part.dataset].append(part)
-        return {dataset.path_of(n): part for dataset, parts in by_dataset.items() for n, part in enumerate(parts)}
+        return {
+            dataset.path_of(number): part
+            for dataset, parts in by_dataset.items()
+            for number, part in enumerate(parts, 0 if dataset.name == "profiles" else first_number)
+        }
 
 
 class PartWriter:
@@ -72,6 +87,8 @@ class PartWriter:
             self.write(batch, (context.part, context.sequence))
 
     def write(self, batch: pa.RecordBatch, order: tuple[Any, int]) -> None:
+        runs = _runs_in(batch[FILE]) if FILE in batch.schema.names else ()
+        batch = batch.drop_columns(FILE) if runs else batch
         # A Parquet writer takes one schema, and the matches of a very long text are dictionary encoded.
         is_other_schema = self._dataset.format.name == "parquet" and not batch.schema.equals(self._schema)
         if not self._open or self._parts[-1].order[0] != order[0] or is_other_schema:
@@ -83,7 +100,8 @@ class PartWriter:
             self._open = stream, self._dataset.format.writer(stream, batch.schema.remove_metadata())
         if len(batch):
             self._open[1].write(batch)
-            self._parts[-1] = self._parts[-1]._replace(rows=self._parts[-1].rows + len(batch))
+            part = self._parts[-1]
+            self._parts[-1] = part._replace(rows=part.rows + len(batch), runs=part.runs + runs)
 
     def finish(self) -> list[StagedParts]:
         self._close()
@@ -96,6 +114,32 @@ class PartWriter:
             stream.close()
             self._parts[-1] = self._parts[-1]._replace(checksum=getattr(stream, "checksum", 0))
         self._open = None
+
+
+def _runs_in(values: pa.Array) -> tuple[tuple[Any, int], ...]:
+    runs = pc.run_end_encode(values)
+    return tuple(zip(runs.values.to_pylist(), np.diff(runs.run_ends, prepend=0).tolist(), strict=True))
+
+
+def copy_rows(path: str, target: str, are_kept: Iterator[bool]) -> None:
+    """Copies those rows of a part for which the iterator gives True. They keep their bytes."""
+    with storage.open_file(path) as stream, storage.create_file(target) as copy:
+        if not path.endswith(".parquet"):
+            for pieces, row in stored_rows(stream, path):
+                if not row or next(are_kept):
+                    copy.writelines(pieces)
+            return
+        schema = parquet_file(stream).schema_arrow
+        batches = parquet_batches(stream, schema.names)
+        write_table(copy, "parquet", schema, (some.filter(np.fromiter(are_kept, bool, len(some))) for some in batches))
+
+
+def copy_with_sources(path: str, target: str, change: Callable[[str], str]) -> None:
+    """Copies a part of rejects/, and changes the `source` of each row."""
+    change = functools.cache(change)
+    with storage.open_file(path) as stream, storage.create_file(target) as copy:
+        for row in map(msgspec.json.decode, stream):
+            copy.write(msgspec.json.encode(row | {"source": change(row["source"])}) + b"\n")
 
 
 class _ChecksummingStream(io.RawIOBase):

@@ -25,12 +25,12 @@ from beam_pipeline.transforms.exchange.shares import Combiner
 
 FIELDS = "\x1f"
 SET_JOINER = "\x1e"
-LOG_COLUMN = "half_line_of"  # A last line without a line break has a row of its own, with its log's hash here.
+FILE_COLUMN = "file"  # An incremental result keeps the counts of each file apart, and those that have no user.
 _TEXTS = pa.dictionary(pa.int32(), pa.string())
 NO_COUNTS = pa.RecordBatch.from_pylist([], pa.schema({"user": _TEXTS, "keywords": _TEXTS, "records": pa.int64()}))
 SUMS = {"records": "sum", "first_seen": "min", "last_seen": "max"}  # How `group_by` adds rows of counts up.
 
-_STORED_ORDER = ("user", "keywords", "records", "day", "first_seen", "last_seen", LOG_COLUMN)
+_STORED_ORDER = ("user", "keywords", "records", "day", "first_seen", "last_seen", FILE_COLUMN)
 _ROWS_BEFORE_ADDING = 1 << 21
 _INPUT_BYTES_PER_BUCKET = 128 * limits.MIB
 _INPUT_BYTES_PER_ROW = 150  # About this much log makes one row of counts.
@@ -38,7 +38,7 @@ _INPUT_BYTES_PER_ROW = 150  # About this much log makes one row of counts.
 
 def added_up(counts: pa.RecordBatch) -> pa.RecordBatch:
     """Gives one row for each user, day and set of keywords, in that order."""
-    sums = group_by(counts, ["user", "day", "keywords", LOG_COLUMN], **SUMS)
+    sums = group_by(counts, ["user", "day", "keywords", FILE_COLUMN], **SUMS)
     return sums.select([name for name in _STORED_ORDER if name in sums.schema.names])
 
 

@@ -14,8 +14,7 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.exchange.ptransforms import Bucket, SumByBucket, SumWithinBundles
 from beam_pipeline.transforms.profiles.counts import BY_USER
 from beam_pipeline.transforms.profiles.figures import UserFigures
-from beam_pipeline.transforms.profiles.mongo import KEPT_BY_USER, ProfileStore, gone_users, users_batch
-from beam_pipeline.transforms.profiles.privacy import UserHasher
+from beam_pipeline.transforms.profiles.mongo import KEPT_BY_USER, DatabaseMetrics, ProfileStore, gone_users, users_batch
 from beam_pipeline.transforms.profiles.profile import Profile, Tastes, profiles_in
 from beam_pipeline.transforms.profiles.rule import LabelRule
 from beam_pipeline.transforms.profiles.scope import Scope
@@ -98,6 +97,7 @@ class CountUsage(beam.PTransform):
 
 class MadeProfiles(NamedTuple):
     profiles: beam.PCollection  # `Bucket`s, each with a batch of profiles.
+    whole: beam.PCollection  # `Bucket`s, each with all its profiles, even if it has none.
     figures: beam.PCollection  # Metrics.
 
 
@@ -110,10 +110,10 @@ class MakeProfiles(Composite):
         self._has_trend = has_trend
 
     def expand(self, buckets: beam.PCollection) -> MadeProfiles:
-        made = buckets | beam.FlatMap(_profiles, self._rule, self._has_trend).with_outputs("figures", main="profiles")
-        made.profiles.element_type = Bucket
+        made = buckets | beam.FlatMap(_profiles, self._rule, self._has_trend).with_outputs("figures", main="whole")
+        made.whole.element_type = Bucket
         made.figures.element_type = Any
-        return MadeProfiles(made.profiles, made.figures)
+        return MadeProfiles(made.whole | beam.FlatMap(_slices).with_output_types(Bucket), made.whole, made.figures)
 
 
 def _profiles(bucket: Any, rule: LabelRule, has_trend: bool) -> Iterator[Any]:
@@ -121,8 +121,11 @@ def _profiles(bucket: Any, rule: LabelRule, has_trend: bool) -> Iterator[Any]:
     tastes = Tastes.of(counts, rule)
     if bucket.scope:
         yield TaggedOutput("figures", UserFigures.of(tastes, counts, bucket.scope.trend if has_trend else None))
-    profiles = tastes.profiles()
-    context = Context.of(bucket.table)
+    yield Bucket(Context.of(bucket.table).stamp(tastes.profiles()), bucket.scope)
+
+
+def _slices(bucket: Any) -> Iterator[Any]:
+    profiles, context = bucket.table, Context.of(bucket.table)
     for start in range(0, len(profiles), _PROFILES_PER_BATCH):
         yield Bucket(context._replace(sequence=start).stamp(profiles.slice(start, _PROFILES_PER_BATCH)), bucket.scope)
 
@@ -160,23 +163,23 @@ class _SessionProfilesFn(BatchingFn):
             yield places[number].with_value(profile._replace(user=user))
 
 
-class HashUsersFn(beam.DoFn):
-    def __init__(self, key_reference: str) -> None:
-        self._key_reference = key_reference
+class UpsertProfiles(beam.PTransform):
+    """Writes the profiles of `MakeProfiles` to MongoDB, and gives metrics."""
 
-    def setup(self) -> None:
-        self._hasher = UserHasher(self._key_reference)
+    def __init__(self, store: ProfileStore) -> None:
+        super().__init__()
+        self._store = store
 
-    def process(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        yield batch.set_column(batch.schema.names.index("user"), "user", self._hasher.hash_all(batch["user"]))
+    def expand(self, profiles: beam.PCollection) -> beam.PCollection:
+        return profiles | beam.Map(_upsert, self._store)
 
 
-class StoreProfiles(beam.PTransform):
-    """Writes the profiles of `MakeProfiles` to MongoDB, and gives metrics.
+class PruneProfiles(beam.PTransform):
+    """Takes the users who have none of the profiles of `MakeProfiles` out of MongoDB, and gives metrics.
 
     Args:
         context: A collection of the run's one `Context`.
-        scope: A collection of the one `Scope` of the profiles.
+        scope: A collection of the one `Scope` of the profiles. Nothing is taken out before it comes, or if it is None.
     """
 
     def __init__(self, store: ProfileStore, context: beam.PCollection, scope: beam.PCollection) -> None:
@@ -186,14 +189,10 @@ class StoreProfiles(beam.PTransform):
         self._scope = scope
 
     def expand(self, profiles: beam.PCollection) -> beam.PCollection:
-        upserted = profiles | "Upsert" >> beam.Map(_upsert, self._store)
-        if not self._store.prune:
-            return upserted
         # The users of both sides meet by bucket, so that no worker needs them all.
         stored = beam.FlatMap(_stored_users, self._store).with_output_types(pa.RecordBatch)
         sides = {"kept": profiles | "Kept" >> each_batch(_kept_users), "stored": self._context | "Stored" >> stored}
-        pruned = sides | SumByBucket(KEPT_BY_USER, self._scope) | "Prune" >> beam.Map(_prune, self._store)
-        return (upserted, pruned) | "All" >> beam.Flatten()
+        return sides | SumByBucket(KEPT_BY_USER, self._scope) | "Prune" >> beam.Map(_prune, self._store)
 
 
 def _upsert(profiles: Any, store: ProfileStore) -> Any:
@@ -210,4 +209,4 @@ def _stored_users(context: Any, store: ProfileStore) -> Iterator[Any]:
 
 
 def _prune(users: Any, store: ProfileStore) -> Any:
-    return store.remove(gone_users(users.table), users.scope.high_water_mark)
+    return store.remove(gone_users(users.table), users.scope.high_water_mark) if users.scope else DatabaseMetrics()

@@ -19,10 +19,10 @@ _LONGEST_TREND_DAYS = 7
 _NEVER = np.iinfo(np.int64).min
 
 
-def window_length(setting: str) -> int:
+def day_count(setting: str, name: str) -> int:
     length = re.fullmatch(r"0*([1-9]\d{0,5})\s*(?:d|days?|天)?", setting.strip().lower())
     if not length:
-        raise PipelineError(f"`window` is a number of whole days, such as 30d, not {setting!r}.")
+        raise PipelineError(f"{name} is a number of whole days, such as 30d, not {setting!r}.")
     return int(length[1])
 
 

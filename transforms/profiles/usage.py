@@ -21,10 +21,10 @@ from beam_pipeline.transforms.core.arrays import (
     nested,
     offsets_of,
 )
-from beam_pipeline.transforms.core.batches import ENTRIES, HALF_LINE, LEFT_OUT, Context
+from beam_pipeline.transforms.core.batches import ENTRIES, FILE, LEFT_OUT, Context
 from beam_pipeline.transforms.core.queries import concat
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.profiles.counts import FIELDS, LOG_COLUMN, added_up, joined_sets
+from beam_pipeline.transforms.profiles.counts import FIELDS, FILE_COLUMN, added_up, joined_sets
 from beam_pipeline.transforms.records.model import TIME_TYPE, column_of, fields_of, plain_user, text_array
 from beam_pipeline.transforms.records.rows import plain_users, trimmed_times
 from beam_pipeline.transforms.records.times import DAY_FIRST, MONTH_FIRST, TimeParser
@@ -75,8 +75,8 @@ class UsageCounter:
                 columns["user"] = pc.if_else(batch[LEFT_OUT].is_null(), columns["user"], None)
         if "time" in batch.schema.names and batch["time"].null_count < len(batch):
             columns["time"] = with_instants(batch, self._time_parser)[0]["time"]
-        if HALF_LINE in batch.schema.names:
-            columns[LOG_COLUMN] = batch[HALF_LINE]
+        if FILE in batch.schema.names:
+            columns[FILE_COLUMN] = batch[FILE]
         self._rows.append(pa.table(columns))
         self.nbytes += self._rows[-1].nbytes
         if columns["matches"].to_numpy().any():
@@ -104,8 +104,8 @@ class UsageCounter:
             days = self._time_parser.days(filled(times, 0)).astype(np.int32)
             columns["day"] = pa.array(days, pa.date32(), mask=mask_of(times.is_null()) if times.null_count else None)
             columns["first_seen"] = columns["last_seen"] = times
-        if LOG_COLUMN in rows.column_names:
-            columns[LOG_COLUMN] = flat(rows[LOG_COLUMN]).dictionary_encode()
+        if FILE_COLUMN in rows.column_names:
+            columns[FILE_COLUMN] = flat(rows[FILE_COLUMN])
         return [added_up(pa.record_batch(columns))]
 
 

@@ -119,6 +119,11 @@ def folder_values(path: str, fields: Iterable[str | int]) -> FolderValues:
     return {field: values[loose(field)] for field in fields if isinstance(field, str) and loose(field) in values}
 
 
+def folder_names(path: str) -> tuple[str, ...]:
+    """Gives the names of all the partition folders above a file."""
+    return tuple(_values_of(path.rpartition("/")[0])) if "=" in path else ()
+
+
 @functools.lru_cache(1 << 16)
 def _values_of(folder: str) -> FolderValues:
     values = {}

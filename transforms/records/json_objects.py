@@ -79,6 +79,7 @@ class JsonObjects:
 
     def __init__(self, spec: InputSpec, fields: Sequence[Field], holder: Field | None = None) -> None:
         self._holder = holder
+        self._user = spec.user_field or AS_USER
         steps_outside = 0 if holder is None else str(holder).count(".") + 1
         self._paths = {field: str(field).split(".", steps_outside)[-1] for field in fields}
         self._uses = {field: use_of(field, spec) for field in fields}
@@ -99,7 +100,7 @@ class JsonObjects:
             return columns
         refused = np.zeros(len(objects), bool)
         refused[list(reasons)] = True
-        lines.refuse(refused, [reasons[row] for row in sorted(reasons)])
+        lines.refuse(refused, [reasons[row] for row in sorted(reasons)], columns.get(AS_USER, columns.get(self._user)))
         return {field: column.filter(~refused) for field, column in columns.items()}
 
     def _blank_out_other_values(self, values: list[Any]) -> dict[int, str]:

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from beam_pipeline.transforms.core.metrics import largest_first
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.records.known_files import InputFingerprint
+from beam_pipeline.transforms.records.fingerprints import InputFingerprint, RangeChecksum
 from beam_pipeline.transforms.records.model import Reject
 from beam_pipeline.transforms.records.rows import ENCODING_ADVICE, UndecodableReason
 from beam_pipeline.transforms.records.times import DAY_FIRST, MONTH_FIRST
@@ -20,20 +21,21 @@ class ReadMetrics:
 
     accepted: Counter[str] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)
-    reasons: Counter[str] = field(default_factory=Counter)
+    reasons_by_source: Counter[tuple[str, str]] = field(default_factory=Counter)
     examples: dict[str, Reject] = field(default_factory=dict)  # The first reject for each reason.
     files: list[InputFingerprint] = field(default_factory=list)
     undecodable: Counter[str] = field(default_factory=Counter)
     date_orders: set[tuple[str, str]] = field(default_factory=set)  # Pairs of a file and DAY_FIRST or MONTH_FIRST.
     notes: set[str] = field(default_factory=set)
-    half_lines: dict[str, int] = field(default_factory=dict)  # Where each file's last line starts, if it has no end.
+    named_users: set[str] = field(default_factory=set)  # Under `hash_users`, those that stand in a path.
+    checksums: list[RangeChecksum] = field(default_factory=list)  # Of the pieces of the larger `files`.
 
     def count_reject(self, reject: Reject, private: bool) -> None:
         self.rejected[reject.source] += 1
-        self.reasons[reject.reason] += 1
+        self.reasons_by_source[reject.source, reject.reason] += 1
         if isinstance(reject.reason, UndecodableReason):
             self.undecodable[reject.source] += 1
-        self._keep_if_first(reject._replace(data=b"" if private else reject.data[:_EXAMPLE_BYTES]))
+        self._keep_if_first(reject._replace(data=b"" if private else reject.data[:_EXAMPLE_BYTES], user=None))
 
     def _keep_if_first(self, example: Reject) -> None:
         self.examples[example.reason] = min(example, self.examples.get(example.reason, example))
@@ -41,14 +43,30 @@ class ReadMetrics:
     def add(self, other: "ReadMetrics") -> None:
         self.accepted.update(other.accepted)
         self.rejected.update(other.rejected)
-        self.reasons.update(other.reasons)
+        self.reasons_by_source.update(other.reasons_by_source)
         self.files += other.files
-        self.half_lines |= other.half_lines
+        self.checksums += other.checksums
         self.undecodable.update(other.undecodable)
         self.date_orders |= other.date_orders
         self.notes |= other.notes
+        self.named_users |= other.named_users
         for example in other.examples.values():
             self._keep_if_first(example)
+
+    @property
+    def reasons(self) -> Counter[str]:
+        reasons: Counter[str] = Counter()
+        for (_, reason), count in self.reasons_by_source.items():
+            reasons[reason] += count
+        return reasons
+
+    def fingerprints(self, starts: Mapping[str, int]) -> list[InputFingerprint]:
+        """Gives `files` with their checksums. `starts` has that of the first bytes of each file that was resumed."""
+        whole = dict(starts)
+        for piece in sorted(self.checksums):
+            whole[piece.path] = piece.after(whole.get(piece.path, 0)) if piece.start else piece.checksum
+        files = sorted(self.files, key=lambda file: file.path)
+        return [file._replace(checksum=whole[file.path]) if file.checksum is None else file for file in files]
 
     @property
     def records_read(self) -> int:
@@ -87,7 +105,7 @@ class ReadMetrics:
 
     def describe_rejects(self) -> str:
         reason, count = next(iter(largest_first(self.reasons).items()))
-        source, position, _, data = self.examples[reason]
+        source, position, _, data, _ = self.examples[reason]
         shown = f": {data.decode(errors='replace')[:100]!r}" if data else ""
         return (
             f"The commonest reason ({count:,}): {reason}. For example, {source} at position {position}{shown}."

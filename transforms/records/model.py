@@ -108,14 +108,16 @@ class Reject(NamedTuple):
     position: int
     reason: str
     data: bytes
+    user: str | None = None  # It is known only if the row could be cut into its fields.
 
     def to_json(self, private: bool) -> dict[str, object]:
         source = self.source.encode(errors="backslashreplace").decode()  # A path need not be UTF-8.
         where: dict[str, object] = {"source": source, "position": self.position, "reason": self.reason}
+        user = {} if self.user is None else {"user": self.user}
         if private:
-            return where
+            return where | user
         preview = self.data[:200].decode(errors="replace")
-        return where | {"preview": preview, "bytes_base64": base64.b64encode(self.data).decode()}
+        return where | {"preview": preview, "bytes_base64": base64.b64encode(self.data).decode()} | user
 
 
 def records_in(batch: pa.RecordBatch) -> Iterator[Record]:

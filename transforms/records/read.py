@@ -5,25 +5,29 @@ docs/design.md builds it up step by step.
 
 import contextlib
 import io
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import Array, offsets_of
-from beam_pipeline.transforms.core.batches import HALF_LINE, LEFT_OUT, ROW_HASH, Context
+from beam_pipeline.transforms.core.batches import FILE, LEFT_OUT, ROW_HASH, Context
+from beam_pipeline.transforms.core.masking import names_in
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.records.fields import MissingFieldError, Wanted, folder_values
+from beam_pipeline.transforms.records.fields import MissingFieldError, Wanted, folder_names, folder_values
+from beam_pipeline.transforms.records.fingerprints import Fingerprinter, InputFingerprint, RangeWatcher
 from beam_pipeline.transforms.records.formats import CONTAINERS, FORMATS, format_name, probe
 from beam_pipeline.transforms.records.formats.containers import Member, naming_damaged_archive, seekable
 from beam_pipeline.transforms.records.json_objects import with_inner_fields
-from beam_pipeline.transforms.records.known_files import Fingerprinter, InputFingerprint
 from beam_pipeline.transforms.records.layout import Layout
 from beam_pipeline.transforms.records.metrics import ReadMetrics
-from beam_pipeline.transforms.records.model import COLUMN_TYPES, Reject
+from beam_pipeline.transforms.records.model import COLUMN_TYPES, Reject, text_array
 from beam_pipeline.transforms.records.rows import Columns, Fields, Places, Rows, columns_of, placed, salt_of
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.text import CHUNK_BYTES, OpenFile
@@ -216,14 +220,17 @@ class _Probed(NamedTuple):
     file: OpenFile
     layout: Layout
     unpacked: Fingerprinter
+    stored: RangeWatcher
     data: bytes = b""
 
 
 def _probed(piece: Piece, stream: BinaryIO, spec: InputSpec, data: bytes = b"") -> _Probed:
     check_hadoop_checksums(piece.file, piece.start, piece.end)
     unpacked = Fingerprinter()
-    file = OpenFile(stream, piece.file.path, range(piece.start if piece.is_first else 0, piece.file.size), unpacked.add)
-    return _Probed(piece, file, piece.layout or probe(file, spec), unpacked, data)
+    stored = RangeWatcher(piece.file.path, piece.start, min(piece.end, piece.file.size))
+    watchers = (unpacked.add, None if data else stored.see) if spec.identifies_files else ()
+    file = OpenFile(stream, piece.file.path, range(piece.start if piece.is_first else 0, piece.file.size), *watchers)
+    return _Probed(piece, file, piece.layout or probe(file, spec), unpacked, stored, data)
 
 
 def _read_pieces(pieces: list[Piece], spec: InputSpec, metrics: ReadMetrics) -> Iterator[_Cleaned]:
@@ -248,12 +255,17 @@ def _read_pieces(pieces: list[Piece], spec: InputSpec, metrics: ReadMetrics) -> 
                 large = _probed(piece, stream, spec)
                 yield from _read_alone(large, spec, metrics)
                 framing = large.layout.framing
-                # A last line that was half written at the time of the plan has been read to its end, if it has one.
-                if has_grown(piece.file) and not (
-                    framing and framing.is_stored_as_read and large.file.half_line is None
-                ):
+                # Of a plain text that is being appended to, the lines that the plan saw have been read.
+                if has_grown(piece.file) and not (framing and framing.is_stored_as_read and _ends_a_line(piece)):
                     raise changed(piece.file)
     yield from _read_together(alike, spec, metrics)
+
+
+def _ends_a_line(piece: Piece) -> bool:
+    """Says whether the last line that the plan saw has been written to its end."""
+    with storage.open_file(piece.file.path) as stream:
+        stream.seek(piece.file.size - 1)
+        return piece.end < piece.file.size or bool(re.search(b"[\r\n]", stream.readline(limits.RECORD_BYTES)))
 
 
 def _load_if_small(piece: Piece, spec: InputSpec) -> _Probed | None:
@@ -267,9 +279,7 @@ def _load_if_small(piece: Piece, spec: InputSpec) -> _Probed | None:
 
 
 def _can_be_joined(small: _Probed, spec: InputSpec) -> bool:
-    return small.layout.can_be_joined and (
-        small.data.endswith(b"\n") or not (spec.identifies_files or spec.escape_char)
-    )
+    return small.layout.can_be_joined and (small.data.endswith(b"\n") or not spec.escape_char)
 
 
 def _read_alone(probed: _Probed, spec: InputSpec, metrics: ReadMetrics) -> Iterator[_Cleaned]:
@@ -290,16 +300,19 @@ def _read_alone(probed: _Probed, spec: InputSpec, metrics: ReadMetrics) -> Itera
                 places = places._replace(ordinals=np.arange(rows_in_block, rows_in_block + len(rows)))
                 rows_in_block += len(rows)
             metrics.accepted[rows.source] += len(rows)
+            metrics.named_users |= _users_named_in([rows.source], rows, columns, spec)
             metrics.date_orders.update((rows.source, order) for order in date_orders)
             accepted += len(rows)
-            if spec.identifies_files and layout.framing and layout.framing.can_grow and file.half_line is not None:
-                metrics.half_lines[file.path] = file.half_line
-                columns[HALF_LINE] = pa.array([_fingerprint(probed).log] * len(rows), pa.string())
+            if piece.file.number is not None:
+                columns[FILE] = pa.array(np.full(len(rows), piece.file.number, np.int32))
             yield _Cleaned(placed(columns, places, spec), sorted(rows.rejects))
     metrics.notes.update(file.notes)
     # A file that is only a header is not noted: it would pass for the start of every later log.
     if spec.identifies_files and piece.is_first and (accepted or piece.end < piece.file.size or piece.start):
-        metrics.files.append(_fingerprint(probed))
+        metrics.files.append(_fingerprint(probed, spec))
+    if spec.identifies_files and not probed.data and not _is_packed(layout):
+        with _naming_the_cause(piece.file, spec):
+            metrics.checksums.append(probed.stored.finish())
 
 
 def _read_together(files: list[_Probed], spec: InputSpec, metrics: ReadMetrics) -> Iterator[_Cleaned]:
@@ -329,9 +342,21 @@ def _read_together(files: list[_Probed], spec: InputSpec, metrics: ReadMetrics) 
     for probed, accepted in zip(files, np.bincount(file_of_row, minlength=len(files)).tolist(), strict=True):
         metrics.accepted[probed.file.path] += accepted
         if spec.identifies_files and accepted:
-            metrics.files.append(_fingerprint(probed))
+            metrics.files.append(_fingerprint(probed, spec))
     metrics.notes.update(files[0].layout.notes)
+    metrics.named_users |= _users_named_in(paths, rows, columns, spec)
+    if files[0].piece.file.number is not None:
+        columns[FILE] = pa.array([probed.piece.file.number for probed in files], pa.int32()).take(file_of_row)
     yield _Cleaned(placed(columns, places, spec), rejects)
+
+
+def _users_named_in(paths: Sequence[str], rows: Rows, columns: Columns, spec: InputSpec) -> set[str]:
+    if not spec.hides_users:
+        return set()
+    names = names_in(paths)
+    users = columns["user"].filter(pc.is_in(columns["user"], text_array(list(names)))).unique().to_pylist()
+    of_folders = (user for path in paths for user in folder_values(path, [spec.user_field or ""]).values())
+    return names.intersection([*users, *of_folders, *(reject.user for reject in rows.rejects)])
 
 
 def _mark_size(probed: _Probed) -> int:
@@ -361,12 +386,35 @@ def _parse_joined(files: list[_Probed], spec: InputSpec) -> tuple[Rows, Columns,
     return (rows, columns, origins) if len(date_orders) < 2 else None
 
 
-def _fingerprint(probed: _Probed) -> InputFingerprint:
-    piece, file, layout, unpacked, data = probed
-    stored = Fingerprinter([data]) if data else Fingerprinter.of_file(file.path, piece.file.size)
-    is_packed = bool(layout.framing and layout.framing.codec)
-    counted = (unpacked if is_packed else stored).counted(file.path, piece.start, stored.digest if is_packed else "")
-    return counted.in_partition(_folder_fields(layout))
+def _is_packed(layout: Layout) -> bool:
+    return bool(layout.framing and layout.framing.codec)
+
+
+def _fingerprint(probed: _Probed, spec: InputSpec) -> InputFingerprint:
+    piece, file, layout, unpacked, _, data = probed
+    stored = Fingerprinter([data]) if data else Fingerprinter.of_ends(file.path, piece.file.size)
+    if _is_packed(layout):
+        counted = unpacked.counted(file.path, piece.start, stored.digest)
+    else:
+        counted = stored.counted(file.path, piece.start)
+    partition_fields = "/".join(traits_of(spec, layout, file.path).partition_fields)
+    number = -1 if piece.file.number is None else piece.file.number
+    return counted._replace(partition_fields=partition_fields, version=piece.file.size_and_version, number=number)
+
+
+class FileTraits(NamedTuple):
+    """What decides whether two files with equal bytes hold the same events."""
+
+    can_grow: bool  # Whether it can be read from an offset.
+    has_own_times: bool  # If the rows have no times of their own, different events can give equal bytes.
+    partition_fields: tuple[str, ...]  # Files are apart if one of these folders, such as `dt`, differs.
+
+
+def traits_of(spec: InputSpec, layout: Layout, path: str) -> FileTraits:
+    from_folders = _folder_fields(layout)
+    has_own_times = any(field not in from_folders for field in spec.time_fields)
+    partition_fields = from_folders if has_own_times else folder_names(path)
+    return FileTraits(bool(layout.framing and layout.framing.can_grow), has_own_times, partition_fields)
 
 
 class _Stamper:
@@ -386,8 +434,8 @@ class _Stamper:
 
 
 def _as_batch(blocks: list[Columns], names: Sequence[str]) -> pa.RecordBatch:
-    types = COLUMN_TYPES | {HALF_LINE: pa.string(), LEFT_OUT: pa.int8()}
-    names = [*names, *(name for name in (HALF_LINE, LEFT_OUT) if any(name in block for block in blocks))]
+    types = COLUMN_TYPES | {FILE: pa.int32(), LEFT_OUT: pa.int8()}
+    names = [*names, *(name for name in (FILE, LEFT_OUT) if any(name in block for block in blocks))]
 
     def column(name: str) -> pa.Array:
         parts = [block[name] if name in block else pa.nulls(len(block["text"]), types[name]) for block in blocks]

@@ -75,15 +75,17 @@ class Rows:
     def drop(self, mask: Array) -> None:
         self.indices = self.indices[~mask]
 
-    def refuse(self, mask: Array, reason: str | list[str]) -> None:
+    def refuse(self, mask: Array, reason: str | list[str], users: pa.Array | None = None) -> None:
         """Turns the masked rows into rejects. A list has one reason for each of them. No reason quotes the row, since
-        it must be safe to show to anyone.
+        it must be safe to show to anyone. `users` has a value for each row that is left, if they are known.
         """
         if mask.any():
             refused = self.indices[mask].tolist()
             reasons = [reason] * len(refused) if isinstance(reason, str) else reason
-            for index, why in zip(refused, reasons, strict=True):
-                self.rejects.append(Reject(self.source, int(self.all_positions[index]), why, self._original(index)))
+            known = [None] * len(refused) if users is None else plain_users(users.filter(mask)).to_pylist()
+            for index, why, user in zip(refused, reasons, known, strict=True):
+                position = int(self.all_positions[index])
+                self.rejects.append(Reject(self.source, position, why, self._original(index), user or None))
             self.drop(mask)
 
 
@@ -220,7 +222,7 @@ def _totals(columns: Columns) -> Array:
 def _without(refused: Array, reason: str, rows: Rows, columns: Columns) -> Columns:
     if not refused.any():
         return columns
-    rows.refuse(refused, reason)
+    rows.refuse(refused, reason, columns.get("user"))
     return {name: column.filter(~refused) for name, column in columns.items()}
 
 

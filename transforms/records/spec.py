@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import string
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -64,6 +65,7 @@ class InputSpec:
     # A job sets these for its own needs.
     conditions: tuple[Condition, ...] = ()  # A record that fails one of them is marked in the column LEFT_OUT.
     private: bool = False  # If true, rejects and errors must not quote a row.
+    hides_users: bool = False  # If true, the reader notes the users that the paths of their own rows name.
     always_ids: bool = False  # If true, a record that has no id gets its path and position as one.
     takes_tokens: bool = False  # If true, `tokenized-documents` are read as tokens, and not as text.
     identifies_files: bool = False  # If true, the reader notes how each file can be known again.
@@ -93,6 +95,13 @@ class InputSpec:
     @classmethod
     def of(cls, inputs: Paths, **settings: Any) -> "InputSpec":
         return cls(absolute_paths(inputs), **settings)
+
+    @property
+    def reading(self) -> str:
+        """A hash of the settings that decide which records a file gives, apart from their users and time zone."""
+        fields = [[loose(str(field)) for field in some] for some in (self.text_fields, self.time_fields)]
+        dialect = self.input_format, self.delimiter, self.escape_char, self.header, self.pattern, self.encoding
+        return f"{zlib.crc32(ascii([fields, dialect, self.time_parser.time_format]).encode()):08x}"
 
     def _check_pattern(self, pattern: str) -> None:
         try:

@@ -50,6 +50,7 @@ class OpenFile:
     Args:
         planned: The bytes that the run is to read. A record starts at the first of them.
         watch: It is shown all that is unpacked from a compressed text.
+        watch_stored: It is shown the offset and the bytes of each chunk that is read from any other text.
     """
 
     def __init__(
@@ -58,13 +59,13 @@ class OpenFile:
         path: str,
         planned: range = range(sys.maxsize),
         watch: Callable[[bytes], None] | None = None,
+        watch_stored: Callable[[int, bytes], None] | None = None,
     ) -> None:
         self.stream = stream
         self.path = path
         self.planned = planned
         self.notes: list[str] = []
-        self.half_line: int | None = None  # Where the last record starts, once it is found to lack its line break.
-        self._watch = watch
+        self._watchers = watch, watch_stored
         self._text: Text | None = None
         if isinstance(stream, io.BufferedReader):  # A member of an archive cannot seek back.
             self.head = stream.peek(_HEAD_BYTES)[:_HEAD_BYTES]
@@ -75,7 +76,7 @@ class OpenFile:
     def text(self, encoding: str) -> "Text":
         """Gives the file's text. The probe and the read share it, so that its start is unpacked only once."""
         if not self._text:
-            self._text = Text(self.stream, self.path, archive_codec(self.path, self.head), encoding, self._watch)
+            self._text = Text(self.stream, self.path, archive_codec(self.path, self.head), encoding, *self._watchers)
         return self._text
 
     def blocks(self, framing: Framing, parse: Callable[[Lines], Fields], start: int, end: int) -> Iterator[Block]:
@@ -90,7 +91,6 @@ class OpenFile:
                 )
             end = min(end, self.planned.stop)
         for lines in text.blocks(framing, 0 if framing.is_sequential else start, end):
-            self.half_line = text.half_line
             fields = parse(lines)
             if framing.is_sequential and start:
                 is_new = lines.positions >= start
@@ -134,10 +134,11 @@ class Text:
         codec: str | None,
         encoding: str,
         watch: Callable[[bytes], None] | None = None,
+        watch_stored: Callable[[int, bytes], None] | None = None,
     ) -> None:
         self.path = path
         self.encoding = "utf-8" if is_wide(encoding) else encoding
-        self.half_line: int | None = None
+        self._watch_stored = watch_stored
         self._stream = stream
         self._codec = codec
         self._stored_encoding = encoding
@@ -227,7 +228,6 @@ class Text:
                 break
             if position >= end:
                 return
-            self.half_line = position if is_final else None
             data = pending + (b"\n" if chunk is None else chunk)  # The file's last line may lack its line break.
             cut = framing.framer.cut(data, is_final)
             left_over = len(data) - cut.rest
@@ -253,6 +253,9 @@ class Text:
             self._stream.seek(offset + len(known))
             chunks = chain([known] if known else [], iter(lambda: _next_chunk(self._stream, size), b""))
         for chunk in chunks:
+            if self._can_seek and self._watch_stored:
+                self._watch_stored(offset, chunk)
+            offset += len(chunk)
             yield chunk.replace(b"\r", b"\n") if framing.breaks_are_returns else chunk
 
     def _lines(self, data: bytes, cut: Cut, position: int) -> Lines:

@@ -1,14 +1,16 @@
 """Taking users out of a finished result, in place.
 
 Every file is replaced in one step, and the tagged rows go last, because they show which examples were theirs. So after
-an interruption the result still opens, and a second run finishes the work.
+an interruption the result still opens, and a second run finishes the work. The manifest goes first, and remembers them.
 """
 
-import base64
-import contextlib
-import re
+import csv
+import io
+import itertools
+import os
+import shutil
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
@@ -19,12 +21,18 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.arrays import mask_of
-from beam_pipeline.transforms.core.queries import decoded
-from beam_pipeline.transforms.core.spreadsheet import ROWS_AT_ONCE, tsv_bytes, unguarded
+from beam_pipeline.transforms.core.masking import masked
+from beam_pipeline.transforms.core.queries import with_columns
+from beam_pipeline.transforms.core.spreadsheet import tsv_bytes, unguarded
 from beam_pipeline.transforms.core.substrings import found_in
-from beam_pipeline.transforms.history.state import MANIFEST
+from beam_pipeline.transforms.history.forgotten import ForgottenUsers
+from beam_pipeline.transforms.history.ledger import files_of_rows, runs_of
+from beam_pipeline.transforms.history.publishing import CHANGES
+from beam_pipeline.transforms.history.state import StatePart
 from beam_pipeline.transforms.outputs.folder import (
+    CHANGES_FILE,
     KEYWORD_HITS,
+    MANIFEST,
     REPORT,
     STATISTICS,
     SUGGESTIONS,
@@ -32,7 +40,8 @@ from beam_pipeline.transforms.outputs.folder import (
     TITLE_HITS,
     json_bytes,
 )
-from beam_pipeline.transforms.outputs.formats import OutputFormat
+from beam_pipeline.transforms.outputs.formats import parquet_bytes, write_table
+from beam_pipeline.transforms.outputs.parts import LEDGER, copy_rows, copy_with_sources
 from beam_pipeline.transforms.profiles.figures import Figures, UserDays, UserFigures
 from beam_pipeline.transforms.profiles.profile import Tastes
 from beam_pipeline.transforms.profiles.scope import Scope, latest
@@ -40,11 +49,13 @@ from beam_pipeline.transforms.results.report.page import render
 from beam_pipeline.transforms.results.report.text import readable
 from beam_pipeline.transforms.results.result import Result
 from beam_pipeline.transforms.results.statistics import counted_statistics, on_one_line, title_hits
-from beam_pipeline.transforms.storage.parts import Row, parquet_batches, parquet_file, parts_of, rows_in, stored_rows
+from beam_pipeline.transforms.storage.parts import Row, rows_in
+from beam_pipeline.transforms.storage.replacing import replacing
+from beam_pipeline.transforms.tagging.examples import EXCERPT
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 
 _NOTE = "Some users have been forgotten. The totals of records still include theirs."
-_LOG_ENCODINGS = ("utf-8", "gb18030", "cp950")
+_REJECTS_AT_ONCE = 1000
 
 
 @dataclass
@@ -54,46 +65,59 @@ class Forgotten:
     rejects: int = 0
 
 
+def lift(result: Result, users: Iterable[str] | None) -> None:
+    """Lets the users, or with None all who were forgotten, into later runs again."""
+    manifest = result.state.manifest
+    left = {} if users is None else ForgottenUsers(manifest.forgotten).without(users).to_json()
+    ledger = manifest.ledger
+    if ledger and left != manifest.forgotten:  # Any file may have rows of theirs, so all must be read again.
+        ledger = replace(ledger, files=[file._replace(reading="") for file in ledger.files])
+    with replacing(f"{result.folder}/{MANIFEST}") as stream:
+        stream.write(replace(manifest, forgotten=left, ledger=ledger).to_bytes())
+
+
 class Forgetter:
     def __init__(self, result: Result, names: Iterable[str], stored_as: Iterable[str]) -> None:
         """`stored_as` are the users as the result has them, which under `hash_users` is not their names."""
         self._result = result
-        self._folder = folder = result.folder
+        self._folder = result.folder
+        self._manifest = result.state.manifest
         self._users = set(stored_as)
-        self._scratch = f"{folder}/_staging/forgetting"
+        self._scratch = f"{result.folder}/_staging/forgetting"
         self._names = {*names, *self._users, *map(quote, names)}
-        self._name = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
-        encoded_names = set()
-        for name in self._names:
-            for encoding in _LOG_ENCODINGS:
-                with contextlib.suppress(UnicodeError):
-                    encoded_names.add(re.escape(name.encode(encoding)))
-        self._name_bytes = re.compile(b"|".join(encoded_names))
+        self._name_lengths = sorted(set(map(len, self._names)), reverse=True)
         self._their_texts = b""
 
     def forget(self) -> Forgotten:
         system = storage.file_system(self._folder)
         system.delete_folder(f"{self._folder}/_staging")  # A run that was cut short may have left rows there.
-        theirs = {part: self._rows_of(part, ["user", "text"]) for part in parts_of(self._folder, "tagged")}
-        texts = pa.array({row["text"] for rows in theirs.values() for row in rows}, pa.large_string())
+        if not storage.is_remote(self._folder):
+            os.mkdir(f"{self._folder}/_staging", 0o700)
+        forgotten = ForgottenUsers(self._manifest.forgotten).with_users(self._users)
+        inputs = [counted._replace(path=self._without_names(counted.path)) for counted in self._manifest.inputs]
+        self._change_manifest(forgotten=forgotten.to_json(), inputs=inputs)
+        theirs = {part: self._texts_in(part) for part in self._result.parts("tagged")}
+        texts = pa.array({text for own in theirs.values() for text in own.values()}, pa.large_string())
         self._their_texts = "\0".join({*texts.to_pylist(), *on_one_line(texts).to_pylist()}).encode()
         done = Forgotten(tagged=sum(map(len, theirs.values())))
         self._forget_in_state()
-        done.profiles = self._drop_rows("profiles", ["user"], self._is_theirs)
-        done.rejects = self._drop_rows("rejects", [], self._holds_name)
+        self._forget_in_ledger()
+        for part in self._result.parts("profiles"):
+            rows = {number for number, row in enumerate(rows_in(part, ["user"])) if row["user"] in self._users}
+            done.profiles += self._drop_rows(part, rows)
+        done.rejects = sum(self._forget_in_rejects(part, forgotten) for part in self._result.parts("rejects"))
+        self._forget_in_changes()
         self._forget_in_tables()
         self._forget_in_report(done != Forgotten())
-        for part, rows in theirs.items():
-            if rows:
-                self._rewrite(part, ["user"], self._is_theirs)
+        for part, own in theirs.items():
+            self._drop_rows(part, own.keys())
         system.delete_folder(f"{self._folder}/_staging")
         return done
 
-    def _is_theirs(self, row: Row) -> bool:
-        return row.get("user") in self._users
-
-    def _holds_name(self, reject: Row) -> bool:
-        return bool(self._name_bytes.search(base64.b64decode(reject.get("bytes_base64", ""))))
+    def _texts_in(self, part: str) -> dict[int, str]:
+        """Gives the texts of their rows in a part of tagged/, by the rows' places."""
+        rows = enumerate(rows_in(part, ["user", "text"]))
+        return {number: row["text"] for number, row in rows if row.get("user") in self._users}
 
     def _theirs_among(self, examples: Iterable[str]) -> set[str]:
         words = {example: example.strip("…").encode() for example in examples if example}
@@ -101,21 +125,45 @@ class Forgetter:
         return {example for example in words if words[example] in found or self._is_named_in(example)}
 
     def _is_named_in(self, example: str) -> bool:
-        return bool(self._name.search(example) or self._name.search(readable(example)))
+        """A name may be glued to other words, as in 张三的照片."""
+        return any(
+            text[start : start + length] in self._names
+            for text in {example, readable(example)}
+            for length in self._name_lengths
+            for start in range(len(text) - length + 1)
+        )
 
-    def _rows_of(self, part: str, columns: list[str]) -> list[Row]:
-        return [{name: row[name] for name in columns} for row in rows_in(part, columns) if self._is_theirs(row)]
+    def _without_names(self, text: str) -> str:
+        return masked(text, self._names.__contains__)
 
-    def _drop_rows(self, dataset: str, columns: list[str], is_unwanted: Callable[[Row], bool]) -> int:
-        counts = {part: sum(map(is_unwanted, rows_in(part, columns))) for part in parts_of(self._folder, dataset)}
-        for part, count in counts.items():
-            if count:
-                self._rewrite(part, columns, is_unwanted)
-        return sum(counts.values())
+    def _drop_rows(self, part: str, rows: Collection[int]) -> int:
+        if rows:
+            self._list_runs_without(part, rows)
+            copy_rows(part, self._scratch, (number not in rows for number in itertools.count()))
+            self._move_in(part)
+        return len(rows)
 
-    def _rewrite(self, part: str, columns: list[str], is_unwanted: Callable[[Row], bool]) -> None:
-        copy_without(part, self._scratch, columns, is_unwanted)
-        self._move_in(part)
+    def _list_runs_without(self, part: str, rows: Collection[int]) -> None:
+        ledger, name = self._manifest.ledger, part[len(self._folder) + 1 :]
+        if ledger and name in ledger.parts:
+            old = runs_of(part, ledger.parts[name])
+            files = (file for number, file in enumerate(files_of_rows(old)) if number not in rows)
+            new = [(file, sum(1 for _ in own)) for file, own in itertools.groupby(files)]
+            self._change_manifest(ledger=replace(ledger, parts=ledger.parts | {name: [old, new]}))
+
+    def _forget_in_rejects(self, part: str, forgotten: ForgottenUsers) -> int:
+        """Drops their rejects. Those of others stay, but lose the names in their paths."""
+        theirs: list[bool] = []
+        sources: set[str] = set()
+        rows = rows_in(part, [])
+        while some := list(itertools.islice(rows, _REJECTS_AT_ONCE)):
+            theirs += forgotten.own_rejects(some)
+            sources.update(row["source"] for row in some)
+        dropped = self._drop_rows(part, set(np.flatnonzero(theirs).tolist()))
+        if self._naming_them(sources):
+            copy_with_sources(part, self._scratch, self._without_names)
+            self._move_in(part)
+        return dropped
 
     def _replace(self, name: str, data: bytes) -> None:
         path = f"{self._folder}/{name}"
@@ -125,33 +173,63 @@ class Forgetter:
 
     def _move_in(self, path: str) -> None:
         folder, _, name = path.rpartition("/")
+        if not storage.is_remote(path):
+            shutil.copymode(path, self._scratch)
         storage.file_system(path).delete([f"{folder}/.{name}.crc"])  # That is Hadoop's checksum of the old file.
         storage.file_system(path).move([self._scratch], [path])
 
-    def _forget_in_state(self) -> None:
-        state = self._result.state
-        inputs = [counted._replace(path=self._without_names(counted.path)) for counted in state.manifest.inputs]
-        manifest = replace(state.manifest, inputs=inputs)
-        users = pa.array(self._users, pa.string())
-        for part in state.parts:
-            counts = part.counts()
-            is_theirs = pc.is_in(counts["user"], users)
-            if not pc.any(is_theirs).as_py():
-                continue
-            if "last_seen" in counts.schema.names:
-                newest = pc.max(counts["last_seen"].cast(pa.int64())).as_py()
-                manifest = replace(manifest, reach=latest(manifest.reach, newest))
-            name = part.path[len(self._folder) + 1 :]
-            data = _plain_parquet(counts.filter(pc.invert(is_theirs)))
-            if part.checksums:
-                both = replace(manifest, checksums=manifest.checksums | {name: [*part.checksums, zlib.crc32(data)]})
-                self._replace(MANIFEST, both.to_bytes())
-                manifest = replace(manifest, checksums=manifest.checksums | {name: [zlib.crc32(data)]})
-            self._replace(name, data)
-        self._replace(MANIFEST, manifest.to_bytes())
+    def _change_manifest(self, **changes: Any) -> None:
+        self._manifest = replace(self._manifest, **changes)
+        self._replace(MANIFEST, self._manifest.to_bytes())
 
-    def _without_names(self, text: str) -> str:
-        return re.sub(rf"(?<![^\W_])(?:{self._name.pattern})(?![^\W_])", "…", text)
+    def _are_theirs(self, table: pa.RecordBatch) -> pa.Array:
+        return pc.is_in(table["user"], pa.array(self._users, pa.string()))
+
+    def _forget_in_state(self) -> None:
+        for part in self._result.state.parts:
+            counts = part.counts()
+            is_theirs = self._are_theirs(counts)
+            if not is_theirs.true_count:
+                continue
+            reach = self._manifest.reach
+            if "last_seen" in counts.schema.names:
+                reach = latest(reach, pc.max(counts["last_seen"].cast(pa.int64())).as_py())
+            if self._manifest.ledger:  # An incremental result's totals come from its counts, and stay as they were.
+                data = parquet_bytes(with_columns(counts, user=pc.if_else(is_theirs, None, counts["user"])))
+            else:
+                data = parquet_bytes(counts.filter(pc.invert(is_theirs)))
+            name, checksums = part.path[len(self._folder) + 1 :], self._manifest.checksums
+            both = {name: [*part.checksums, zlib.crc32(data)]} if part.checksums else {}
+            self._change_manifest(checksums=checksums | both, reach=reach)
+            self._replace(name, data)
+            self._change_manifest(checksums=checksums | {name: listed[-1:] for name, listed in both.items()})
+
+    def _forget_in_ledger(self) -> None:
+        for file in storage.file_system(self._folder).walk(f"{self._folder}/{LEDGER}", hidden=False):
+            table = StatePart(file.path, []).counts()
+            names = table.schema.names
+            is_theirs = mask_of(self._are_theirs(table)) if "user" in names else np.zeros(len(table), bool)
+            if "text" in names or "match" in names:
+                columns = [table[name].cast(pa.string()) for name in ("text", *EXCERPT) if name in names]
+                texts = pc.binary_join_element_wise(*columns, "")
+                distinct = texts.unique().to_pylist()
+                # The sample knows its users, so only the examples need comparing with their tagged rows.
+                theirs = self._theirs_among(distinct) if "match" in names else self._naming_them(distinct)
+                is_theirs = is_theirs | mask_of(pc.is_in(texts, pa.array(theirs, pa.string())))
+            if is_theirs.any():
+                self._replace(file.path[len(self._folder) + 1 :], parquet_bytes(table.filter(~is_theirs)))
+
+    def _naming_them(self, texts: Iterable[str]) -> set[str]:
+        return {text for text in texts if self._without_names(text) != text}
+
+    def _forget_in_changes(self) -> None:
+        if self._result.has(CHANGES_FILE):
+            text = io.StringIO(self._result.read(CHANGES_FILE).decode(), newline="")
+            _, *rows = ([unguarded(cell) for cell in row] for row in csv.reader(text, delimiter="\t"))
+            kept = [dict(zip(CHANGES.names, row, strict=True)) for row in rows if row[0] not in self._users]
+            stream = io.BytesIO()
+            write_table(stream, "tsv", CHANGES, [pa.RecordBatch.from_pylist(kept, CHANGES)])
+            self._replace(CHANGES_FILE, stream.getvalue())
 
     def _forget_in_tables(self) -> None:
         for name, without in ((SUGGESTIONS, self._suggestion_lines), (KEYWORD_HITS, self._hit_lines)):
@@ -232,29 +310,3 @@ class Forgetter:
         theirs = self._theirs_among("".join(example.values()) for holder in holders for example in holder["examples"])
         for holder in holders:
             holder["examples"] = [example for example in holder["examples"] if "".join(example.values()) not in theirs]
-
-
-def _plain_parquet(counts: pa.RecordBatch) -> bytes:
-    """Writes the table with plain strings. A dictionary would be written whole, with names that no row uses."""
-    sink = pa.BufferOutputStream()
-    writer = OutputFormat("parquet").writer(sink, decoded(counts[:0]).schema)
-    for start in range(0, len(counts), ROWS_AT_ONCE):
-        writer.write(decoded(counts.slice(start, ROWS_AT_ONCE)))
-    writer.finish()
-    return bytes(sink.getvalue())
-
-
-def copy_without(path: str, target: str, columns: list[str], is_unwanted: Callable[[Row], bool]) -> None:
-    """Copies a part without some rows, which are judged by those columns. The other rows keep their bytes."""
-    with storage.open_file(path) as stream, storage.create_file(target) as copy:
-        if not path.endswith(".parquet"):
-            for pieces, row in stored_rows(stream, path):
-                if not row or not is_unwanted(row):
-                    copy.writelines(pieces)
-            return
-        schema = parquet_file(stream).schema_arrow
-        writer = OutputFormat("parquet").writer(copy, schema)
-        for batch in parquet_batches(stream, schema.names):
-            rows = batch.select([name for name in columns if name in schema.names]).to_pylist()
-            writer.write(batch.filter(pa.array([not is_unwanted(row) for row in rows], pa.bool_())))
-        writer.finish()

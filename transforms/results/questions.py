@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import Array, mask_of
 from beam_pipeline.transforms.core.queries import compacted, decoded, group_by, look_up_by, with_columns
+from beam_pipeline.transforms.history.publishing import CHANGES
 from beam_pipeline.transforms.profiles.counts import sum_of
 from beam_pipeline.transforms.profiles.profile import Tastes, rounded
 from beam_pipeline.transforms.records.model import TIME_TYPE
@@ -24,7 +25,6 @@ _CHANGES = """
 """
 _TEXT, _COUNT, _SCORE = pa.string(), pa.int64(), pa.float64()
 _SEEN = {"first_seen": TIME_TYPE, "last_seen": TIME_TYPE}
-CHANGES = pa.schema(dict.fromkeys(["user", "label", "change"], _TEXT))  # A change is "gained" or "lost".
 MEMBERS = pa.schema({"user": _TEXT, "score": _SCORE})
 FLAT_TABLES = {
     "user_categories": pa.schema(
@@ -92,13 +92,20 @@ class Audience(NamedTuple):
         return mask_of(pc.greater_equal(rows["last_seen"].cast(pa.int64()), self.since))
 
     def among(self, result: Result, top: int | None) -> Iterator[pa.RecordBatch]:
-        """Yields the members, the highest score first. SQLite sorts them in a temporary file."""
-        with contextlib.closing(sqlite3.connect("")) as database:
-            database.execute("CREATE TABLE members (user TEXT, score REAL)")
-            for tastes in result.tastes():
-                database.executemany("INSERT INTO members VALUES (?, ?)", _tuples(self.members(tastes)))
-            query = "SELECT user, score FROM members ORDER BY score DESC, user LIMIT ?"
-            yield from _batches(database.execute(query, [-1 if top is None else top]), MEMBERS)
+        """Yields the members, the highest score first."""
+        return sorted_on_disk(map(self.members, result.tastes()), MEMBERS, "score DESC, user", top)
+
+
+def sorted_on_disk(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, order: str, top: int | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Yields the rows in the order of an SQL clause. SQLite sorts them in a temporary file."""
+    with contextlib.closing(sqlite3.connect("")) as database:
+        database.execute(f"CREATE TABLE sorted ({', '.join(schema.names)})")
+        for batch in batches:
+            database.executemany(f"INSERT INTO sorted VALUES ({', '.join('?' * len(schema))})", _tuples(batch))
+        rows = database.execute(f"SELECT * FROM sorted ORDER BY {order} LIMIT ?", [-1 if top is None else top])
+        yield from _batches(rows, schema)
 
 
 def _is_among(column: pa.Array, names: Sequence[str]) -> Array:

@@ -11,13 +11,14 @@ import pyarrow as pa
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.settings import from_values
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.history.state import MANIFEST, STATE_VERSION, Manifest, State, StatePart
+from beam_pipeline.transforms.history.state import STATE_VERSION, Manifest, State, StatePart
 from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.outputs.folder import (
     GENERATOR,
     KEYWORD_HITS,
     KEYWORDS,
+    MANIFEST,
     STATISTICS,
     SUCCESS,
     SUGGESTIONS,
@@ -29,6 +30,7 @@ from beam_pipeline.transforms.profiles.rule import LabelRule
 from beam_pipeline.transforms.profiles.scope import Scope, Window
 from beam_pipeline.transforms.results import upgrade
 from beam_pipeline.transforms.results.report.listings import Listings, listings_of, tsv_cells
+from beam_pipeline.transforms.storage.model import File
 from beam_pipeline.transforms.storage.parts import Row, parts_of
 
 
@@ -117,18 +119,36 @@ class Result:
 
     @property
     def has_state(self) -> bool:
-        return self.has(MANIFEST)
+        return self.has(MANIFEST) and self.summary["profiles"] is not None
+
+    @cached_property
+    def manifest(self) -> Manifest | None:
+        """The manifest is replaced in one step, so even a result whose last run was killed has a whole one."""
+        if not self.has(MANIFEST):
+            return None
+        try:
+            stored = json.loads(self.read(MANIFEST))
+            if stored["format_version"] not in range(STATE_VERSION + 1, 1000):
+                return upgrade.upgraded_manifest(stored, lambda: sum(file.size for file in self._state_files.values()))
+        except (ValueError, KeyError, TypeError):
+            raise PipelineError(f"{self.folder}/{MANIFEST} is damaged. Restore it, or tag that input again.") from None
+        raise PipelineError(
+            f"{self.folder}/{MANIFEST} has state of version {stored['format_version']}. Upgrade beam-pipeline."
+        )
+
+    @cached_property
+    def _state_files(self) -> dict[str, File]:
+        listed = storage.file_system(self.folder).walk(f"{self.folder}/state", hidden=False)
+        return {file.path[len(self.folder) + 1 :]: file for file in sorted(listed) if file.path.endswith(".parquet")}
 
     @cached_property
     def state(self) -> State:
         """Its counts, with the users spelt as in its other files."""
-        if not self.has_state:
+        manifest, files = self.manifest, self._state_files
+        if not manifest or not self.has_state:
             raise PipelineError(
                 f"{self.folder} has no profiles, and no state/. Only a tag run with `user_field` has them."
             )
-        listed = storage.file_system(self.folder).walk(f"{self.folder}/state", hidden=False)
-        files = {file.path[len(self.folder) + 1 :]: file for file in sorted(listed) if file.path.endswith(".parquet")}
-        manifest = self._manifest(sum(file.size for file in files.values()))
         if len(files) != manifest.parts or (manifest.checksums and files.keys() != manifest.checksums.keys()):
             raise PipelineError(
                 f"{self.folder}/state has {len(files)} parts, and should have {manifest.parts} of its own."
@@ -138,17 +158,6 @@ class Result:
             for name, file in files.items()
         ]
         return State(self.folder, manifest, parts)
-
-    def _manifest(self, stored_bytes: int) -> Manifest:
-        try:
-            stored = json.loads(self.read(MANIFEST))
-            if stored["format_version"] not in range(STATE_VERSION + 1, 1000):
-                return upgrade.upgraded_manifest(stored, stored_bytes)
-        except (ValueError, KeyError, TypeError):
-            raise PipelineError(f"{self.folder}/{MANIFEST} is damaged. Restore it, or tag that input again.") from None
-        raise PipelineError(
-            f"{self.folder}/{MANIFEST} has state of version {stored['format_version']}. Upgrade beam-pipeline."
-        )
 
     def state_for_merging(self) -> State:
         """Gives its counts, with the users spelt as a run of today spells them."""

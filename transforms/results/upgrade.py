@@ -6,23 +6,25 @@ What cannot be recovered becomes an explicit unknown, such as `has_days` being f
 |---|---|
 | Version 1 | Counts by user and `show`, with no days, keywords or checksums |
 | Version 2 | Counts by keywords. At first it kept the user `101.0` apart from `101` |
-| Version 3 | Counts that came from version 1 are sets of keywords too, and no longer marked shows |
+| Version 3 | Counts that came from version 1 are sets of keywords too. Inputs have checksums. There may be a ledger |
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.core.queries import compacted, with_columns
+from beam_pipeline.transforms.history.ledger import Ledger
 from beam_pipeline.transforms.history.state import Manifest, StatePart, checksum_of
 from beam_pipeline.transforms.outputs.folder import TITLE_HITS
 from beam_pipeline.transforms.profiles.counts import FIELDS, sum_of, with_sets
 from beam_pipeline.transforms.profiles.figures import Figures
-from beam_pipeline.transforms.records.known_files import InputFingerprint
+from beam_pipeline.transforms.records.fingerprints import InputFingerprint
 from beam_pipeline.transforms.records.model import WHOLE_NUMBER, plain_user
 from beam_pipeline.transforms.records.rows import plain_users, whole_decimals
 from beam_pipeline.transforms.results.report.listings import Head, Listings
@@ -51,23 +53,28 @@ _LATER_STATISTICS: dict[str, Any] = {
 }
 
 
-def upgraded_manifest(stored: dict[str, Any], stored_bytes: int) -> Manifest:
-    """Raises a KeyError, TypeError or ValueError if the manifest is damaged. `stored_bytes` is its parts' size."""
+def upgraded_manifest(stored: dict[str, Any], stored_bytes: Callable[[], int]) -> Manifest:
+    """Raises a KeyError, TypeError or ValueError if the manifest is damaged. `stored_bytes` sizes its parts."""
     fields = dict(stored)
     if fields["format_version"] != 1 and fields.pop("checksum") != checksum_of(fields):
         raise ValueError("its checksum is wrong")
     version = fields.pop("format_version")
     if version == 1:
-        fields |= {"has_days": False, "has_keywords": False, "rows": stored_bytes // _BYTES_PER_ROW_IN_VERSION_1}
+        fields |= {"has_days": False, "has_keywords": False, "rows": stored_bytes() // _BYTES_PER_ROW_IN_VERSION_1}
     if version <= 2:
         fields.setdefault("has_plain_users", False)
         fields["settings"] = fields["settings"] | {"where": []}
+        # The ninth value said where an unfinished last line began, and the eleventh named its counts.
+        fields["inputs"] = [entry[:8] + entry[9:10] for entry in fields["inputs"]]
+    fields["ledger"] = msgspec.convert(fields.get("ledger"), Ledger | None)
     fields["inputs"] = [InputFingerprint(*entry) for entry in fields["inputs"]]
     return Manifest(**fields)
 
 
 def upgraded_counts(stored: pa.RecordBatch) -> pa.RecordBatch:
     """Gives a part's counts as sets of keywords. Its users stay as they are spelt in the rest of its result."""
+    if "half_line_of" in stored.schema.names:  # Version 2 kept the row of an unfinished last line apart.
+        stored = stored.drop_columns("half_line_of")
     if "show" in stored.schema.names:
         stored = _shows_as_marked_sets(stored)
     is_lone = pc.starts_with(stored["keywords"].dictionary, _LONE_SHOW)

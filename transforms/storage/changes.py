@@ -23,7 +23,8 @@ def pinned(file: File) -> File:
     try:
         with open(file.path, "rb", buffering=0) as stream:
             status = os.fstat(stream.fileno())
-            return File(file.path, status.st_size, str(status.st_mtime_ns), _ends(stream.fileno(), status.st_size))
+            ends = _ends(stream.fileno(), status.st_size)
+            return file._replace(size=status.st_size, version=str(status.st_mtime_ns), ends=ends)
     except FileNotFoundError:
         raise changed(file) from None
 

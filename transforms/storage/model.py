@@ -12,6 +12,11 @@ class File(NamedTuple):
     size: int
     version: str = ""  # It differs once the file has been written to.
     ends: int | None = None  # A checksum of the first and last bytes of a local file that a run plans to read.
+    number: int | None = None  # In an incremental run, its number in the ledger.
+
+    @property
+    def size_and_version(self) -> str:
+        return f"{self.size}:{self.version}"
 
 
 class GlobMatch(NamedTuple):

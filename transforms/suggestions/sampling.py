@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, flat, mask_of, nested
-from beam_pipeline.transforms.core.batches import LEFT_OUT, ROW_HASH, Context
+from beam_pipeline.transforms.core.batches import FILE, LEFT_OUT, ROW_HASH, Context
 from beam_pipeline.transforms.records.model import TAG_COLUMNS
 from beam_pipeline.transforms.suggestions.phrases import phrases_in
 from beam_pipeline.transforms.tagging.folding import keys_of
@@ -23,7 +23,7 @@ _LEAST_SAMPLE_BYTES = 12 * limits.MIB
 _MOST_SAMPLE_BYTES = 64 * limits.MIB
 _BYTES_HELD = 10 * limits.MIB  # Names that come again within so much are cut into phrases only once.
 _FEWEST_RECORDS_CUT = 2000  # Compiling the patterns costs about as much as cutting this many.
-_SAMPLED_COLUMNS = ("text", "matches", "user", ROW_HASH)
+_SAMPLED_COLUMNS = ("text", "matches", "user", ROW_HASH, FILE)
 _MOST_BYTES_SHUFFLED = limits.MIB
 _LONGEST_NAME_BYTES = 2048
 _EXAMPLE_CHARACTERS = 200
@@ -87,20 +87,28 @@ class Sightings:
 
     def _add_rows(self, other: "Sightings") -> None:
         step = max(self.step, other.step)
-        mine = self._thinned(step)
-        other = other._thinned(step)
+        mine = self.thinned(step)
+        other = other.thinned(step)
         total = Sightings(step, mine.rows + other.rows, mine.packed + other.packed)
         while total.rows > _MOST_SIGHTINGS:
-            total = total._thinned(2 * total.step)
+            total = total.thinned(2 * total.step)
         self.step = total.step
         self.rows = total.rows
         self.packed = total.packed
 
-    def _thinned(self, step: int) -> "Sightings":
+    def thinned(self, step: int) -> "Sightings":
         if step == self.step:
             return self
         parts = [Sightings.of(table.filter(_is_sampled(table[ROW_HASH], step)), step) for table in self._tables()]
         return Sightings(step, sum(part.rows for part in parts), [part.packed[0] for part in parts])
+
+    def staged_if_large(self, staging: str) -> "Sightings":
+        packed = list(self.packed)
+        for index, data in enumerate(packed):
+            if isinstance(data, bytes) and len(data) > _MOST_BYTES_SHUFFLED:
+                packed[index] = path = f"{staging}/sightings-{uuid.uuid4().hex}"
+                storage.write_bytes(path, data)
+        return replace(self, packed=packed)
 
     def _tables(self) -> Iterator[pa.Table]:
         for packed in self.packed:
@@ -134,7 +142,9 @@ class Sampler:
         self._size = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
-        self._sightings.step = max(self._sightings.step, sampling_step(Context.of(batch).all_input_bytes))
+        context = Context.of(batch)
+        step = sampling_step(context.all_input_bytes + context.kept_input_bytes)
+        self._sightings.step = max(self._sightings.step, step)
         rows = np.flatnonzero(_is_sampled(batch[ROW_HASH], self._sightings.step))
         offsets = bytes_and_offsets(batch["text"])[1]
         rows = rows[offsets[rows + 1] - offsets[rows] <= _LONGEST_NAME_BYTES]
@@ -157,15 +167,7 @@ class Sampler:
 
     def finish(self) -> list[Sightings]:
         self._sightings.cut_if_enough()
-        return [replace(self._sightings, packed=list(map(self._staged_if_large, self._sightings.packed)))]
-
-    def _staged_if_large(self, packed: bytes | str) -> bytes | str:
-        if isinstance(packed, str) or len(packed) <= _MOST_BYTES_SHUFFLED:
-            return packed
-        path = f"{self._staging}/sightings-{uuid.uuid4().hex}"
-        with storage.create_file(path) as stream:
-            stream.write(packed)
-        return path
+        return [self._sightings.staged_if_large(self._staging)]
 
 
 def _sightings_in(sample: pa.RecordBatch) -> pa.Table:
@@ -188,7 +190,7 @@ def _sightings_in(sample: pa.RecordBatch) -> pa.Table:
         "text": pc.utf8_slice_codeunits(sample["text"].take(rows), 0, _EXAMPLE_CHARACTERS),
         **{name: nested(first_matches, [name]) for name in ("title", "category")},
     }
-    for name in (ROW_HASH, "user"):
+    for name in (ROW_HASH, "user", FILE):
         if name in sample.schema.names:
             columns[name] = sample[name].take(rows)
     return pa.table(columns)

@@ -5,15 +5,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, first_few, joined_pieces
-from beam_pipeline.transforms.core.batches import ROW_HASH
+from beam_pipeline.transforms.core.batches import FILE, ROW_HASH
 
 EXAMPLES_KEPT = 3
 EXCERPT = ("before", "match", "after")
 _MARGIN = 60  # In characters.
 _LONGEST_MATCH = 300  # In characters.
-_SCHEMA = pa.schema(
-    {"entry": pa.int32(), "row_hash": pa.int64(), "start": pa.int32()} | dict.fromkeys(EXCERPT, pa.string())
-)
+_PLACE = {"entry": pa.int32(), "row_hash": pa.int64(), "start": pa.int32()}
+EXAMPLE_SCHEMA = pa.schema(_PLACE | dict.fromkeys(EXCERPT, pa.string()) | {FILE: pa.int32()})
 _FEWEST_HELD = 1 << 10
 _MATCHES_AT_ONCE = 1 << 18
 
@@ -22,7 +21,7 @@ class Examples:
     """The best examples of each entry. New ones wait until there are enough to be worth a sort."""
 
     def __init__(self) -> None:
-        self._best = pa.RecordBatch.from_pylist([], _SCHEMA)
+        self._best = pa.RecordBatch.from_pylist([], EXAMPLE_SCHEMA)
         self._waiting: list[pa.RecordBatch] = []
         self._waiting_rows = 0
 
@@ -76,7 +75,10 @@ class ExampleChooser:
         ends = matches.field("end").to_numpy()
         excerpts = _excerpts(batch["text"], chosen_rows, starts.take(chosen), ends.take(chosen))
         columns = [entries.take(chosen), row_hashes.take(chosen_rows), starts.take(chosen), *excerpts]
-        offered = pa.record_batch(columns, _SCHEMA)
+        columns.append(
+            batch[FILE].take(chosen_rows) if FILE in batch.schema.names else pa.nulls(len(chosen), pa.int32())
+        )
+        offered = pa.record_batch(columns, EXAMPLE_SCHEMA)
         self._examples.offer(offered)
         self._raise_bars(offered if self._examples.has_waiting else self._examples.best())
 

@@ -9,15 +9,18 @@ import pyarrow as pa
 
 from beam_pipeline.jobs.settings import TagJob
 from beam_pipeline.jobs.steps import all_parts, commit, summary_of
+from beam_pipeline.jobs.tag.hiding import HiddenNames, path_checker
 from beam_pipeline.jobs.tag.plan import TagPlan
 from beam_pipeline.transforms.core.batches import FILTERED, OTHER_EXTENSION, OUTSIDE_PERIOD
 from beam_pipeline.transforms.core.metrics import Totals
 from beam_pipeline.transforms.core.spreadsheet import tsv_bytes, tsv_of_batches
-from beam_pipeline.transforms.history.state import MANIFEST, Manifest
+from beam_pipeline.transforms.history.publishing import days_in_words
+from beam_pipeline.transforms.history.state import Manifest
 from beam_pipeline.transforms.keywords.files import table_bytes
 from beam_pipeline.transforms.outputs.folder import (
     KEYWORD_HITS,
     KEYWORDS,
+    MANIFEST,
     REPORT,
     STATISTICS,
     SUGGESTIONS,
@@ -30,7 +33,6 @@ from beam_pipeline.transforms.profiles.counts import NO_COUNTS
 from beam_pipeline.transforms.profiles.figures import CountedFigures, InputFigures, UserFigures
 from beam_pipeline.transforms.profiles.mongo import DatabaseMetrics
 from beam_pipeline.transforms.profiles.scope import Scope, latest
-from beam_pipeline.transforms.records.known_files import NO_HALF_LINE
 from beam_pipeline.transforms.records.metrics import ReadMetrics
 from beam_pipeline.transforms.records.model import COLUMN_TYPES, PROFILE_COLUMNS, TAG_COLUMNS, TIME_TYPE
 from beam_pipeline.transforms.records.times import TimeParser, date_of, time_zone
@@ -54,10 +56,29 @@ _LISTED_CATEGORIES = 1000
 
 
 def commit_tag(job: TagJob, totals: Totals, plan: TagPlan, scope: Scope = Scope()) -> None:  # noqa: B008
+    hidden = HiddenNames(job, totals, plan.manifest, plan.listing.files)
+    files = result_files(job, totals, plan, scope, totals[Sightings].table(), hidden, {})
+    parts = hidden.from_parts(all_parts(job, totals, schemas_of(job, plan)))
+    if plan.manifest:
+        files[MANIFEST] = manifest_with(plan.manifest, job, plan, scope, totals, parts, hidden).to_bytes()
+    commit(job, parts, files)
+
+
+def result_files(
+    job: TagJob,
+    totals: Totals,
+    plan: TagPlan,
+    scope: Scope,
+    sightings: pa.Table,
+    hidden: HiddenNames,
+    more_totals: dict[str, Any],
+) -> dict[str, bytes]:
+    """Gives the small files that every result has."""
     index = plan.keywords()
     hits = KeywordHits(totals[InputFigures], index, totals[TagMetrics].examples)
-    summary = summary_of("tag", plan, totals, index.table, _totals(job, totals), _profile_notes(scope, totals))
-    sightings = totals[Sightings].table()
+    notes = _profile_notes(job, scope, totals)
+    summary = summary_of("tag", plan, totals, index.table, _totals(job, totals), notes) | more_totals
+    summary["notes"] = list(map(hidden.from_text, summary["notes"]))
     suggestions = None if job.no_tagged else rank(sightings, index.table)
     statistics = _statistics(job, plan, scope, totals, hits, index) | _suggestion_statistics(suggestions, sightings)
     titles = totals[CountedFigures if job.counts_other_records else InputFigures].titles.total()
@@ -68,17 +89,17 @@ def commit_tag(job: TagJob, totals: Totals, plan: TagPlan, scope: Scope = Scope(
         KEYWORD_HITS: tsv_of_batches(KEYWORD_COLUMNS, hits.by_keyword()),
         TITLE_HITS: tsv_bytes(title_hits(titles, totals[UserFigures] if job.has_users else None)),
     }
-    schemas = {}
     if suggestions is not None:
         files[SUGGESTIONS] = tsv_bytes(suggestions)
+    return files | {REPORT: render(summary, statistics, listings_of(files, statistics))}
+
+
+def schemas_of(job: TagJob, plan: TagPlan) -> dict[str, Any]:
+    """Gives the columns of each folder of parts that the result must have."""
+    schemas: dict[str, Any] = {"profiles": PROFILE_COLUMNS, STATE: NO_COUNTS.schema} if job.has_users else {}
+    if not job.no_tagged:
         schemas["tagged"] = {name: COLUMN_TYPES[name] for name in plan.listing.columns} | TAG_COLUMNS
-    files[REPORT] = render(summary, statistics, listings_of(files, statistics))
-    if job.has_users:
-        schemas |= {"profiles": PROFILE_COLUMNS, STATE: NO_COUNTS.schema}
-    parts = all_parts(job, totals, schemas)
-    if plan.manifest:
-        files[MANIFEST] = _manifest(plan.manifest, scope, totals, parts, job.selection.period).to_bytes()
-    commit(job, parts, files)
+    return schemas
 
 
 def _totals(job: TagJob, totals: Totals) -> dict[str, Any]:
@@ -102,7 +123,7 @@ def _statistics(
     """Gives statistics.json, but for the suggestions."""
     figures, users = totals[InputFigures], totals[UserFigures]
     timezone = job.input.time_parser.timezone
-    if plan.manifest and not job.input.inputs and not job.states_timezone:
+    if plan.manifest and not job.input.inputs and "timezone" not in job.given:
         timezone = plan.manifest.settings.get("timezone", timezone)
     input_days = list(figures.by_day())
     profile_ends = pa.array([scope.first, scope.last], TIME_TYPE).drop_null()
@@ -148,17 +169,26 @@ def _local_time(instant: int | None, timezone: str) -> str | None:
     return time.replace(tzinfo=None).isoformat(" ").removesuffix(":00").removesuffix(" 00:00")
 
 
-def _manifest(planned: Manifest, scope: Scope, totals: Totals, parts: dict[str, Part], period: str) -> Manifest:
-    if not totals[TagMetrics].left_out[OUTSIDE_PERIOD]:
-        period = ""  # No row was left out, so the files are counted whole.
-    new_inputs = [
-        counted._replace(period=period, half_line=totals[ReadMetrics].half_lines.get(counted.path, NO_HALF_LINE))
-        for counted in sorted(totals[ReadMetrics].files)
-    ]
+def manifest_with(
+    planned: Manifest,
+    job: TagJob,
+    plan: TagPlan,
+    scope: Scope,
+    totals: Totals,
+    parts: dict[str, Part],
+    hidden: HiddenNames,
+) -> Manifest:
+    """Gives the planned manifest with the files that the run has read, and its parts of the state."""
+    # If no row was left out, the files are counted whole.
+    period = job.selection.period if totals[TagMetrics].left_out[OUTSIDE_PERIOD] else ""
+    read = totals[ReadMetrics].fingerprints(plan.start_checksums)
+    reading = job.input.reading
+    check_of = path_checker(job)
+    new_inputs = [one._replace(period=period, reading=reading, path_check=check_of(one.path)) for one in read]
     state = {path: part for path, part in parts.items() if part.dataset.name == STATE}
     return replace(
         planned,
-        inputs=[*planned.inputs, *new_inputs],
+        inputs=[one._replace(path=hidden.from_text(one.path)) for one in (*planned.inputs, *new_inputs)],
         parts=len(state),
         reach=latest(planned.reach, scope.last),
         checksums={path: [part.checksum] for path, part in state.items()},
@@ -166,10 +196,15 @@ def _manifest(planned: Manifest, scope: Scope, totals: Totals, parts: dict[str, 
     )
 
 
-def _profile_notes(scope: Scope, totals: Totals) -> Iterator[str]:
+def _profile_notes(job: TagJob, scope: Scope, totals: Totals) -> Iterator[str]:
     if scope.window and scope.last is None:
         days = " to ".join(scope.window.dates)
         yield f"No user has a record in the `window`, {days}. It ends at `until`, or else with today."
+    elif scope.window:
+        wanted = range(scope.window.start, scope.window.end - (not job.until))  # Today may not have begun.
+        missing = set(wanted) - set(totals[CountedFigures].days.total()["day"].view(pa.int32()).to_pylist())
+        if missing:
+            yield f"{len(missing):,} day(s) of the `window` have no records: {days_in_words(missing)}."
     if totals[TagMetrics].left_out[FILTERED] == totals[ReadMetrics].accepted.total() > 0:
         yield "`where` left out every record. Check its values."
     database = totals[DatabaseMetrics]

@@ -1,21 +1,23 @@
 """The plan of `tag`: which input is new, and which earlier counts join it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache, partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 from beam_pipeline.jobs.plan import Plan, pinned_input, start_run
 from beam_pipeline.jobs.settings import Execution, TagJob
-from beam_pipeline.transforms import storage
+from beam_pipeline.jobs.tag.hiding import path_checker
+from beam_pipeline.transforms.core.batches import Staged
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.history.forgotten import ForgottenUsers
+from beam_pipeline.transforms.history.known_files import TraitsOf
 from beam_pipeline.transforms.history.merging import History
 from beam_pipeline.transforms.history.remapping import notes_on_gained_keywords
-from beam_pipeline.transforms.history.state import MANIFEST, Manifest, State, StatePart
+from beam_pipeline.transforms.history.state import Manifest, State, StatePart
 from beam_pipeline.transforms.profiles.counts import buckets_wanted
 from beam_pipeline.transforms.profiles.privacy import UserHasher
 from beam_pipeline.transforms.profiles.scope import Window, latest, mark_of_profiles
-from beam_pipeline.transforms.records.fields import folder_values
-from beam_pipeline.transforms.records.read import layout_of
+from beam_pipeline.transforms.records.read import layout_of, traits_of
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.results.result import Result
 from beam_pipeline.transforms.storage.listing import list_files, list_folders
@@ -27,9 +29,10 @@ from beam_pipeline.transforms.tagging.index import KeywordIndex
 class TagPlan(Plan):
     manifest: Manifest | None = None  # That of the new state, but for this run's own input and parts.
     window: Window | None = None
-    earlier_state: tuple[StatePart, ...] = ()
-    replaced: tuple[str, ...] = ()  # The logs whose half lines are read again.
     high_water_mark: int | None = None
+    earlier_state: tuple[tuple[StatePart, bool], ...] = ()  # Each says whether it was made with another table.
+    start_checksums: Mapping[str, int] = field(default_factory=dict)  # See `NewInput.checksums`.
+    comparison: Staged | None = None  # In an incremental run, its `Comparison`.
 
 
 def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
@@ -38,59 +41,61 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
         return TagPlan(**vars(start_run(job, execution, listing, index)))
 
     history = history_of(job)
-    manifest = _manifest(job, history, index.fingerprint, {file.path for file in listing.files})
-    history.check(manifest.user_key, bool(job.window_days), job.remap)
-    notes = [*history.notes, *history.differences(None if job.remap else index.fingerprint, manifest.settings)]
-    notes += [note for state in history.runs for note in state.notes][:1]
-    replaced: tuple[str, ...] = ()
-    if history.runs or job.input.input_format != "files":
-        new = history.new_input(
-            listing.files, job.selection.period, partial(_can_grow, job.input), bool(job.input.time_fields)
-        )
-        replaced = tuple(new.replaced)
-        listing = listing._replace(files=new.files, starts=new.starts)
-        notes = new.notes + notes
-    if job.remap:
-        notes += notes_on_gained_keywords(index.table, history.runs)
-    window = _window(job, manifest)
-    window_end = window.edges(manifest.settings["timezone"])[1] if window else None
-    if window_end is not None:
-        notes += _notes_on_untagged_rows(history, window_end)
-    mark = mark_of_profiles(manifest.reach, window_end, bool(job.window_until))
+    replaced = replaced_manifest(job)
+    manifest = _manifest(job, history, index.fingerprint, replaced, {file.path for file in listing.files})
+    history.check(manifest.user_key, manifest.settings, bool(job.window_days), job.remap)
+    new = history.new_input(listing.files, job.input, job.selection.period)
+    _refuse_dropping_history(job, history, listing.files)
+    inputs = [one._replace(path=new.renamed.get(one, one.path)) for one in manifest.inputs]
+    listing = listing._replace(files=new.files, starts=new.starts)
+    notes = [*new.notes, *history.notes, *[note for state in history.runs for note in state.notes][:1]]
+    notes += notes_on_gained_keywords(index.table, history.runs)
+    window, mark = window_and_mark(job, manifest)
+    if window:
+        notes += _notes_on_untagged_rows(history, window.edges(manifest.settings["timezone"])[1])
     if job.profiles_to:
         job.profiles_to.prepare()
 
     buckets = buckets_wanted(listing.input_bytes, sum(run.manifest.rows for run in history.runs))
     plan = start_run(job, execution, listing, index, buckets, notes)
-    earlier_state = tuple(part for run in history.runs for part in run.parts)
-    return TagPlan(plan.listing, plan.context, plan.notes, manifest, window, earlier_state, replaced, mark)
+    ForgottenUsers(manifest.forgotten).stage(job.claim.staging)
+    earlier_state = tuple(
+        (part, run.manifest.keywords_fingerprint != index.fingerprint) for run in history.runs for part in run.parts
+    )
+    manifest = replace(manifest, inputs=inputs)
+    return TagPlan(plan.listing, plan.context, plan.notes, manifest, window, mark, earlier_state, new.checksums)
 
 
-def _can_grow(spec: InputSpec, file: File) -> bool:
-    framing = layout_of(spec, file).framing
-    return bool(framing and framing.can_grow)
+def traits_finder(spec: InputSpec) -> TraitsOf:
+    return cache(lambda file: traits_of(spec, layout_of(spec, file), file.path))
 
 
-def _partition_fields(spec: InputSpec, file: File) -> tuple[str, ...]:
-    if not folder_values(file.path, spec.fields):
-        return ()
-    return tuple(str(field) for field, column in layout_of(spec, file).sources if column is None)
+def earlier_results(patterns: Sequence[str], output: str) -> list[Result]:
+    return list(map(Result.open, list_folders(patterns, but=output)))
 
 
 def history_of(job: TagJob) -> History:
-    states = [Result.open(folder).state_for_merging() for folder in list_folders(job.merge_with, but=job.output)]
-    return History(states, cache(partial(_partition_fields, job.input)))
+    states = [result.state_for_merging() for result in earlier_results(job.merge_with, job.output)]
+    return History(states, traits_finder(job.input), path_checker(job), job.rotated)
 
 
-def _manifest(job: TagJob, history: History, keywords_fingerprint: str, paths: set[str]) -> Manifest:
+def user_key_of(job: TagJob) -> str | None:
+    return UserHasher(job.hash_users).key_check if job.hash_users else None
+
+
+def _manifest(
+    job: TagJob, history: History, keywords_fingerprint: str, replaced: Manifest | None, paths: set[str]
+) -> Manifest:
     earlier = [run.manifest for run in history.runs]
-    key = UserHasher(job.hash_users).key_check if job.hash_users else None
+    key = user_key_of(job)
     settings = job.counting_settings
-    if not job.input.inputs:  # The run counts nothing itself, so what it was not told is as in the last result.
-        told = {"timezone": settings["timezone"]} if job.states_timezone else {}
+    if not job.input.inputs:  # The run counts nothing itself, so what it was not told is as in the earlier results.
         key = key or earlier[-1].user_key
-        settings = earlier[-1].settings | told
-    corrected = _reach_of_corrected(job, paths | {counted.path for counted in history.inputs})
+        known = {name: value for one in earlier for name, value in one.counting_settings.items()}
+        told = {name: value for name, value in settings.items() if name in job.given}
+        settings = {"timezone": settings["timezone"]} | known | told
+    corrected = _reach_of_corrected(job, replaced, paths | {counted.path for counted in history.inputs})
+    remembering = [*(run.manifest for run in history.named), *filter(None, [replaced])]
     return Manifest(
         keywords_fingerprint,
         key,
@@ -101,14 +106,22 @@ def _manifest(job: TagJob, history: History, keywords_fingerprint: str, paths: s
         has_keywords=all(manifest.has_keywords for manifest in earlier),
         reach=latest(corrected, *(manifest.reach for manifest in earlier)),
         timezones=sorted({zone for manifest in earlier for zone in manifest.zones_of_days}),
+        forgotten=ForgottenUsers(*(manifest.forgotten for manifest in remembering)).to_json(),
     )
+
+
+def window_and_mark(job: TagJob, manifest: Manifest) -> tuple[Window | None, int | None]:
+    """Gives the days that the profiles count, and the time up to which they are at least current."""
+    window = _window(job, manifest)
+    end = window.edges(manifest.settings["timezone"])[1] if window else None
+    return window, mark_of_profiles(manifest.reach, end, bool(job.until))
 
 
 def _window(job: TagJob, manifest: Manifest) -> Window | None:
     if not job.window_days:
         return None
     timezone = manifest.settings["timezone"]
-    window = Window.of(job.window_days, job.window_until, timezone)
+    window = Window.of(job.window_days, job.until, timezone)
     for other in manifest.timezones:
         if window.edges(other) != window.edges(timezone):
             raise PipelineError(
@@ -129,27 +142,41 @@ def _notes_on_untagged_rows(history: History, window_end: int) -> Iterator[str]:
             return
 
 
-def _reach_of_corrected(job: TagJob, paths: set[str]) -> int | None:
+def _reach_of_corrected(job: TagJob, replaced: Manifest | None, paths: set[str]) -> int | None:
     """A run that overwrites a result of the same logs corrects it, and so is no older than it was."""
-    replaced = _replaced(job)
     if not replaced or job.selection.until is not None:
         return None
-    is_corrected = all(counted.path in paths for counted in replaced.manifest.inputs)
-    return replaced.manifest.reach if is_corrected else None
+    return replaced.reach if all(counted.path in paths for counted in replaced.inputs) else None
 
 
-def _replaced(job: TagJob) -> State | None:
-    if not job.overwrite or not storage.exists(f"{job.output}/{MANIFEST}"):
-        return None
+def replaced_manifest(job: TagJob) -> Manifest | None:
+    """Gives the manifest of the result that the run overwrites, unless that has none or is damaged."""
     try:
-        return Result.open(job.output).state
+        result = Result.find(job.output)
+        return result.manifest if result else None
     except PipelineError:
         return None
 
 
+def _refuse_dropping_history(job: TagJob, history: History, files: Sequence[File]) -> None:
+    """A glob passes over the output folder. A user who names it that way expects its counts to stay."""
+    replaced = replaced_manifest(job) if job.output in list_folders(job.merge_with, but="") else None
+    dropped = history.dropped_from(State(job.output, replaced, []), files) if replaced else []
+    if dropped:
+        raise PipelineError(
+            f"`merge_with` matches {job.output}, and `overwrite` would drop its counts of {len(dropped):,} input(s) "
+            f"that this run does not have, such as {dropped[0]}. Give another `output`, or use `incremental`."
+        )
+
+
 def inputs_that_overwriting_drops(job: TagJob) -> list[str]:
-    """Lists what a merged result would lose. It may be the only record of logs that are long gone."""
-    replaced = _replaced(job)
-    if not replaced or not replaced.manifest.is_merged:
+    """Lists what a merged or incremental result would lose. It may be the only record of logs that are long gone."""
+    replaced = replaced_manifest(job) if job.overwrite and not job.incremental else None
+    if (
+        not replaced
+        or not (replaced.is_merged or replaced.ledger)
+        or job.output in list_folders(job.merge_with, but="")
+    ):
         return []
-    return history_of(job).dropped_from(replaced, list_files(job.input.inputs) if job.has_users else [])
+    files = list_files(job.input.inputs) if job.has_users else []
+    return history_of(job).dropped_from(State(job.output, replaced, []), files)

@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 from beam_pipeline import CategoryProfile, Match, Profile, TaggedRecord
 from beam_pipeline.transforms.core.batches import Context
 from beam_pipeline.transforms.exchange.shares import add_up_bucket, send
+from beam_pipeline.transforms.history.known_files import FileContent, KnownFiles
 from beam_pipeline.transforms.profiles.counts import BY_USER, of_known_users
 from beam_pipeline.transforms.profiles.profile import Tastes, profiles_in
 from beam_pipeline.transforms.profiles.rule import LabelRule
 from beam_pipeline.transforms.profiles.usage import UsageCounter, usage_batch, usage_of
-from beam_pipeline.transforms.records.known_files import Content, Fingerprinter, KnownFiles
+from beam_pipeline.transforms.records.fingerprints import Fingerprinter
 from beam_pipeline.transforms.records.times import TimeParser
 from beam_pipeline.transforms.storage.model import File
 from tests.support.running import TAG, cli, error_of, files_in, log_text, result, rows, summary, write
@@ -149,7 +150,7 @@ def test_merging_equals_one_run_over_all_and_notices_what_was_counted(here):
 
     write("k.tsv", "侣行\t综艺\n")
     done = cli(*flags, "--input=day2.tsv", "--merge_with=two", "--output=three")
-    assert "different keyword snapshot" in done.stderr
+    assert "has gained 1 keyword" in done.stderr
     assert result("three")[1][1] == result("both")[1][1]
 
     write("day2.tsv", (here / "day2.tsv").read_bytes() + b"u\tmore\t\n")
@@ -161,7 +162,7 @@ def test_merging_equals_one_run_over_all_and_notices_what_was_counted(here):
 @pytest.mark.parametrize("rows_counted", [3, 70_000])
 def test_a_counted_log_is_known_after_logrotate(here, rows_counted):
     data = log_text(rows_counted).encode()
-    known = KnownFiles([counted := Fingerprinter([data]).counted("app.log")], partition_fields=lambda _: ())
+    known = KnownFiles([counted := Fingerprinter([data]).counted("app.log")], traits_of=None)
     for name, content, expected in [
         ("app.log.1", data, (counted, False)),
         ("app.log.1", data + b"u\tmore\n", (counted, True)),
@@ -170,7 +171,7 @@ def test_a_counted_log_is_known_after_logrotate(here, rows_counted):
         ("app.log", data[:-2] + b"x\n", (None, False)),
         ("app.log.2.gz", gzip.compress(data[:-9], 1), (None, False)),
     ]:
-        assert known.find(Content(File(str(write(name, content)), len(content)))) == expected
+        assert known.find(FileContent(File(str(write(name, content)), len(content)))) == expected
 
 
 def test_a_result_of_format_version_1_still_merges_and_reports(here):
@@ -193,7 +194,7 @@ def test_state_that_cannot_be_trusted_is_refused(here):
     cli(*TAG)
     manifest = json.loads((here / "out/state/manifest.json").read_bytes())
     for change, message in (
-        ({"format_version": 3}, "version 3"),
+        ({"format_version": 4}, "version 4"),
         ({"user_key": "x"}, "manifest.json is damaged"),
     ):
         shutil.copytree("out", "old", dirs_exist_ok=True)

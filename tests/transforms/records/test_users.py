@@ -4,19 +4,19 @@ import hmac
 import json
 from dataclasses import replace
 from decimal import Decimal
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from beam_pipeline import Match, Record, TaggedRecord
-from beam_pipeline.transforms.history.state import MANIFEST, Manifest
+from beam_pipeline.transforms.outputs.folder import MANIFEST
 from beam_pipeline.transforms.profiles import usage
 from beam_pipeline.transforms.records import rows as cleaning
 from beam_pipeline.transforms.records.model import plain_user, record_fields
 from beam_pipeline.transforms.records.rows import plain_users
 from beam_pipeline.transforms.records.times import TimeParser
+from beam_pipeline.transforms.results.result import Result
 from tests.support.files import workbook
 from tests.support.running import TAG, cli, in_process, read, rows, write
 
@@ -71,6 +71,12 @@ def tag_as_released(monkeypatch, *flags):
         for module in (cleaning, usage):
             patch.setattr(module, "plain_users", lambda users: users)
         in_process(*TAG, "--output=old", "--output_format=jsonl", *flags)
+    mark_as_older("old")
+
+
+def mark_as_older(folder):
+    manifest = Result.open(folder).manifest
+    write(f"{folder}/{MANIFEST}", replace(manifest, has_plain_users=False).to_bytes())
 
 
 def records_by_user(folder):
@@ -81,7 +87,7 @@ def test_stored_spellings_are_joined_shown_and_forgotten(here, monkeypatch):
     tag_as_released(monkeypatch)
     assert records_by_user("old") == {"101": 1, "101.0": 1, "102.0": 1, "007.0": 1}
     write("log.tsv", "102\t跑男5\n")
-    assert "hash" not in in_process(*TAG, "--merge_with=old", "--output_format=jsonl")
+    assert "hash" not in in_process(*TAG, "--rotated", "--merge_with=old", "--output_format=jsonl")
     assert records_by_user("out") == {"101": 2, "102": 2, "007.0": 1}
     assert "101 has 2 record" in cli("profile", "out", "101.0").stdout
     assert "102.0 has 1 record" in cli("profile", "old", "102").stdout
@@ -93,9 +99,6 @@ def test_stored_spellings_are_joined_shown_and_forgotten(here, monkeypatch):
 def test_hashed_spellings_get_a_note_and_are_forgotten(here, monkeypatch):
     monkeypatch.setenv("KEY", "a key of some length")
     tag_as_released(monkeypatch, "--hash_users=env:KEY")
-    manifest = Manifest.read(str(Path("old").absolute()))
-    assert manifest.has_plain_users
-    write(f"old/{MANIFEST}", replace(manifest, has_plain_users=False).to_bytes())
     assert "101.0 apart from 101" in in_process("--merge_with=old", "--output=out")
     cli("forget", "old", "--users", write("users.txt", "101\n102\n"), "--hash_users=env:KEY")
     assert list(records_by_user("old")) == [hmac.digest(b"a key of some length", b"007.0", "sha256").hex()]
@@ -115,11 +118,9 @@ def test_stored_decimals_are_joined_only_from_an_older_release(here):
     # A string gives the state that the older release made of a decimal.
     pq.write_table(pa.table({"user": ["1007.0000", "1008.0000", "1.5000"], "text": ["跑男"] * 3}), "a.parquet")
     in_process("--input=a.parquet", *TAG[1:], "--output=old", "--output_format=jsonl")
-    manifest = Manifest.read(str(Path("old").absolute()))
-    assert not manifest.may_have_decimals
-    older = replace(manifest, has_plain_users=False)
-    assert not replace(older, inputs=[manifest.inputs[0]._replace(path="/a.tsv")]).may_have_decimals
-    write(f"old/{MANIFEST}", older.to_bytes())
+    in_process("--merge_with=old", "--output=same")
+    assert records_by_user("same") == records_by_user("old")
+    mark_as_older("old")
     write("log.tsv", "1007\t跑男\n")
     in_process(*TAG, "--merge_with=old", "--output_format=jsonl")
     assert records_by_user("out") == {"1007": 2, "1008": 1, "1.5000": 1}

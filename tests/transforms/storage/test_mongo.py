@@ -11,6 +11,7 @@ from bson import DatetimeMS, Decimal128
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.database import read_keyword_documents
 from beam_pipeline.transforms.profiles.mongo import ProfileStore
+from beam_pipeline.transforms.profiles.scope import Scope
 from beam_pipeline.transforms.storage.mongo import MongoCollection
 from tests.support.servers import PASSWORD, free_port, mongo_server, wait_for
 
@@ -30,6 +31,11 @@ def replica_set(tmp_path_factory):
         yield client, f"mongodb://127.0.0.1:{port}/db?replicaSet=r"
 
 
+def scope_at(time):
+    instant = int(time.timestamp() * 1000)
+    return Scope(last=instant, high_water_mark=instant)
+
+
 def profiles(*users):
     return pa.RecordBatch.from_pylist([{"user": user, "labels": ["a"], "categories": []} for user in users])
 
@@ -41,7 +47,7 @@ def test_a_long_index_build_goes_on_beside_the_job(replica_set):
     client.admin.command("configureFailPoint", "hangAfterStartingIndexBuildUnlocked", mode="alwaysOn")
     try:
         store.prepare()
-        store.upsert(profiles("new"), NOW)
+        store.upsert(profiles("new"), scope_at(NOW))
         assert is_building(client)
     finally:
         client.admin.command("configureFailPoint", "hangAfterStartingIndexBuildUnlocked", mode="off")
@@ -59,7 +65,7 @@ def test_an_election_of_ten_seconds_is_waited_for(replica_set):
     client.admin.command("replSetStepDown", 10, force=True)
     with store.collection.connect():
         assert not client.admin.command("hello")["isWritablePrimary"]
-    store.upsert(profiles("u"), NOW)
+    store.upsert(profiles("u"), scope_at(NOW))
     assert client.db.elected.distinct("_id") == ["u"]
 
 
@@ -75,9 +81,9 @@ def test_a_refused_write_gives_its_own_cause(replica_set):
     client, uri = replica_set
     store = ProfileStore(MongoCollection(uri, "unique"))
     client.db.unique.create_index("email", unique=True)
-    store.upsert(profiles("newer"), NOW)
+    store.upsert(profiles("newer"), scope_at(NOW))
     with pytest.raises(PipelineError, match=r"refused a write: .*duplicate key.*email_1"):
-        store.upsert(profiles("newer", "other"), datetime(2020, 1, 1))
+        store.upsert(profiles("newer", "other"), scope_at(datetime(2020, 1, 1)))
 
 
 def test_a_document_with_a_numeric_id_is_updated_and_pruned(replica_set):
@@ -89,11 +95,11 @@ def test_a_document_with_a_numeric_id_is_updated_and_pruned(replica_set):
     documents.insert_one(foreign)
     users = ["7", "007", "1000", "30", str(1 << 62), "5", "8", "9" * 19]
     store = ProfileStore(MongoCollection(uri, "numbered"))
-    store.upsert(profiles(*users), NOW)
+    store.upsert(profiles(*users), scope_at(NOW))
     assert [document["_id"] for document in documents.find({"labels": "a"})] == [*ids, "007", "8", "9" * 19]
-    assert store.upsert(profiles("7"), datetime(2020, 1, 1)).left_alone == 1
+    assert store.upsert(profiles("7"), scope_at(datetime(2020, 1, 1))).left_alone == 1
     assert {user for batch in store.users() for user in batch.to_pylist()} == set(users)
-    store.remove([*users, "99"], NOW)
+    store.remove([*users, "99"], scope_at(NOW).last)
     assert list(documents.find()) == [*({"_id": one, "email": "x"} for one in ids), foreign]
 
 
@@ -108,5 +114,5 @@ def test_the_first_check_needs_the_rights_of_an_upsert_and_writes_nothing(mongo,
         store.prepare()
     assert mongo.db.p.count_documents({}) == 0
     if may_upsert:
-        store.upsert(profiles("7"), NOW)
+        store.upsert(profiles("7"), scope_at(NOW))
         assert mongo.db.p.distinct("_id") == ["7"]

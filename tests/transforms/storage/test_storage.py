@@ -87,9 +87,11 @@ def test_a_run_and_a_rerun_on_remote_storage(here, service, request):
     remote = [*TAG[1:], *flags, f"--keywords={root}/in/k.tsv", f"--output={root}/out", "--direct_num_workers=2"]
     cli(*remote, f"--input={root}/in/logs [1]", "--output_format=parquet", env=environment)
     assert "--overwrite" in error_of(*remote, f"--input={root}/in/logs [1]", env=environment)
-    cli(*remote, f"--input={root}/in/logs [1]/*", "--overwrite", env=environment)
+    cli(*remote, f"--input={root}/in/logs [1]/a.tsv", "--overwrite", "--incremental", env=environment)
+    updated = cli(*remote, f"--input={root}/in/logs [1]/*", "--incremental", env=environment)
+    assert "in 1 file(s), kept 1" in updated.stdout
     copy(f"{root}/out", "fetched")
-    assert result("fetched") == result("out")
+    assert result("fetched")[1] == result("out")[1]
     assert not (here / "fetched/_staging").exists()
 
 
