@@ -48,6 +48,7 @@ _KEYWORD_DETAILS = [
         "Where MongoDB's password is: env:NAME, file:PATH or projects/PROJECT/secrets/NAME",
         is_place=True,
     ),
+    Flag("keywords_encoding", "Encoding of a keyword file, user_dict and stop_words. Default: it is detected"),
     Flag("categories", "Names for the categories, such as 2=综艺,3=韩剧"),
     Flag("list_separator", "Cut the keyword table's keyword and category cells at this text, and at line breaks"),
 ]
@@ -142,7 +143,9 @@ COMMANDS = {
                 *_PROFILE_DETAILS,
                 _switch("profiles_prune", "Take the profiles that this result lacks out of MongoDB"),
                 _switch("profiles_force", "Replace profiles in MongoDB even if they hold newer records"),
-                Flag("hash_users", f"Replace users by keyed hashes. {_KEY_PLACE}", is_place=True),
+                Flag(
+                    "hash_users", f"Replace users by keyed hashes, and turn no_tagged on. {_KEY_PLACE}", is_place=True
+                ),
             ],
             "day after day": [
                 _switch("incremental", "Bring the output up to date with the input, and read only what has changed"),

@@ -38,7 +38,7 @@ def tag(call: Call) -> None:
     useful_workers = 0.0
     if launcher.is_local:
         if job.incremental:
-            comparison = compare(job, 1, job.keywords.snapshot().fingerprint)
+            comparison = compare(job, 1, job.keywords.snapshot().fingerprint, is_launcher=True)
             if comparison.is_idle:
                 print(NOTHING_TO_DO)
                 return

@@ -29,6 +29,7 @@ from beam_pipeline.transforms.records.spec import InputSpec, absolute_paths, enc
 from beam_pipeline.transforms.records.work import Piece, WorkItem
 from beam_pipeline.transforms.storage.listing import list_files
 from beam_pipeline.transforms.storage.mongo import MongoCollection, is_mongo_uri
+from beam_pipeline.transforms.storage.replacing import replacing
 from beam_pipeline.transforms.tagging.explain import explain
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Matcher
@@ -96,7 +97,8 @@ def export_table(call: Call) -> None:
             raise PipelineError(f"{output} exists. Give --overwrite to replace it.")
     table = keyword_source(call.flags, source).snapshot(needs_keywords=False)
     if output:
-        storage.write_bytes(output, table_bytes(table, output))
+        with replacing(output) as stream:
+            stream.write(table_bytes(table, output))
         print(f"Wrote {len(table) + len(table.ignored_rows):,} keyword(s) to {output}")
     else:
         sys.stdout.buffer.write(table_bytes(table))

@@ -61,7 +61,7 @@ class Launcher:
 
     def input_bytes(self, job: Job) -> int:
         """Checks the input and the output folder, as the job's first step will again."""
-        return checked_input(job, 1).input_bytes
+        return checked_input(job, 1, is_launcher=True).input_bytes
 
     def run(self, job: Job, build: Callable[..., None], other_places: Sequence[object], useful_workers: float) -> None:
         """Runs the graph that `build(pipeline, job, execution)` makes, and prints the result."""

@@ -1,6 +1,7 @@
 """`audience`, `export`, `profile`, `diff`, `report` and `forget`: the commands that work on a finished result."""
 
 import contextlib
+import io
 import os
 import re
 import sys
@@ -19,7 +20,6 @@ from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.history.publishing import CHANGES
-from beam_pipeline.transforms.keywords.files import decode_table
 from beam_pipeline.transforms.outputs.folder import REPORT, locked
 from beam_pipeline.transforms.outputs.formats import write_table
 from beam_pipeline.transforms.profiles.counts import NO_COUNTS
@@ -28,7 +28,9 @@ from beam_pipeline.transforms.profiles.privacy import UserHasher
 from beam_pipeline.transforms.profiles.profile import Tastes
 from beam_pipeline.transforms.profiles.rule import VOTES_IN_WORDS
 from beam_pipeline.transforms.profiles.scope import Scope
+from beam_pipeline.transforms.records.rows import is_utf8
 from beam_pipeline.transforms.records.spec import absolute_paths, encoding_name
+from beam_pipeline.transforms.records.text import is_wide, read_chunks
 from beam_pipeline.transforms.records.times import time_zone
 from beam_pipeline.transforms.results.forget import Forgetter, lift
 from beam_pipeline.transforms.results.questions import (
@@ -70,7 +72,7 @@ def print_audience(call: Call) -> None:
     with as_wrong_call():
         since = Selection.of(flags.since, None, None, statistics["settings"]["timezone"]).since
     if since is not None and not manifest.has_days and not any("day" in one.schema.names for one in result.counted()):
-        notices.tell("Note: these profiles have no times, so --since leaves nobody. Tag with --time_field.")
+        raise PipelineError("These profiles have no times, which --since needs. Tag with --time_field.")
     titles = []
     for name in map(str.strip, flags.title or []):
         meant = titles_meant(result, name)
@@ -243,7 +245,8 @@ def _print_titles(old: list[Row], new: list[Row]) -> None:
 
 def write_report(call: Call) -> None:
     for result in map(Result.open, call.flags.folder):
-        storage.write_bytes(f"{result.folder}/{REPORT}", render(result.summary, result.statistics, result.listings()))
+        with replacing(f"{result.folder}/{REPORT}") as stream:
+            stream.write(render(result.summary, result.statistics, result.listings()))
         print(f"Wrote {result.folder}/{REPORT}")
 
 
@@ -278,7 +281,15 @@ def forget_users(call: Call) -> None:
 
 
 def _users_in(path: str, encoding: str) -> list[str]:
-    text = decode_table(storage.read_bytes(path), path, encoding)
+    # A wrong guess at a short list would forget nobody, so the encoding is never detected here.
+    data = storage.read_bytes(path)
+    try:
+        encoding, chunks = read_chunks(io.BytesIO(data), path, None, encoding, data)
+        text = (
+            b"".join(chunks).decode("utf-8" if is_wide(encoding) or is_utf8(data) else encoding).removeprefix("\ufeff")
+        )
+    except UnicodeError:
+        raise PipelineError(f"{path} is not plain {encoding.upper()} text. Give --encoding.") from None
     names = sorted({line.strip() for line in re.split("[\r\n]", text)} - {""})
     if not names:
         raise PipelineError(f"{path} names no user. Write one on each line.")

@@ -16,6 +16,7 @@ from beam_pipeline.transforms.analysis.settings import TokenizerSettings
 from beam_pipeline.transforms.analysis.tokenizer import tokenizer_settings
 from beam_pipeline.transforms.core.settings import flags_of, from_values
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.keywords.files import TableEncoding
 from beam_pipeline.transforms.keywords.source import KeywordSource, password_in
 from beam_pipeline.transforms.outputs.folder import KEYWORDS, Claim
 from beam_pipeline.transforms.outputs.formats import OutputFormat
@@ -84,7 +85,13 @@ def keyword_source(flags: argparse.Namespace, place: str) -> KeywordSource:
     with as_wrong_call():
         password = password_reference(place, flags.keywords_password, "keywords_password")
         return KeywordSource.of(
-            place, flags.keywords_collection, flags.categories, password, flags.encoding, flags.list_separator
+            place,
+            flags.keywords_collection,
+            flags.categories,
+            password,
+            flags.encoding,
+            flags.list_separator,
+            flags.keywords_encoding,
         )
 
 
@@ -117,6 +124,10 @@ def _check_tag_flags(flags: argparse.Namespace) -> None:
             "--since, --until, --extensions and --where choose among the rows of --input. "
             "For earlier results, give --window."
         )
+    if flags.hash_users is not None and "no_tagged" not in flags.given:  # Texts and ids may name their users.
+        flags.no_tagged = True
+        if flags.keep_untagged:
+            raise FlagError("--hash_users writes no records, as their texts may name users. Add --no_tagged=false.")
     if flags.no_tagged and flags.keep_untagged:
         raise FlagError("--no_tagged writes no records, and --keep_untagged writes them all. Give one of the two.")
 
@@ -197,10 +208,11 @@ def tokenize_job(flags: argparse.Namespace) -> TokenizeJob:
         raise FlagError("--compression is for --output_format=sequencefile.")
     with as_wrong_call():
         shared = _shared(flags, flags.compression, always_ids=True)
+        encoding = TableEncoding.of(flags.keywords_encoding, flags.encoding)
         settings = {flag.name: getattr(flags, flag.name) for flag in flags_of(TokenizerSettings)}
         return TokenizeJob(
             **shared,
-            tokenizer=tokenizer_settings(flags.user_dict, flags.stop_words, shared["input"].encoding, **settings),
+            tokenizer=tokenizer_settings(flags.user_dict, flags.stop_words, encoding, **settings),
             keywords=keyword_source(flags, flags.keywords) if flags.keywords else None,
         )
 
@@ -233,7 +245,7 @@ def _with_dictionary(job: TokenizeJob, flags: argparse.Namespace) -> VectorizeJo
     given = _given_settings(job, flags)
     with as_wrong_call():
         used = found.with_given(given, folder)
-    resolve_analyzer(used.tokenizer.analyzer)
+        resolve_analyzer(used.tokenizer.analyzer)
     keywords = KeywordSource.of(f"{folder}/{KEYWORDS}") if found.keywords else job.keywords
     return VectorizeJob(
         **vars(replace(job, tokenizer=used.tokenizer, keywords=keywords)),

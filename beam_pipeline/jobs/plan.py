@@ -15,7 +15,7 @@ from beam_pipeline.transforms.records.read import checked_columns
 from beam_pipeline.transforms.records.token_files import tokens_or_itself
 from beam_pipeline.transforms.records.work import Listing
 from beam_pipeline.transforms.storage.changes import pinned
-from beam_pipeline.transforms.storage.listing import list_files, list_folders, root_of
+from beam_pipeline.transforms.storage.listing import list_files, list_folders, notes_on_hidden_files, root_of
 from beam_pipeline.transforms.storage.staging import open_staged, stage
 
 
@@ -59,14 +59,17 @@ def with_pins(listing: Listing) -> Listing:
     return listing._replace(files=list(map(pinned, listing.files)))
 
 
-def checked_input(job: Job, workers: int) -> Listing:
+def checked_input(job: Job, workers: int, is_launcher: bool = False) -> Listing:
+    """The launcher reads no rows of ORC. A damaged file can crash the library, and nobody would be left to say so."""
     notes: list[str] = []
     inputs = map(tokens_or_itself, job.input.inputs) if job.input.takes_tokens else job.input.inputs
     files = list_files(inputs, notes.append)
     if not job.claim.was_taken():
         read_paths = [*list_folders(job.read_paths, but=job.output), *(file.path for file in files)]
         check_output(job.output, job.may_replace, read_paths)
-    return Listing(files, workers, checked_columns(files, job.input), notes=tuple(notes))
+    if job.input.input_format == "files":
+        notes += notes_on_hidden_files(job.input.inputs)
+    return Listing(files, workers, checked_columns(files, job.input, reads_orc=not is_launcher), notes=tuple(notes))
 
 
 def check_what_the_launcher_sees(job: Job) -> None:
@@ -81,4 +84,4 @@ def check_what_the_launcher_sees(job: Job) -> None:
         list_files(job.input.inputs)
     except (PipelineError, OSError):
         return
-    checked_input(job, 1)
+    checked_input(job, 1, is_launcher=True)

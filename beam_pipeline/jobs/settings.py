@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from beam_pipeline.runners.engine import Report
 from beam_pipeline.transforms.analysis.settings import TokenizerSettings
+from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.outputs.folder import Claim
@@ -93,6 +94,10 @@ class TagJob(Job):
     incremental: bool
     retention_days: int | None
     force: bool
+
+    def __post_init__(self) -> None:
+        if self.hash_users and any(condition.field == self.input.user_field for condition in self.input.conditions):
+            raise PipelineError("The result records its `where`, so under `hash_users` that cannot name users.")
 
     @property
     def read_paths(self) -> list[str]:

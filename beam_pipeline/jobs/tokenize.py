@@ -24,10 +24,12 @@ from beam_pipeline.transforms.core.metrics import Totals
 from beam_pipeline.transforms.keywords.files import table_bytes
 from beam_pipeline.transforms.keywords.ptransforms import ReadKeywordTable
 from beam_pipeline.transforms.keywords.table import KeywordTable
-from beam_pipeline.transforms.outputs.folder import KEYWORDS, SUMMARY, json_bytes
+from beam_pipeline.transforms.outputs.folder import KEYWORDS, SUMMARY, TOKEN_SETTINGS, json_bytes
 from beam_pipeline.transforms.records.metrics import ReadMetrics
 from beam_pipeline.transforms.records.model import TOKENIZED
 from beam_pipeline.transforms.records.ptransforms import ReadBatches
+from beam_pipeline.transforms.vectors.recipe import Recipe, words_fingerprint
+from beam_pipeline.transforms.vectors.stored import analysis_bytes
 
 TOKEN_SCHEMAS = {TOKENIZED: {"id": pa.string(), "tokens": pa.list_(pa.string())}}
 
@@ -60,6 +62,7 @@ def tokenize_input(run: Run, job: TokenizeJob, execution: Execution) -> Tokenize
 
 def commit_tokenize(job: TokenizeJob, totals: Totals, plan: Plan) -> None:
     files = summary_and_keywords("tokenize", job, totals, plan, token_totals(totals))
+    files[TOKEN_SETTINGS] = analysis_bytes(Recipe(job.tokenizer, words_fingerprint(plan.keywords().table)))
     commit(job, all_parts(job, totals, TOKEN_SCHEMAS), files)
 
 

@@ -6,6 +6,7 @@ With an earlier dictionary the job is map-only, as `tokenize` is.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -26,6 +27,7 @@ from beam_pipeline.transforms.core.ptransforms import Spread, SumMetrics
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.ptransforms import ReadKeywordTable
 from beam_pipeline.transforms.keywords.table import KeywordTable
+from beam_pipeline.transforms.outputs.folder import KEYWORDS
 from beam_pipeline.transforms.outputs.parts import SCRATCH, TF_VECTORS, TFIDF_VECTORS, StagedParts
 from beam_pipeline.transforms.records.token_files import holds_tokens
 from beam_pipeline.transforms.records.work import Listing
@@ -35,6 +37,7 @@ from beam_pipeline.transforms.vectors.dictionary import load_dictionary
 from beam_pipeline.transforms.vectors.files import dictionary_files, files_for_reuse
 from beam_pipeline.transforms.vectors.ptransforms import CountTerms, VectorizeBatches
 from beam_pipeline.transforms.vectors.recipe import Recipe, words_fingerprint
+from beam_pipeline.transforms.vectors.stored import recipe_of_tokens
 from beam_pipeline.transforms.vectors.vectorizer import VECTOR_COLUMNS, Vectorizer, VectorMetrics
 
 
@@ -59,17 +62,21 @@ def build_vectorize(pipeline: beam.Pipeline, job: VectorizeJob, execution: Execu
 @dataclass(frozen=True)
 class VectorizePlan(Plan):
     recipe: Recipe  # What the result will record.
+    keywords_file: bytes | None = None  # The keywords that went into the tokens that the run reads.
 
 
 def plan_vectorize(job: VectorizeJob, execution: Execution, words: KeywordWords) -> VectorizePlan:
     listing = pinned_input(job, execution)
     reads_tokens = bool(listing.files) and holds_tokens(listing.files[0], job.input)
     recipe = Recipe(job.tokenizer, words_fingerprint(words.table), job.dictionary, job.weighting)
+    folder, source = _source_of_tokens(listing, job.earlier) if reads_tokens else ("", None)
     if not job.earlier:
         buckets = buckets_wanted(listing.input_bytes, job.dictionary)
         notes = list(_unused_analysis_notes(job, listing)) if reads_tokens else []
+        keywords_file = storage.read_bytes(f"{folder}/{KEYWORDS}") if source and source.keywords else None
         plan = start_run(job, execution, listing, words, buckets, notes)
-        return VectorizePlan(**vars(plan), recipe=recipe.from_tokens() if reads_tokens else recipe)
+        recipe = recipe.from_tokens(source) if reads_tokens else recipe
+        return VectorizePlan(plan.listing, plan.context, plan.notes, recipe, keywords_file)
 
     vectorizer = _earlier_vectorizer(job, job.earlier)
     used = job.earlier.used
@@ -77,6 +84,22 @@ def plan_vectorize(job: VectorizeJob, execution: Execution, words: KeywordWords)
     plan = start_run(job, execution, listing, words, notes=used.notes(job.earlier.folder))
     context = plan.context._replace(vectorizer=stage(vectorizer, job.claim.staging))
     return VectorizePlan(plan.listing, context, plan.notes, recipe)
+
+
+def _source_of_tokens(listing: Listing, earlier: EarlierResult | None) -> tuple[str, Recipe | None]:
+    """Gives a result that the tokens come from, and its settings, if all are known. They must fit each other."""
+    folders = dict.fromkeys(file.path.rsplit("/", 2)[0] for file in listing.files)
+    sources = {folder: recipe_of_tokens(folder) for folder in folders}
+    known = [(folder, source) for folder, source in sources.items() if source]
+    for (folder, source), (other_folder, other) in pairwise(
+        [*known, *([(earlier.folder, earlier.used)] if earlier else [])]
+    ):
+        if not source.cuts_like(other):
+            raise PipelineError(
+                f"The tokens of {folder} were made with another `analyzer`, `user_dict` or `keywords` than those of "
+                f"{other_folder}, so their terms would not meet. Give the documents themselves as `input`."
+            )
+    return known[0] if len(known) == len(sources) else ("", None)
 
 
 def _earlier_vectorizer(job: VectorizeJob, earlier: EarlierResult) -> Vectorizer:
@@ -153,6 +176,8 @@ def commit_vectorize(job: VectorizeJob, totals: Totals, plan: VectorizePlan, con
         last_fields["unknown_ngrams"] = totals[VectorMetrics].unknown_ngrams
     files = dictionary_files(dictionary, job.format) | files_for_reuse(dictionary, plan.recipe)
     files |= summary_and_keywords("vectorize", job, totals, plan, fields, **last_fields)
+    if plan.keywords_file:
+        files[KEYWORDS] = plan.keywords_file
     schemas = TOKEN_SCHEMAS | {TF_VECTORS: VECTOR_COLUMNS}
     if job.weighting.weight == "tfidf":
         schemas[TFIDF_VECTORS] = VECTOR_COLUMNS

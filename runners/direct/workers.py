@@ -10,9 +10,11 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any
 
 from apache_beam.io.filesystems import FileSystems
@@ -25,6 +27,7 @@ from apache_beam.transforms import environments
 from beam_pipeline.runners.engine import LaunchError
 from beam_pipeline.runners.machine import end_with_parent, keep_freed_memory
 
+_CRASH_FOLDER = "BEAM_PIPELINE_CRASH_FOLDER"  # Under its process id, a worker notes there which file it is reading.
 _URN = "beam_pipeline:env:local_worker:v1"
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # By default it is 700, and our steps make many objects and few cycles.
 
@@ -46,6 +49,8 @@ class LocalWorkers:
         self._settings = options.get_all_options(drop_default=True)
 
     def __enter__(self) -> "LocalWorkers":
+        self._traces = tempfile.TemporaryDirectory(prefix="beam-pipeline-")
+        os.environ[_CRASH_FOLDER] = self._traces.name
         context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         gc.freeze()  # The collector would otherwise copy every page that the processes share.
         for _ in range(self._count):
@@ -77,6 +82,11 @@ class LocalWorkers:
             code = process.exitcode
             if code:
                 how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"ended with status {code}"
+                trace = Path(self._traces.name, str(process.pid))
+                if trace.exists() and code != -signal.SIGKILL:
+                    raise LaunchError(
+                        f"A worker {how} while it read {os.fsdecode(trace.read_bytes())}, which may be corrupt."
+                    )
                 raise LaunchError(
                     f"A worker {how}, perhaps for lack of memory. Run again; a lower --direct_num_workers needs less."
                 )
@@ -86,6 +96,8 @@ class LocalWorkers:
             process.kill()
         for process in self._processes:
             process.join()
+        del os.environ[_CRASH_FOLDER]
+        self._traces.cleanup()
 
 
 def _work(orders: Connection, settings: dict[str, Any], silenced_level: int) -> None:

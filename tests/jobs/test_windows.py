@@ -13,14 +13,14 @@ def test_a_window_is_in_the_zone_that_it_inherits_or_the_run_stops(here):
     assert "another --timezone" in error_of("--merge_with=results/inside", "--timezone=UTC", "--output=x")
 
 
-def test_rows_past_until_count_in_a_later_window_or_are_told(here):
+def test_rows_past_until_count_in_a_later_window_or_stop_it(here):
     tag("early", log_of([1, 2]), "--window=1d", "--until=2026-10-02")
     tag("cut", log_of([1, 2]), "--until=2026-10-02")
     tag("whole", log_of([1, 2]))
     later = ["--window=2d", "--until=2026-10-03"]
     assert not merge("later", "results/early", flags=later)
     assert profiles("later") == profiles("results/whole")
-    assert "past its --until untagged" in merge("told", "results/cut", flags=later)
+    assert "reaches further" in error_of("--merge_with=results/cut", *later, "--output=x")
 
 
 def test_remap_counts_the_keywords_that_the_table_has_gained(here):

@@ -13,11 +13,11 @@ from beam_pipeline.transforms.analysis.tokenizer import KeywordWords, Tokenizer,
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.batches import slices_of
 from beam_pipeline.transforms.core.ptransforms import BatchingFn, LargeObjectCoder, type_in_kind
+from beam_pipeline.transforms.keywords.files import TableEncoding
 from beam_pipeline.transforms.keywords.providers import KeywordProvider, StagedKeywords, ToolCache
 from beam_pipeline.transforms.keywords.ptransforms import Keywords, as_side_input, as_tables, checked
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.records.model import column_of, record_fields, text_array
-from beam_pipeline.transforms.records.spec import encoding_name
 
 # Tokens take up to three times the room of their text in a batch, and twenty times as Python's strings.
 _BYTES_AT_A_TIME = 2 * limits.MIB
@@ -50,7 +50,7 @@ class Tokenize(beam.PTransform):
     ) -> None:
         super().__init__()
         self._settings = tokenizer_settings(
-            user_dict, stop_words, encoding_name(encoding), analyzer=analyzer, **settings
+            user_dict, stop_words, TableEncoding.of(None, encoding), analyzer=analyzer, **settings
         )
         self._keywords = checked(keywords, encoding)
 

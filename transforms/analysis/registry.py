@@ -33,8 +33,17 @@ _JAVA_NAMES = {
 _ALIASES = _JAVA_NAMES | {java.rpartition(".")[2]: name for java, name in _JAVA_NAMES.items()}
 
 
+class StoredName(str):
+    """The name of an analyzer that only a data file has given. It is never imported."""
+
+
 def resolve_analyzer(choice: AnalyzerChoice) -> Callable[[], Analyzer]:
     """Gives what builds the analyzer. No class is called, so this is cheap enough to call before launch."""
+    if isinstance(choice, StoredName):
+        raise PipelineError(
+            f"The dictionary was made with the analyzer {str(choice)!r}, which is neither built in nor installed. "
+            "A data file never chooses code to run, so if you trust it, name it again with `analyzer`."
+        )
     if isinstance(choice, str):
         return _named(choice)
     if not hasattr(choice, "tokenize"):

@@ -19,9 +19,10 @@ from beam_pipeline.transforms.analysis.protocol import Entry, add_entries
 from beam_pipeline.transforms.analysis.registry import build_analyzer, name_of, resolve_analyzer
 from beam_pipeline.transforms.analysis.settings import TokenizerSettings
 from beam_pipeline.transforms.analysis.vocabulary import Vocabulary
+from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, lists_of, mask_of, offsets_of
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.keywords.files import decode_table
+from beam_pipeline.transforms.keywords.files import TableEncoding, decoded_table, notes_on_encoding
 from beam_pipeline.transforms.keywords.table import KeywordTable
 
 WordList = str | os.PathLike[str] | Iterable[str]
@@ -33,11 +34,15 @@ _ENTRY = re.compile(
 )
 _CHINESE_WORD = "^[\u4e00-\u9fd5]+$"
 _NUMBER = r"^\PL*\pN\PL*$"  # It has a digit and no letter, as 3.5, 50% and 2026-10-01 do.
+_UNKNOWN_ENCODING = TableEncoding()
 _TOKEN_LISTS = pa.list_(pa.string())
 
 
 def tokenizer_settings(
-    user_dict: WordList | None = None, stop_words: WordList | None = None, encoding: str = "utf-8", **settings: Any
+    user_dict: WordList | None = None,
+    stop_words: WordList | None = None,
+    encoding: TableEncoding = _UNKNOWN_ENCODING,
+    **settings: Any,
 ) -> TokenizerSettings:
     """Reads the word lists, and checks the other settings, which are those of `TokenizerSettings`."""
     matches = filter(None, map(_ENTRY.fullmatch, _lines(user_dict or (), encoding)))
@@ -53,12 +58,15 @@ def _as_in_texts(settings: TokenizerSettings, words: pa.Array | Sequence[str]) -
     return fold_words(column) if settings.fold else column
 
 
-def _lines(words: WordList, encoding: str) -> tuple[str, ...]:
+def _lines(words: WordList, known: TableEncoding) -> tuple[str, ...]:
     if isinstance(words, str | os.PathLike):
         path = storage.absolute(words)
         if not storage.exists(path):
             raise PipelineError(f"There is no word list at {path}.")
-        words = decode_table(storage.read_bytes(path), path, encoding).splitlines()
+        text, encoding = decoded_table(storage.read_bytes(path), path, known)
+        for note in notes_on_encoding(path, encoding):
+            notices.tell(f"Note: {note}")
+        words = text.splitlines()
     return tuple(filter(None, map(str.strip, words)))
 
 

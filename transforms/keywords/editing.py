@@ -16,7 +16,7 @@ from beam_pipeline.transforms.core.arrays import bytes_and_offsets, flat
 from beam_pipeline.transforms.core.spreadsheet import guarded, unguarded
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.changes import Changes, Imported, Planner, detached_cells
-from beam_pipeline.transforms.keywords.files import decoded_table, table_data, text_sheets
+from beam_pipeline.transforms.keywords.files import TableEncoding, decoded_table, table_data, text_sheets
 from beam_pipeline.transforms.keywords.layouts import TableHeader, rows_under, sections, table_layout_of
 from beam_pipeline.transforms.keywords.sheets import is_title_name
 from beam_pipeline.transforms.keywords.table import Keyword, KeywordRows, KeywordTable, TableOptions
@@ -30,7 +30,12 @@ _MARK = "\ufeff"
 
 
 def import_into_file(
-    table: KeywordTable, path: str, encoding: str, plan: Planner, category_names: Mapping[str, str], separator: str
+    table: KeywordTable,
+    path: str,
+    known: TableEncoding,
+    plan: Planner,
+    category_names: Mapping[str, str],
+    separator: str,
 ) -> tuple[Imported, list[str]]:
     """It also gives notes on the file. One that does not exist is made, as a collection is."""
     data = table_data(path) if storage.exists(path) else None
@@ -40,7 +45,7 @@ def import_into_file(
         or (data or b"").startswith(workbooks.MAGICS)
     ):
         raise PipelineError(f"{path}: only a TSV or CSV file can be added to. {_export_advice(path)}")
-    encoding = decoded_table(data or b"", path, encoding)[1]
+    encoding = decoded_table(data or b"", path, known)[1]
     if codecs.lookup(encoding).name == "utf-16":  # This codec would write the machine's own byte order.
         encoding = "utf-16-be" if (data or b"").startswith(codecs.BOM_UTF16_BE) else "utf-16-le"
     text = (data or b"").decode(encoding)

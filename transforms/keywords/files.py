@@ -6,6 +6,8 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,26 +21,38 @@ from beam_pipeline.transforms.keywords.cells import changed_where, equal_to
 from beam_pipeline.transforms.keywords.documents import DOCUMENTS_AT_ONCE, Document, document_rows
 from beam_pipeline.transforms.keywords.layouts import table_keywords
 from beam_pipeline.transforms.keywords.sheets import Sheet
-from beam_pipeline.transforms.keywords.table import Keyword, KeywordRows, KeywordTable, TableOptions
+from beam_pipeline.transforms.keywords.table import Keyword, KeywordRows, KeywordTable, TableNotes, TableOptions
 from beam_pipeline.transforms.keywords.workbooks import workbook_keywords
 from beam_pipeline.transforms.records import workbooks
 from beam_pipeline.transforms.records.formats import FORMATS, format_of
 from beam_pipeline.transforms.records.formats.delimited import Dialect, table_dialect, table_rows
+from beam_pipeline.transforms.records.spec import encoding_name
 from beam_pipeline.transforms.records.text import Text
 
 _NOT_BLANK = re.compile(r"\S")
-_PLAIN = TableOptions()
 
 
-def read_keyword_file(path: str, encoding: str = "utf-8", options: TableOptions = _PLAIN) -> Iterator[KeywordRows]:
+class TableEncoding(NamedTuple):
+    """What is known of the encoding of a keyword table or a list of words."""
+
+    stated: str | None = None
+    of_logs: str = "utf-8"
+
+    @classmethod
+    def of(cls, stated: str | None, of_logs: str) -> "TableEncoding":
+        return cls(encoding_name(stated) if stated else None, encoding_name(of_logs))
+
+
+def read_keyword_file(path: str, known: TableEncoding, options: TableOptions) -> Iterator[KeywordRows]:
     data = table_data(path)
     if data.startswith(workbooks.MAGICS):
         sheets = {name: list(rows) for name, rows in workbooks.sheets_of(io.BytesIO(data), path)}
         return workbook_keywords(sheets, path, options)
-    text = decode_table(data, path, encoding)
+    text, encoding = decoded_table(data, path, known)
+    notes = KeywordRows.of_notes(TableNotes(layouts=notes_on_encoding(path, encoding)))
     if format_of(path, b"") == "jsonl":
-        return _json_rows(text, path, options)
-    return table_keywords(text_sheets(text, path)[1], f"{path}, line", options)
+        return chain([notes], _json_rows(text, path, options))
+    return chain([notes], table_keywords(text_sheets(text, path)[1], f"{path}, line", options))
 
 
 def table_data(path: str) -> bytes:
@@ -62,22 +76,28 @@ def _unguarded(sheet: Sheet) -> Sheet:
     return replace(sheet, cells=changed_where(pc.starts_with(sheet.cells, "'"), sheet.cells, unguarded))
 
 
-def decode_table(data: bytes, path: str, encoding: str) -> str:
-    return decoded_table(data, path, encoding)[0].removeprefix("\ufeff")
+def decoded_table(data: bytes, path: str, known: TableEncoding) -> tuple[str, str]:
+    """Gives the text without its byte-order mark, and the encoding that it is in."""
+    import chardet
 
-
-def decoded_table(data: bytes, path: str, encoding: str) -> tuple[str, str]:
-    """Gives the text, and the encoding that it is in."""
-    # `encoding` describes the logs too, and a snapshot beside GBK logs is still UTF-8.
-    for candidate in ("utf-8", encoding):
-        try:
-            text = data.decode(candidate)
-        except UnicodeError:
-            continue
+    others = ["gb18030", "big5", "cp949"] if known.of_logs == "utf-8" else [known.of_logs]
+    try:
+        choices = ["utf-8", "utf-8-sig", "utf-16", *others]
+        found = known.stated or chardet.detect(data, include_encodings=choices, no_match_encoding="utf-8")["encoding"]
+        encoding = encoding_name(found or "utf-8")
+        text = data.decode(encoding)
         if "\0" not in text:
-            return text, candidate
-    raise PipelineError(
-        f"{path} is not plain {encoding.upper()} text. Unpack it, save it as UTF-8, or give `encoding`."
+            return text.removeprefix("\ufeff"), encoding
+    except ValueError:
+        pass
+    raise PipelineError(f"{path} is not plain text in a known encoding. Unpack it, or give `keywords_encoding`.")
+
+
+def notes_on_encoding(path: str, encoding: str) -> tuple[str, ...]:
+    return (
+        ()
+        if encoding == "utf-8"
+        else (f"{path} was read as {encoding.upper()}. `keywords_encoding` can name another.",)
     )
 
 

@@ -9,9 +9,8 @@ from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.cells import category_text
 from beam_pipeline.transforms.keywords.database import read_keyword_documents
-from beam_pipeline.transforms.keywords.files import read_keyword_file
+from beam_pipeline.transforms.keywords.files import TableEncoding, read_keyword_file
 from beam_pipeline.transforms.keywords.table import Keyword, KeywordRows, KeywordTable, TableOptions
-from beam_pipeline.transforms.records.spec import encoding_name
 from beam_pipeline.transforms.storage.mongo import MongoCollection, is_mongo_uri, split_password
 from beam_pipeline.transforms.storage.secrets import check_reference
 
@@ -24,7 +23,7 @@ class KeywordSource:
 
     place: str | MongoCollection
     category_names: Mapping[str, str]
-    encoding: str = "utf-8"
+    encoding: TableEncoding = TableEncoding()  # noqa: RUF009 (it is a tuple)
     options: TableOptions = TableOptions()  # noqa: RUF009 (it is a tuple)
 
     @classmethod
@@ -36,16 +35,17 @@ class KeywordSource:
         password: str | None = None,
         encoding: str = "utf-8",
         list_separator: str | None = None,
+        keywords_encoding: str | None = None,
     ) -> "KeywordSource":
         """A password inside the address is left out; `password` is a reference to one."""
         names = category_names(categories or {})
-        encoding = encoding_name(encoding)
+        known = TableEncoding.of(keywords_encoding, encoding)
         options = TableOptions(list_separator=list_separator or "")
         source = os.fspath(source)
         if not is_mongo_uri(source):
             if re.match(r"(?i)mongo\w*[:+]|[^/]*:[^/]*@", source):
                 raise PipelineError("A MongoDB address looks like mongodb://host/database.")
-            return cls(storage.absolute(source), names, encoding, options)
+            return cls(storage.absolute(source), names, known, options)
         reference = check_reference(password, "`password`") if password else None
         return cls(MongoCollection(split_password(source)[0], collection, reference), names, options=options)
 

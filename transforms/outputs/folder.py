@@ -19,6 +19,7 @@ SUCCESS, SUMMARY, GENERATOR = "_SUCCESS", "summary.json", "beam-pipeline"
 STATISTICS, REPORT, KEYWORDS = "statistics.json", "report.html", "keywords.tsv"
 KEYWORD_HITS, TITLE_HITS, SUGGESTIONS = "keyword_hits.tsv", "title_hits.tsv", "suggestions.tsv"
 CHANGES_FILE, MANIFEST = "changes.tsv", "state/manifest.json"
+TOKEN_SETTINGS = "token-settings.json"
 _STAGING = "_staging"
 _OWNER = f"{_STAGING}/owner"
 # All that a commit may delete. A file that a user put beside the result stays.
@@ -37,6 +38,7 @@ _FILES = (
     "dictionary.parquet",
     "frequency.file-0",
     "dictionary-settings.json",
+    TOKEN_SETTINGS,
     "ngram-counts.parquet",
 )
 _DATASETS = (

@@ -20,7 +20,7 @@ from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import Array, Spans, filled
 from beam_pipeline.transforms.records.fields import Field, MissingFieldError, loose
 from beam_pipeline.transforms.records.layout import Layout
-from beam_pipeline.transforms.records.model import text_array
+from beam_pipeline.transforms.records.model import INEXACT_DOUBLES, text_array
 from beam_pipeline.transforms.records.rows import AS_USER, Fields, Lines, Rows, to_utf8
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.text import as_lines
@@ -352,10 +352,17 @@ def _real(number: str, use: Use) -> str:
         return number
     if not _NUMBER.fullmatch(number):
         return "" if number == "NaN" else number
+    if use is Use.USER and abs(Decimal(number)) >= INEXACT_DOUBLES and _is_a_doubles(number):
+        return f"{float(number):.5E}"  # It has lost digits, and in this spelling it makes its row a reject.
     digits = format(Decimal(number), "f")
     whole, _, fraction = digits.partition(".")
     is_spelt_out = fraction.strip("0") or (use is Use.TIME and digits == number)  # `time_format` may expect its point.
     return digits if is_spelt_out else whole
+
+
+def _is_a_doubles(number: str) -> bool:
+    """A double is printed with at most 17 digits. A longer number was written in full, by something else."""
+    return len(Decimal(number).as_tuple().digits) <= 17
 
 
 def _instant(count: Any, unit: Any) -> Any:

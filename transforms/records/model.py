@@ -25,6 +25,7 @@ PROFILE_COLUMNS = {"user": pa.string(), "records": pa.int64(), "labels": _TEXTS}
 PROFILE_COLUMNS |= {"categories": pa.list_(pa.struct(_CATEGORY)), "active_days": pa.int64()}
 TOKENIZED = "tokenized-documents"  # The folder to which `tokenize` writes, and from which `vectorize` reads.
 WHOLE_NUMBER = re.compile("0|-?[1-9][0-9]*")  # No number is printed with a leading zero, so 007.0 is a name.
+INEXACT_DOUBLES = 1 << 53  # From here on, several whole numbers are one double.
 _LARGEST = 1 << 63
 
 
@@ -69,6 +70,8 @@ def plain_user(user: object) -> str | None:
     if type(user) is not str and isinstance(user, float | Decimal):
         if user != user:
             return None
+        if isinstance(user, float) and abs(user) >= INEXACT_DOUBLES:
+            raise PipelineError(f"The user {user!r} is a float, which has lost its last digits. Keep users as text.")
         if -_LARGEST < user < _LARGEST and user == int(user):
             return str(int(user))
     if user is None:

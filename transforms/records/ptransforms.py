@@ -23,7 +23,7 @@ from beam_pipeline.transforms.records.read import checked_columns, layout_of, re
 from beam_pipeline.transforms.records.spec import InputSpec, Paths, absolute_paths
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
 from beam_pipeline.transforms.storage.changes import blaming_changes, changed, check_hadoop_checksums, has_grown, pinned
-from beam_pipeline.transforms.storage.listing import list_files
+from beam_pipeline.transforms.storage.listing import list_files, notes_on_hidden_files
 
 _WORKER_OPTIONS = ("direct_num_workers", "parallelism", "max_num_workers", "num_workers")
 
@@ -35,7 +35,8 @@ class ReadRecords(beam.PTransform):
         paths: One or several, local or remote.
         batched: Give `pyarrow.RecordBatch`es, which cost a fraction of single records. They have no timestamp.
         with_rejects: Give a pair of collections, `(records, rejects)`. Otherwise a reject is only counted and logged.
-        max_rejected: Fail past this many rejects, such as 500 or "5%". By default there is no limit.
+        max_rejected: Fail past this many rejects, such as 500 or "5%". By default the limit is the commands': more
+            than both 1% and 100, or all of a file. "100%" lifts it.
         settings: The command line's flags for the input, such as `text_field`, `user_field` and `encoding`.
     """
 
@@ -53,7 +54,7 @@ class ReadRecords(beam.PTransform):
         if unknown:
             raise TypeError(f"ReadRecords has no argument {min(unknown)!r}.")
         self._spec = InputSpec.of(paths, **settings)
-        self._limit = None if max_rejected is None else RejectLimit.parse(str(max_rejected))
+        self._limit = RejectLimit() if max_rejected is None else RejectLimit.parse(str(max_rejected))
         self._batched = batched
         self._with_rejects = with_rejects
 
@@ -82,7 +83,7 @@ class ReadBatches(Composite):
         context: A collection of one `Context`. It joins each work item as a side input, and each batch carries it.
     """
 
-    def __init__(self, spec: InputSpec, limit: RejectLimit | None, context: beam.PCollection | None = None) -> None:
+    def __init__(self, spec: InputSpec, limit: RejectLimit, context: beam.PCollection | None = None) -> None:
         super().__init__()
         self._spec = spec
         self._limit = limit
@@ -140,6 +141,8 @@ def _listing(start: beam.pvalue.PBegin, inputs: Sequence[str], spec: InputSpec |
 
 def _list(inputs: list[str], spec: InputSpec | None, workers: int) -> Any:
     files = list(map(pinned, list_files(inputs, notices.tell)))
+    for note in notes_on_hidden_files(inputs) if spec and spec.input_format == "files" else ():
+        notices.tell(note)
     return work.Listing(files, workers, checked_columns(files, spec) if spec else ())
 
 
@@ -170,10 +173,9 @@ def _single_records(batch: Any) -> Iterable[Any]:
     )
 
 
-def _within_limit(totals: Any, limit: RejectLimit | None, documents: bool) -> Any:
+def _within_limit(totals: Any, limit: RejectLimit, documents: bool) -> Any:
     totals[ReadMetrics].check(documents)
-    if limit:
-        limit.check(totals[ReadMetrics], documents)
+    limit.check(totals[ReadMetrics], documents)
     return totals
 
 

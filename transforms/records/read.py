@@ -88,7 +88,7 @@ def layout_of(spec: InputSpec, file: File) -> Layout:
         return probe(OpenFile(stream, file.path), spec)
 
 
-def checked_columns(files: Sequence[File], spec: InputSpec) -> tuple[str, ...]:
+def checked_columns(files: Sequence[File], spec: InputSpec, reads_orc: bool = True) -> tuple[str, ...]:
     """Returns the columns that the records will have. It fails if none of the first files has all the fields."""
     names = {"text", *spec.optional_fields}
     if spec.always_ids:
@@ -100,7 +100,7 @@ def checked_columns(files: Sequence[File], spec: InputSpec) -> tuple[str, ...]:
         if holds_tokens(file, spec):
             continue
         try:
-            layout, has_rows = _check_first_rows(file, spec)
+            layout, has_rows = _check_first_rows(file, spec, reads_orc)
         except MissingFieldError as error:
             missing.append(error)
             continue
@@ -114,13 +114,15 @@ def checked_columns(files: Sequence[File], spec: InputSpec) -> tuple[str, ...]:
     return tuple(name for name in COLUMN_TYPES if name in names)
 
 
-def _check_first_rows(file: File, spec: InputSpec) -> tuple[Layout, bool]:
+def _check_first_rows(file: File, spec: InputSpec, reads_orc: bool) -> tuple[Layout, bool]:
     """Raises if the first rows all lack a field. Gives their layout, and whether there are any."""
     with _naming_the_cause(file, spec):
         for end in (_BYTES_TO_CHECK, CHUNK_BYTES):  # A field such as the user may be rare, so it gets a second chance.
             with storage.open_file(file.path) as stream:
                 opened = OpenFile(stream, file.path)
                 layout = probe(opened, spec)
+                if layout.format == "orc" and not reads_orc:
+                    return layout, True
                 first = next(_blocks(opened, layout, spec, 0, end), None)
             if not first:
                 return layout, False
@@ -160,21 +162,17 @@ def _blocks_of_members(container: OpenFile, layout: Layout, spec: InputSpec) -> 
     has_rows = False
     with naming_damaged_archive(container):
         for member in CONTAINERS[layout.format](container, spec):
-            member_rows = 0
+            if member.is_hidden:
+                container.notes.append(f"Left out the sheet {member.sheet} of {container.path}, which is hidden.")
+                continue
             try:
                 for block in _blocks_of_member(member, container.notes):
-                    member_rows += len(block[0])
+                    has_rows |= len(block[0]) > 0
                     yield block
             except MissingFieldError as error:
                 if member.sheet is None:
                     raise
                 sheets_without_fields[member.sheet] = error
-            has_rows |= member_rows > 0
-            if member.is_hidden and member_rows:
-                container.notes.append(
-                    f"The sheet {member.sheet} of {container.path} is hidden, and its rows count too. "
-                    "To leave them out, delete it."
-                )
     if sheets_without_fields and not has_rows:
         raise next(iter(sheets_without_fields.values()))
     for sheet in sheets_without_fields:

@@ -29,7 +29,7 @@ from beam_pipeline.transforms.core.arrays import (
 from beam_pipeline.transforms.core.batches import FILTERED, LEFT_OUT, ROW_HASH
 from beam_pipeline.transforms.kernels.text_blocks import find_blank_lines
 from beam_pipeline.transforms.records.fields import Field, MissingFieldError
-from beam_pipeline.transforms.records.model import WHOLE_NUMBER, Reject, plain_user
+from beam_pipeline.transforms.records.model import INEXACT_DOUBLES, WHOLE_NUMBER, Reject, plain_user
 from beam_pipeline.transforms.records.spec import Condition, InputSpec
 
 Fields = dict[Field, pa.Array]  # The values of some fields, one for each row that is left.
@@ -41,12 +41,14 @@ _NULLS = ["", r"\N"]
 _TOTALS = ["total", "grand total", "合计", "总计", "合計", "總計"]
 _MORE_NULLS = ["-", "NULL", "null"]
 ROUNDED = (
-    "its user was rounded to scientific notation, as Excel does, and the lost digits cannot be restored "
+    "its user was rounded to scientific notation, as Excel and pandas do, and the lost digits cannot be restored "
     "(export the users as text)"
 )
 _POINT_ZERO = rf"^({WHOLE_NUMBER.pattern})\.0$"
 # Excel's form, in any locale; and the same once pandas or R has saved it again. An id such as 12E45 has no plus sign.
-_SCIENTIFIC = r"^-?[1-9](?:(?:[.,][0-9]+)?E\+[0-9]{2,3}|(?:\.[0-9]{1,5})?e\+(?:1[1-9]|[2-9][0-9]))$"
+_SCIENTIFIC = (
+    r"^-?[1-9](?:(?:[.,][0-9]+)?E\+[0-9]{2,3}|(?:\.[0-9]{1,5})?e\+1[1-5]|(?:\.[0-9]+)?e\+(?:1[6-9]|[2-9][0-9]))$"
+)
 
 
 class Rows:
@@ -94,8 +96,13 @@ class Lines(Rows):
 
     def __init__(self, source: str, raw: Spans, positions: Array, encoding: str) -> None:
         super().__init__(source, positions, raw.piece)
+        self._raw = raw
         self.text, undecodable = to_utf8(raw, encoding)
         self.refuse(undecodable, undecodable_reason(encoding))
+
+    @property
+    def has_crlf(self) -> bool:
+        return b"\r\n" in self._raw.data
 
     def drop(self, mask: Array) -> None:
         super().drop(mask)
@@ -197,8 +204,12 @@ def columns_of(rows: Rows, fields: Fields, spec: InputSpec, has_keys: bool) -> t
         columns["time"], unreadable, orders = _times_of(rows, fields, spec)
         columns = _without(unreadable, "its time cannot be read (see `time_format`)", rows, columns)
     if "user" in columns:
-        columns["user"] = plain_users(columns["user"])
-        columns = _without(rounded_users(columns["user"]), ROUNDED, rows, columns)
+        spelt = columns["user"]
+        columns["user"] = plain_users(spelt)
+        is_rounded = rounded_users(columns["user"])
+        if columns["user"] is not spelt and pa.types.is_string(spelt.type):  # Some had a point, and so were doubles.
+            is_rounded |= _are_inexact(spelt)
+        columns = _without(is_rounded, ROUNDED, rows, columns)
         columns = _without(_totals(columns), "is a row of totals, with no text", rows, columns)
     return columns, orders
 
@@ -327,6 +338,14 @@ def plain_users(users: pa.Array) -> pa.Array:
     return pc.if_else(changes, pc.utf8_slice_codeunits(users, 0, -2), users) if changes.any() else users
 
 
+def _are_inexact(users: pa.Array) -> Array:
+    """Just past the doubles that are exact, pandas still writes all the digits, and then `.0`."""
+    is_long = pc.match_substring_regex(users, r"^-?9[0-9]{15}\.0$")
+    return mask_of(
+        pc.greater_equal(pc.abs(pc.if_else(is_long, users, None).cast(pa.float64())), float(INEXACT_DOUBLES))
+    )
+
+
 def rounded_users(users: pa.Array) -> Array:
     """Says for each user whether it is in scientific notation, with fewer digits than its number has."""
     rounded = np.zeros(len(users), bool)
@@ -337,5 +356,6 @@ def rounded_users(users: pa.Array) -> Array:
     rows = np.flatnonzero(mask_of(pc.match_substring_regex(users, _SCIENTIFIC)))
     parts = pc.extract_regex(users.take(rows), r"[.,]?(?P<decimals>[0-9]*)[Ee]\+(?P<exponent>[0-9]+)")
     decimals, exponents = parts.flatten()
-    rounded[rows] = mask_of(pc.less(pc.binary_length(decimals), exponents.cast(pa.int32())))
+    powers = exponents.cast(pa.int32()).to_numpy()
+    rounded[rows] = (pc.binary_length(decimals).to_numpy() < powers) | (powers > 15)
     return rounded

@@ -23,7 +23,7 @@ from beam_pipeline.transforms.kernels.text_blocks import find_byte, trim_lines
 from beam_pipeline.transforms.records import magic
 from beam_pipeline.transforms.records.fields import Sources
 from beam_pipeline.transforms.records.layout import Cut, Framer, Framing, Layout
-from beam_pipeline.transforms.records.rows import Block, Fields, Lines
+from beam_pipeline.transforms.records.rows import Block, Fields, Lines, is_utf8
 from beam_pipeline.transforms.sequencefile.codecs import decompress_stream
 from beam_pipeline.transforms.sequencefile.varint import DamageError
 
@@ -41,6 +41,9 @@ _WHOLE_LINE = re.compile(rb"[^\r\n][\r\n]")
 MEETING_BRACES = re.compile(rb"\}[ \t,]*\{")  # Here one JSON object may end and the next start.
 _SIZE_BYTES = 5  # A raw Snappy block starts with its unpacked size, in at most so many bytes.
 _MOST_GROWTH = 22  # Three bytes can stand for 64.
+_MARKS = {codecs.BOM_UTF8: "utf-8"} | dict.fromkeys([codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE], "utf-32")
+_MARKS |= dict.fromkeys([codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE], "utf-16")
+_TWO_CHINESE_CHARACTERS = re.compile(rb"(?:[\xe3-\xed][\x80-\xbf]{2}){2}")
 _HADOOP_FIRST_BYTES = range((limits.BLOCK_BYTES >> 24) + 1)
 
 
@@ -76,7 +79,8 @@ class OpenFile:
     def text(self, encoding: str) -> "Text":
         """Gives the file's text. The probe and the read share it, so that its start is unpacked only once."""
         if not self._text:
-            self._text = Text(self.stream, self.path, archive_codec(self.path, self.head), encoding, *self._watchers)
+            codec = archive_codec(self.path, self.head)
+            self._text = Text(self.stream, self.path, codec, encoding, self.head, *self._watchers)
         return self._text
 
     def blocks(self, framing: Framing, parse: Callable[[Lines], Fields], start: int, end: int) -> Iterator[Block]:
@@ -133,10 +137,12 @@ class Text:
         path: str,
         codec: str | None,
         encoding: str,
+        head: bytes = b"",
         watch: Callable[[bytes], None] | None = None,
         watch_stored: Callable[[int, bytes], None] | None = None,
     ) -> None:
         self.path = path
+        encoding, self._chunks = read_chunks(stream, path, codec, encoding, head, watch)
         self.encoding = "utf-8" if is_wide(encoding) else encoding
         self._watch_stored = watch_stored
         self._stream = stream
@@ -144,7 +150,6 @@ class Text:
         self._stored_encoding = encoding
         self._is_stored_as_read = not codec and not is_wide(encoding)
         self._can_seek = self._is_stored_as_read and stream.seekable()
-        self._chunks = read_chunks(stream, path, codec, encoding, watch)
         self._first_chunk: bytes | None = None
 
     def _start(self) -> bytes:
@@ -183,10 +188,10 @@ class Text:
     def is_blank(self) -> bool:
         return not self.sample.strip(b" \t\r\n,;\x1a")
 
-    def sample_lines(self, framer: Framer) -> Lines:
-        """Gives the records of the sample."""
-        data = self.sample + b"\n"
-        return self._lines(data, framer.cut(data, True), self.framing(framer).start)
+    def sample_lines(self, framer: Framer, start: int = 0) -> Lines:
+        """Gives the records of the sample, from an offset in it on."""
+        data = self.sample[start:] + b"\n"
+        return self._lines(data, framer.cut(data, True), self.framing(framer).start + start)
 
     def framing(self, framer: Framer, is_sequential: bool = False, can_grow: bool = True) -> Framing:
         """Gives all that a later reader must know in order to frame this text, without looking at its start."""
@@ -292,9 +297,7 @@ def _without_first(count: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _refuse_other_content(path: str, first_chunk: bytes) -> None:
-    """Raises if the file turns out to be UTF-16 or a tar archive."""
-    if first_chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and b"\0" in first_chunk[:1024]:
-        raise PipelineError(f"{path} starts with the mark of UTF-16. Give `encoding`=utf-16.")
+    """Raises if the file turns out to be a tar archive."""
     if magic.TAR.match(first_chunk):
         raise PipelineError(f"{path} is a compressed tar archive. Put .tar into its name, as in logs.tar.gz.")
 
@@ -367,19 +370,43 @@ def _next_chunk(stream: BinaryIO, size: int | None = None) -> bytes:
 
 
 def read_chunks(
-    stream: BinaryIO, path: str, codec: str | None, encoding: str, watch: Callable[[bytes], None] | None = None
-) -> Iterator[bytes]:
-    """UTF-16 and UTF-32 come out as UTF-8, and other encodings as they are. `watch` sees all that is unpacked."""
+    stream: BinaryIO,
+    path: str,
+    codec: str | None,
+    encoding: str,
+    head: bytes,
+    watch: Callable[[bytes], None] | None = None,
+) -> tuple[str, Iterator[bytes]]:
+    """Gives a text's encoding, in which a byte-order mark wins, and its bytes. `head` has the first stored ones.
+
+    UTF-16 and UTF-32 come out as UTF-8, and other encodings as they are. `watch` sees all that is unpacked.
+    """
     chunks = unpacked_pieces(stream, path, codec)
     if codec:
         chunks = _regrouped(chunks, watch)
-    if is_wide(encoding):
-        # A lone surrogate goes through, so that only its line is rejected.
-        chunks = (text.encode(errors="surrogatepass") for text in codecs.iterdecode(chunks, encoding, "surrogatepass"))
+        head = next(chunks, b"")
+        chunks = chain([head], chunks)
+    encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), encoding)
+    return encoding, _as_utf8(chunks, path, encoding) if is_wide(encoding) else chunks
+
+
+def _as_utf8(chunks: Iterator[bytes], path: str, encoding: str) -> Iterator[bytes]:
     try:
-        yield from chunks
+        # A lone surrogate goes through, so that only its line is rejected.
+        yield from (
+            text.encode(errors="surrogatepass") for text in codecs.iterdecode(chunks, encoding, "surrogatepass")
+        )
     except UnicodeError as error:
         raise PipelineError(f"{path} is not {encoding.upper()} throughout. Check `encoding`.") from error
+
+
+def refuse_utf8_under(encoding: str, sample: bytes, path: str) -> None:
+    """UTF-8 often decodes as GBK too, into other characters, while other text is hardly ever valid UTF-8."""
+    if encoding != "utf-8" and _TWO_CHINESE_CHARACTERS.search(sample) and is_utf8(sample):
+        raise PipelineError(
+            f"{path} is valid UTF-8, and would be garbled as {encoding.upper()}. Leave `encoding` out, or tag the "
+            "files of each encoding in a run of their own. For the keyword table there is `keywords_encoding`."
+        )
 
 
 def _regrouped(pieces: Iterable[bytes], watch: Callable[[bytes], None] | None) -> Iterator[bytes]:

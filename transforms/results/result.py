@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from beam_pipeline.transforms import storage
+from beam_pipeline.transforms.core.queries import compacted
 from beam_pipeline.transforms.core.settings import from_values
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.history.state import STATE_VERSION, Manifest, State, StatePart
@@ -32,6 +33,8 @@ from beam_pipeline.transforms.results import upgrade
 from beam_pipeline.transforms.results.report.listings import Listings, listings_of, tsv_cells
 from beam_pipeline.transforms.storage.model import File
 from beam_pipeline.transforms.storage.parts import Row, parts_of
+
+_ROWS_AT_ONCE = 250_000
 
 
 class Result:
@@ -172,7 +175,11 @@ class Result:
     def counted(self) -> Iterator[pa.RecordBatch]:
         """Yields the counts that its profiles were made of. Each table has all the rows of its users."""
         scope = Scope(self.window)
-        return (scope.counted(part.counts()) for part in self.state.parts)
+        for part in self.state.parts:
+            counts = scope.counted(part.counts())
+            shares = len(counts) // _ROWS_AT_ONCE + 1  # The queries need several times the memory of their rows.
+            share_of_row = counts["user"].indices.to_numpy() // (len(counts["user"].dictionary) // shares + 1)
+            yield from (compacted(counts.filter(share_of_row == share)) for share in range(shares))
 
     def tastes(self) -> Iterator[Tastes]:
         """Yields what its profiles say, and more, for a share of the users at a time."""

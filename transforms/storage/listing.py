@@ -2,12 +2,15 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.storage import file_system, is_remote
 from beam_pipeline.transforms.storage.model import WILDCARD, File, FileSystem, GlobMatch, Watcher, is_hidden
 from beam_pipeline.transforms.storage.tables import TableFinder
+
+_MARKER = re.compile(r"/(_SUCCESS|\.DS_Store|\._[^/]*|\.[^/]*\.crc)$")
 
 
 def list_files(inputs: Iterable[str], warn: Callable[[str], None] = lambda note: None) -> list[File]:
@@ -25,6 +28,27 @@ def list_files(inputs: Iterable[str], warn: Callable[[str], None] = lambda note:
         for real_path, file in zip(real_paths(file.path for file in matches), matches, strict=True):
             files.setdefault(real_path, file)
     return tables.rows_only(list(files.values()), warn)
+
+
+def notes_on_hidden_files(inputs: Iterable[str]) -> Iterator[str]:
+    """Names what `list_files` skips in folders, where it may be a document. Markers and checksums are none."""
+    skipped = [
+        file.path
+        for name in inputs
+        for match in ([GlobMatch(name)] if root_of(name) == name else _matches_of(name))
+        for file in file_system(name).walk(match.path.rstrip("/"))
+        if _is_hidden_below(match.path.rstrip("/"), file.path) and not _MARKER.search(file.path)
+    ]
+    if skipped:
+        yield (
+            f"Left out {len(skipped):,} file(s) with a name or folder that starts with _ or a dot, such as "
+            f"{min(skipped)}. To read one, name it as an `input` of its own."
+        )
+
+
+def _matches_of(name: str) -> Iterator[GlobMatch]:
+    root = root_of(name)
+    return file_system(name).glob(root, name[len(root) :].lstrip("/"))
 
 
 def real_paths(paths: Iterable[str]) -> Iterator[str]:

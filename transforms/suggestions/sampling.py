@@ -36,8 +36,8 @@ def sampling_step(input_bytes: int) -> int:
     """Take one record in this many: every one of a small input, and 1% of a large one, within bounds."""
     if input_bytes <= _WHOLE_INPUT_BYTES:
         return 1
-    sample_bytes = min(max(input_bytes / 100, _LEAST_SAMPLE_BYTES), _MOST_SAMPLE_BYTES)
-    return math.ceil(input_bytes / sample_bytes)
+    fewest, most = (math.ceil(input_bytes / size) for size in (_MOST_SAMPLE_BYTES, _LEAST_SAMPLE_BYTES))
+    return min(max(fewest, 100), most)
 
 
 def _is_sampled(row_hashes: pa.Array, step: int) -> Array:

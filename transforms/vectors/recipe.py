@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.analysis.registry import resolve_analyzer
+from beam_pipeline.transforms.analysis.registry import StoredName, is_installed, resolve_analyzer
 from beam_pipeline.transforms.analysis.settings import TokenizerSettings
 from beam_pipeline.transforms.core.arrays import bytes_and_offsets
 from beam_pipeline.transforms.errors import PipelineError
@@ -80,6 +80,8 @@ class Recipe:
                 raise ValueError(f"this release has no setting {name!r}")
             if defaults[name] is not None and _kind_of(value) is not _kind_of(defaults[name]):
                 raise TypeError(f"{name} cannot be {value!r}")
+        if not is_installed(values.get("analyzer", TokenizerSettings.analyzer)):
+            values["analyzer"] = StoredName(values["analyzer"])
         recipe = cls.of(values, tuple(stored["assumed"]))
         words = [*recipe.tokenizer.stop_words, *(word for word, _ in recipe.tokenizer.entries)]
         if not all(isinstance(word, str) for word in words):
@@ -99,13 +101,32 @@ class Recipe:
                 f"The dictionary {folder} was made with {'; and with '.join(conflicts)}. "
                 f"Leave {'that flag' if len(conflicts) == 1 else 'those flags'} out, or make a new dictionary."
             )
-        supplied = {name: value for name, value in given.items() if name in self.assumed}
+        supplied = {name: value for name, value in given.items() if name in (*self.assumed, "analyzer")}
         return self.of(values | supplied, tuple(name for name in self.assumed if name not in supplied))
 
-    def from_tokens(self) -> "Recipe":
-        """A run that reads tokens cannot know what made them. So only the analysis that it was told of is known."""
-        defaults = Recipe().analysis()
-        return replace(self, assumed=tuple(name for name, value in self.analysis().items() if value == defaults[name]))
+    def from_tokens(self, source: "Recipe | None") -> "Recipe":
+        """Gives the recipe of a run that reads tokens. Without that of their source, it knows only its own flags."""
+        if source is None:
+            defaults = Recipe().analysis()
+            assumed = tuple(name for name, value in self.analysis().items() if value == defaults[name])
+            return replace(self, assumed=assumed)
+        first, own = source.tokenizer, self.tokenizer
+        both = replace(
+            first,
+            stop_words=tuple(dict.fromkeys([*first.stop_words, *own.stop_words])),
+            lowercase=first.lowercase or own.lowercase,
+            fold=first.fold or own.fold,
+            min_token_length=max(first.min_token_length, own.min_token_length),
+            drop_numbers=first.drop_numbers or own.drop_numbers,
+        )
+        assumed = tuple(name for name in source.assumed if name in source.analysis())
+        return replace(self, tokenizer=both, keywords=source.keywords, assumed=assumed)
+
+    def cuts_like(self, other: "Recipe") -> bool:
+        """Says whether the two may well cut a text into the same words, before any filter."""
+        mine, theirs = self.analysis(), other.analysis()
+        known = {"analyzer", "entries", "keywords"} - {*self.assumed, *other.assumed}
+        return all(_agree(name, mine[name], theirs[name]) for name in known)
 
     def left_open(self, reads_tokens: bool) -> tuple[str, ...]:
         """Gives the assumed settings that a run with this dictionary does not use, and so does not settle."""
@@ -144,7 +165,8 @@ def _agree(name: str, stored: Any, given: Any) -> bool:
     if stored == given:
         return True
     if name == "analyzer":  # An analyzer has several names.
-        return resolve_analyzer(stored) is resolve_analyzer(given)
+        are_trusted = not isinstance(stored, StoredName) and not isinstance(given, StoredName)
+        return are_trusted and resolve_analyzer(stored) is resolve_analyzer(given)
     return name in ("entries", "stop_words") and set(stored) == set(given)
 
 

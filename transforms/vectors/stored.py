@@ -14,7 +14,7 @@ from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core.arrays import Array, Spans, bytes_and_offsets, flat, mask_of
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.source import KeywordSource
-from beam_pipeline.transforms.outputs.folder import KEYWORDS, SUCCESS, SUMMARY
+from beam_pipeline.transforms.outputs.folder import KEYWORDS, SUCCESS, SUMMARY, TOKEN_SETTINGS, json_bytes
 from beam_pipeline.transforms.outputs.parts import TF_VECTORS, TFIDF_VECTORS
 from beam_pipeline.transforms.results.result import Result
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
@@ -58,6 +58,20 @@ def read_recipe(folder: str) -> Recipe:
     summary = _checked_summary(folder)
     recorded = _recorded(folder, summary)
     return recorded.recipe if recorded else _assumed_recipe(folder, summary, read_columns(folder).terms)
+
+
+def analysis_bytes(recipe: Recipe) -> bytes:
+    """Gives the file in which `tokenize` records how it made its tokens."""
+    return json_bytes({"format_version": SETTINGS_VERSION, "assumed": [], "settings": recipe.analysis()})
+
+
+def recipe_of_tokens(folder: str) -> Recipe | None:
+    """Gives the settings that made the `tokenized-documents` of a result, if it records them."""
+    for name in (TOKEN_SETTINGS, SETTINGS):
+        if storage.exists(f"{folder}/{name}"):
+            with naming_damage(folder, name):
+                return Recipe.from_json(json.loads(storage.read_bytes(f"{folder}/{name}")))
+    return None
 
 
 def read_dictionary(folder: str) -> tuple[TermColumns, int, Recipe, str | None]:

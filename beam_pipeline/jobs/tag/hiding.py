@@ -33,7 +33,11 @@ class HiddenNames:
         self._staging = job.claim.staging
         read = totals[ReadMetrics]
         self._names = set(read.named_users)
-        paths = [*(file.path for file in files), *read.rejected]
+        paths = [
+            *(file.path for file in files),
+            *read.rejected,
+            *(one.path for one in (manifest.inputs if manifest else ())),
+        ]
         if job.hash_users:  # Files that were left out unread are named in the notes.
             of_folders = (folder_values(path, [job.input.user_field or ""]).values() for path in paths)
             self._names.update(user for users in of_folders for user in users if user)

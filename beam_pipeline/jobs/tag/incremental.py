@@ -88,9 +88,9 @@ def _hash_of(*settings: object) -> str:
     return digest_of(ascii(settings).encode())[:12]
 
 
-def compare(job: TagJob, workers: int, table: str) -> Comparison:
+def compare(job: TagJob, workers: int, table: str, is_launcher: bool = False) -> Comparison:
     """Finds what there is to do, and changes nothing. `table` is the fingerprint of the keywords."""
-    listing = checked_input(job, workers)
+    listing = checked_input(job, workers, is_launcher)
     result = Result.find(job.output)
     settings = job.counting_settings
     shape = job.format.name, job.no_tagged, job.keep_untagged, listing.columns, job.input.id_field

@@ -1,6 +1,6 @@
 """The plan of `tag`: which input is new, and which earlier counts join it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -52,7 +52,7 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
     notes += notes_on_gained_keywords(index.table, history.runs)
     window, mark = window_and_mark(job, manifest)
     if window:
-        notes += _notes_on_untagged_rows(history, window.edges(manifest.settings["timezone"])[1])
+        _refuse_rows_left_out(history, *window.edges(manifest.settings["timezone"]))
     if job.profiles_to:
         job.profiles_to.prepare()
 
@@ -131,15 +131,14 @@ def _window(job: TagJob, manifest: Manifest) -> Window | None:
     return window
 
 
-def _notes_on_untagged_rows(history: History, window_end: int) -> Iterator[str]:
+def _refuse_rows_left_out(history: History, window_start: int, window_end: int) -> None:
     for run in history.runs:
-        untils = (counted.period.partition("..")[2] for counted in run.manifest.inputs)
-        if any(until.isdigit() and int(until) < window_end for until in untils):
-            yield (
-                f"{run.folder} left the rows past its `until` untagged, and this `window` ends later. "
-                "To count their tags, tag its logs again without `until`."
-            )
-            return
+        for since, _, until in {counted.period.partition("..") for counted in run.manifest.inputs}:
+            if (until.isdigit() and int(until) < window_end) or (since.isdigit() and int(since) > window_start):
+                raise PipelineError(
+                    f"{run.folder} left out the rows beyond its `since` or `until`, and this `window` reaches further. "
+                    "Tag its logs again without those flags."
+                )
 
 
 def _reach_of_corrected(job: TagJob, replaced: Manifest | None, paths: set[str]) -> int | None:

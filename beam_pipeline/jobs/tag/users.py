@@ -41,6 +41,8 @@ class ScreenRecordsFn(_UsersFn):
         if self._hasher:
             spellings.append(self._hasher.hash_all(batch["user"]))
             batch = with_columns(batch, user=spellings[-1])
+            if self._job.input.id_field == self._job.input.user_field:
+                batch = with_columns(batch, id=spellings[-1])
         if self._forgotten:
             is_forgotten = np.logical_or.reduce(list(map(self._forgotten.among, spellings)))
             others = batch[LEFT_OUT] if LEFT_OUT in batch.schema.names else pa.nulls(len(batch), pa.int8())

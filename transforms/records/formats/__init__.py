@@ -4,6 +4,7 @@ A format is a module with two functions. `probe` looks at the start of a file, a
 rows between two offsets in blocks, with the values of the layout's columns. Pieces that adjoin give each row once.
 """
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records import magic
-from beam_pipeline.transforms.records.fields import Wanted, first_step
+from beam_pipeline.transforms.records.fields import MissingFieldError, Wanted, first_step
 from beam_pipeline.transforms.records.formats import (
     avro,
     containers,
@@ -27,7 +28,14 @@ from beam_pipeline.transforms.records.formats import (
 from beam_pipeline.transforms.records.layout import Layout
 from beam_pipeline.transforms.records.rows import Block
 from beam_pipeline.transforms.records.spec import InputSpec
-from beam_pipeline.transforms.records.text import ARCHIVE_EXTENSIONS, OpenFile, Text, archive_codec, is_wide
+from beam_pipeline.transforms.records.text import (
+    ARCHIVE_EXTENSIONS,
+    OpenFile,
+    Text,
+    archive_codec,
+    is_wide,
+    refuse_utf8_under,
+)
 
 _BINARY_NAME = re.compile(r"(?i)\.(gz|gzip|bz2|xz|zstd?|zip|xlsx|parquet|seq)$")
 _TAR_NAME = re.compile(r"(?i)\.(tar(\.\w+)?|t[gx]z|tbz2?)$")  # Compression hides a tar's magic.
@@ -93,15 +101,21 @@ def _has_numbers(wanted: Wanted) -> bool:
 def _probe_text(file: OpenFile, name: str, wanted: Wanted, spec: InputSpec) -> Layout | None:
     """A W3C log, and JSON whose fields have names, are known by their first lines under any file name."""
     _refuse_binary(file, spec)
+    text = file.text(spec.encoding)
+    refuse_utf8_under(text.encoding, text.sample, file.path)
     if spec.pattern:
         return lines.probe(file, wanted, spec)
-    text = file.text(spec.encoding)
     if w3c.START.match(text.sample + b"\n") and (layout := w3c.probe(file, wanted, spec)):
         return layout
     if name != "jsonl" and _is_json_under_another_name(text, name, wanted, spec):
         return jsonl.probe(file, wanted, spec)
     if name != "jsonl" and text.is_blank:
         return lines.blank_layout(text, wanted)
+    if name == "lines" and spec.input_format == "auto" and any(first_step(one) != "text" for one in wanted.required):
+        with contextlib.suppress(
+            MissingFieldError
+        ):  # Spark's parts have no extension, but their header has the fields.
+            return delimited.probe_tsv(file, wanted, spec)
     return FORMATS[name].probe(file, wanted, spec)
 
 

@@ -14,6 +14,7 @@ import fastavro
 import numpy as np
 import pyarrow as pa
 import zstandard
+from fastavro import _read_py
 from fastavro.schema import SchemaParseException
 
 from beam_pipeline.transforms.core import limits
@@ -63,6 +64,7 @@ _MOST_DIGITS = 76  # Arrow's decimals hold no more.
 _DAMAGE = (
     *ARROW_DAMAGE,
     EOFError,
+    RecursionError,
     LookupError,
     ValueError,
     TypeError,
@@ -78,6 +80,10 @@ _TOO_LARGE = f"A block is larger than the limit of {limits.BLOCK_BYTES // limits
 # Only reading from the start would give a record's number, so a position is the block's offset and then the record's
 # number in it.
 _POSITIONS_PER_BYTE = 10**6
+# A value takes a byte or two in a block, and a hundred as a Python object. So the reads of a large block are counted.
+_UNCOUNTED_BYTES = limits.MIB
+_MOST_READS = 6_000_000
+_TOO_MANY = "A block has too many values. Write the file with a smaller sync interval."
 
 
 def probe(file: OpenFile, wanted: Wanted, spec: InputSpec) -> Layout:
@@ -108,8 +114,8 @@ def _batches(file: OpenFile, routes: Routes, spec: InputSpec, start: int, end: i
         return np.concatenate(positions), batch, columns_at(routes, batch, spec)
 
     for offset, count, data in container.blocks(start, end):
-        positions.append(np.arange(count) + offset * _POSITIONS_PER_BYTE)
         records += schema.decode(count, data)
+        positions.append(np.arange(count) + offset * _POSITIONS_PER_BYTE)
         size += len(data)
         if len(records) >= MOST_BATCH_ROWS // 4 or size >= CHUNK_BYTES // 4:  # Python's objects are large.
             yield gathered()
@@ -221,12 +227,25 @@ class _Container:
         return self._stream.read(size)
 
 
+class _CountedReads(io.BytesIO):
+    _reads = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._reads += 1
+        if self._reads > _MOST_READS:
+            raise ValueError(_TOO_MANY)
+        return super().read(size)
+
+
 class _Schema:
     """A writer's schema. A record may contain itself, so its types are followed only `depth` levels down."""
 
     def __init__(self, written: Node, depth: int) -> None:
         self._named: dict[str, Any] = {}
         parsed = fastavro.parse_schema(_without_defaults(written), self._named)
+        self._refuse_empty_items([parsed, *self._named.values()])
+        # The compiled reader would overflow the stack on records that are nested deeply enough, and crash.
+        self._reader: Any = (_read_py if _contains_itself(parsed) else fastavro).schemaless_reader
         kind = self._type(parsed, depth)
         self._is_bare = not pa.types.is_struct(kind)  # Its records are single values, such as lines of text.
         self.columns = pa.schema([("value", self._type(parsed, depth - 1))] if self._is_bare else kind)
@@ -238,11 +257,13 @@ class _Schema:
         """Returns a block's records. They are framed as one array, so that one call decodes them all."""
         if count > len(data):
             raise ValueError("A block is too short for the number of records that it states.")
-        stream = io.BytesIO()
+        if count > _POSITIONS_PER_BYTE:
+            raise ValueError(_TOO_MANY)
+        stream = _CountedReads() if len(data) > _UNCOUNTED_BYTES else io.BytesIO()
         fastavro.schemaless_writer(stream, "long", count)
         stream.write(data + b"\0" if count else data)
         stream.seek(0)
-        block: Any = fastavro.schemaless_reader(stream, self._block, None, handle_unicode_errors="replace")
+        block = self._reader(stream, self._block, None, handle_unicode_errors="replace")
         records: list[Any] = block["records"]
         if len(records) != count or stream.read(1):
             raise ValueError("A block does not have the number of records that it states.")
@@ -251,6 +272,22 @@ class _Schema:
     def batch(self, records: list[Any], paths: Sequence[Sequence[str]]) -> pa.RecordBatch:
         """Returns the columns in which the paths start, with only the fields that lie on them."""
         return pa.RecordBatch.from_struct_array(_column(records, pa.struct(self.columns), paths))
+
+    def _refuse_empty_items(self, node: Node) -> None:
+        """A few bytes can state an array of any length, if its items take no room."""
+        if isinstance(node, dict) and node.get("type") == "array" and self._takes_no_bytes(node["items"]):
+            raise ValueError("It has an array of nulls or of empty records. Export it without that column.")
+        for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+            self._refuse_empty_items(child)
+
+    def _takes_no_bytes(self, node: Node) -> bool:
+        if isinstance(node, str):
+            return node == "null" or (node in self._named and self._takes_no_bytes(self._named[node]))
+        if isinstance(node, list):
+            return False
+        if node["type"] in ("record", "error"):
+            return all(self._takes_no_bytes(field["type"]) for field in node["fields"])
+        return node.get("size") == 0 or self._takes_no_bytes(node["type"])
 
     def _type(self, node: Node, depth: int) -> pa.DataType:
         if isinstance(node, list):
@@ -269,6 +306,16 @@ class _Schema:
         if logical == "decimal" and kind in ("bytes", "fixed"):
             return pa.decimal256(_MOST_DIGITS, node.get("scale", 0))
         return _LOGICAL.get((kind, logical), self._type(kind, depth))
+
+
+def _contains_itself(node: Node, enclosing: tuple[str, ...] = ()) -> bool:
+    if isinstance(node, str):
+        return node in enclosing
+    if isinstance(node, list):
+        return any(_contains_itself(child, enclosing) for child in node)
+    if "fields" in node:
+        return _contains_itself(node["fields"], (*enclosing, node["name"]))
+    return _contains_itself([node[key] for key in ("type", "items", "values") if key in node], enclosing)
 
 
 def _merged(branches: list[pa.DataType]) -> pa.DataType:

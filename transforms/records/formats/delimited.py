@@ -52,10 +52,14 @@ _HEADER_SEARCH_LINES = 20
 _QUOTE = ord('"')
 _MASK = b"\xfd"  # UTF-8 never has this byte, so no separator has.
 _QUOTED_CELL = re.compile(rb'(?<![^\t])"[^\t]*"(?![^\t\r])')
-# In ordinary CSV, a quote after a backslash ends the field or is doubled. In GBK, that byte may end a character.
-_ESCAPED_QUOTE = re.compile(rb'(?<![\x80-\xff])\\"[^",;|\t\r\n ]')
-# Excel and pandas quote a cell that holds a quote, and double that. Elsewhere a quote in TSV is a character.
-_CELL_WITH_QUOTE = re.compile(rb'(?m)(?<![^\t\n])"(?:[^"\t\n]*+"")++[^"\t\n]*+"(?![^\t\r\n])')
+# Spark puts a backslash before a quote inside a cell, where others double it. This is the body of such a cell.
+_SPARKS_BODY = re.compile(rb'(?:[^"\\\n]++|\\.)*+')
+# In TSV a quote is a character, unless a program had to quote the whole cell. Excel does that for
+# a comma, a quote, a tab or a line break, and ends its rows with CRLF. Elsewhere only a doubled quote shows it.
+_EXCELS_CELL = re.compile(rb'"(?<![^\t\n]")[^",;\t\r\n]*+(?:[,;\t\n]|"")(?:[^"\r]++|"")*+"(?=[\t\r\n]|\Z)')
+_OPEN_EXCEL_CELL = re.compile(rb'"(?<![^\t\n]")(?:[^"\r]++|"")*+"?\Z')
+_CELL_WITH_QUOTE = re.compile(rb'"(?<![^\t\n]")(?:[^"\t\n]*+"")++[^"\t\n]*+"(?=[\t\r\n]|\Z)')
+_EXCELS_CELL_BYTES = 4 * 32_767
 
 
 def probe_tsv(file: OpenFile, wanted: Wanted, spec: InputSpec) -> Layout:
@@ -73,9 +77,9 @@ def read(file: OpenFile, layout: Layout, spec: InputSpec, start: int, end: int) 
 
 
 def _probe(format: str, text: Text, wanted: Wanted, spec: InputSpec, quoting: bool) -> Layout:
-    columns, sources, names = find_table(text.sample_lines, spec, wanted, quoting)
+    columns, sources, names = find_table(text.sample_lines, replace(spec, encoding=text.encoding), wanted, quoting)
     framing = text.framing(columns.dialect)
-    layout = text_layout(format, sources, framing, details=columns, columns=names, notes=_notes(columns.dialect, text))
+    layout = text_layout(format, sources, framing, details=columns, columns=names)
     has_title = columns.header_position > framing.start
     return replace(layout, can_be_joined=False) if has_title else layout
 
@@ -83,17 +87,6 @@ def _probe(format: str, text: Text, wanted: Wanted, spec: InputSpec, quoting: bo
 def _is_quoted_throughout(sample: bytes) -> bool:
     """TSV has no quoting, yet R and some exports quote every text. Two such cells on every line are no accident."""
     return b'"' in sample and all(len(_QUOTED_CELL.findall(line)) > 1 for line in sample.split(b"\n") if line.strip())
-
-
-def _notes(dialect: "Dialect", text: Text) -> tuple[str, ...]:
-    if dialect.quoting and not dialect.escape and _ESCAPED_QUOTE.search(text.sample):
-        return ('Some input has \\" inside a field. If Spark or MySQL wrote it, give `escape_char`.',)
-    if not dialect.quoting and b'""' in text.sample and _CELL_WITH_QUOTE.search(text.sample):
-        return (
-            "Some TSV input has quoted cells, as Excel and pandas write them, and the quotes were kept. "
-            "To take them off, give `input_format`=csv.",
-        )
-    return ()
 
 
 class Dialect(NamedTuple):
@@ -104,6 +97,18 @@ class Dialect(NamedTuple):
     escape: bytes = b""
     encoding: str = "utf-8"  # That of the bytes in which `cut` looks. A grid's lines are in UTF-8 already.
     quotes_within_lines: bool = False
+    quoted_cell: re.Pattern[bytes] | None = None  # Without `quoting`, only the cells that this matches are quoted.
+
+    def quoted_in(self, data: bytes, is_final: bool) -> "Quoted | None":
+        if b'"' not in data:
+            return None
+        if self.quoting:
+            return find_quoted(data, self.delimiter, is_final, self.quotes_within_lines)
+        return _plainly_quoted(data, self.quoted_cell, is_final) if self.quoted_cell else None
+
+    @property
+    def may_quote_breaks(self) -> bool:
+        return self.quoting or self.quoted_cell == _EXCELS_CELL
 
     def cut(self, data: bytes, is_final: bool) -> Cut:
         return cut_at(self._breaks(data, is_final))
@@ -111,14 +116,12 @@ class Dialect(NamedTuple):
     def _breaks(self, data: bytes, is_final: bool) -> Array:
         data = masked(data, self.escape, self.delimiter, is_final, self.encoding)
         ends = offsets_of_byte(data, ord("\n"))
-        if not self.quoting or b'"' not in data:
-            return ends
-        quoted = find_quoted(data, self.delimiter, is_final)
-        return quoted.outside(ends[ends < quoted.decided])
+        quoted = self.quoted_in(data, is_final) if self.may_quote_breaks else None
+        return quoted.outside(ends[ends < quoted.decided]) if quoted else ends
 
     def next_start(self, chunks: Iterator[bytes]) -> int | None:
         """The next line break either ends a record or stands inside quotes. Both are followed until they agree."""
-        if not self.quoting and not self.escape:
+        if not self.may_quote_breaks and not self.escape:
             return LineFramer().next_start(chunks)
         data = bytearray()
         line_start = 0
@@ -144,6 +147,8 @@ class Dialect(NamedTuple):
 
     def _first_sure_end(self, data: bytes, is_final: bool) -> int:
         """Gives the offset after a line break that ends a record whether or not the data starts inside quotes, or 0."""
+        if not self.quoting and not self.escape and b"\r\n" in data:  # Inside Excel's cells a line break has no return.
+            return data.index(b"\r\n") + 2
         sure = np.intersect1d(self._breaks(data, is_final), self._breaks(b'"' + data, is_final) - 1)
         return int(sure[0]) + 1 if len(sure) else 0
 
@@ -311,6 +316,9 @@ def _candidates(sample: FirstLines, spec: InputSpec, quoting: bool, needs_column
     for delimiter in choices:
         if not candidates or delimiter in candidates[0].lines.text.data:
             candidates.append(_Candidate(sample, Dialect(delimiter, quoting, escape, encoding)))
+    if not quoting and not spec.delimiter:
+        quoted_cell = _EXCELS_CELL if candidates[0].lines.has_crlf else _CELL_WITH_QUOTE
+        candidates[0] = _Candidate(sample, candidates[0].dialect._replace(quoted_cell=quoted_cell))
     has_no_tab = not quoting and not spec.delimiter and max(candidate.usual_count(1) for candidate in candidates) == 1
     if has_no_tab and needs_columns:  # A spreadsheet may have saved it with another separator.
         candidates += [_Candidate(sample, Dialect(delimiter, True, escape, encoding)) for delimiter in (b",", b";")]
@@ -376,7 +384,10 @@ def _likeliest(candidates: list[_Candidate], needed: int) -> _Candidate:
         for candidate in candidates
         if agreements[candidate.dialect.delimiter] >= enough
     }
-    if b"\t" in rivals:
+    is_named_tsv = re.search(r"(?i)\.(tsv|tab)\b[^/]*$", candidates[0].lines.source)
+    if b"\x01" in rivals and not is_named_tsv:  # A text may well hold a tab, and hardly ever Hive's separator.
+        return rivals[b"\x01"]
+    if b"\t" in rivals and b"\x01" not in rivals:
         return rivals[b"\t"]
     if len(candidates) > 1 and (len(rivals) > 1 or needed == 1):
         rivals.pop(b"|", None)
@@ -411,7 +422,9 @@ def _numbers_up_to(count: int) -> tuple[str, ...]:
 
 def table_dialect(text: Text, is_csv: bool) -> Dialect:
     """Gives the dialect of a table whose columns are not known beforehand, such as one of keywords."""
-    dialects = [Dialect(b"\t", is_csv or _is_quoted_throughout(text.sample)), Dialect(b",", True), Dialect(b";", True)]
+    quoting = is_csv or _is_quoted_throughout(text.sample)
+    tsv = Dialect(b"\t", quoting, quoted_cell=_EXCELS_CELL if b"\r\n" in text.sample else None)
+    dialects = [tsv, Dialect(b",", True), Dialect(b";", True)]
     return max(dialects, key=lambda choice: np.count_nonzero(_Candidate(text.sample_lines, choice).grid.counts > 1))
 
 
@@ -422,7 +435,7 @@ def table_rows(text: Text, dialect: Dialect) -> Iterator[tuple[Array, pa.Array]]
         grid = Grid(lines.text, dialect)
         rows = grid.rows()
         numbers = number + np.arange(len(rows) + 1)
-        if dialect.quoting and b'"' in lines.text.data:
+        if dialect.may_quote_breaks and b'"' in lines.text.data:
             numbers += offsets_of(pc.count_substring(rows.values, "\n").to_numpy())[rows.offsets.to_numpy()]
         unclosed = np.flatnonzero(grid.has_open_quote())
         end = int(unclosed[0]) if len(unclosed) else len(rows)
@@ -442,9 +455,9 @@ class Grid:
         self._dialect = dialect
         self._has_escapes = bool(dialect.escape) and dialect.escape in lines.data
         self._masked = data = masked(lines.data, dialect.escape, dialect.delimiter, True)
-        self._quoted = None
-        if dialect.quoting and b'"' in data:
-            self._quoted = find_quoted(data, dialect.delimiter, True, dialect.quotes_within_lines)
+        self._quoted = dialect.quoted_in(data, is_final=True)
+        if self._quoted and not dialect.quoting:  # Lines that were decoded have lost the returns that part them.
+            self._quoted = self._quoted.within(lines)
         mark = dialect.delimiter[0]
         if self._width > 1:  # UTF-8 uses neither of these bytes.
             data = data.replace(dialect.delimiter, b"\xff".ljust(self._width, b"\xfe"))
@@ -492,7 +505,7 @@ class Grid:
     def has_open_quote(self) -> Array:
         """Says for each line whether a field starts with a quote that nothing closes."""
         unclosed = np.zeros(len(self.counts), bool)
-        if self._quoted:
+        if self._quoted and self._dialect.quoting:
             starts = np.sort(np.concatenate([self._lines.starts, self._marks[:-1] + self._width]))
             starts = starts[np.frombuffer(self._lines.data, np.uint8).take(starts, mode="clip") == ord('"')]
             if len(starts) and len(unclosed):
@@ -513,9 +526,15 @@ class Grid:
         opens, closes = (quotes.take(nearest, mode="clip") for quotes in self._quoted[:2])
         inside = (opens >= starts) & (opens < ends)
         values = Spans(self._lines.data, np.where(inside, opens + 1, starts), np.where(inside, closes, ends)).strings()
-        if not self._has_escapes and b'""' not in self._lines.data:
-            return values
-        return pc.if_else(inside, self._unescaped(values, are_quoted=True), self._unescaped(values, are_quoted=False))
+        plain = values
+        if self._has_escapes or b'""' in self._lines.data:
+            plain = pc.if_else(
+                inside, self._unescaped(values, are_quoted=True), self._unescaped(values, are_quoted=False)
+            )
+        if not self._quoted.sparks_opens:
+            return plain
+        is_sparks = inside & np.isin(opens, self._quoted.sparks_opens)
+        return pc.if_else(is_sparks, pc.replace_substring_regex(values, r'\\(["\\])', r"\1"), plain)
 
     def _unescaped(self, values: pa.Array, are_quoted: bool) -> pa.Array:
         if self._has_escapes and self._dialect.escape[0] in bytes_and_offsets(values)[0]:
@@ -546,6 +565,12 @@ class Quoted(NamedTuple):
     opens: Array
     closes: Array
     decided: int
+    sparks_opens: Sequence[int] = ()  # Those of `opens` whose cells have backslashes for escapes.
+
+    def within(self, lines: Spans) -> "Quoted":
+        """Keeps the cells that do not reach from one line into another."""
+        is_whole = np.searchsorted(lines.ends, self.opens) == np.searchsorted(lines.ends, self.closes)
+        return self._replace(opens=self.opens[is_whole], closes=self.closes[is_whole])
 
     def outside(self, offsets: Array) -> Array:
         if not len(self.opens):
@@ -574,6 +599,18 @@ def find_quoted(data: bytes, delimiter: bytes, final: bool, within_lines: bool =
     return _one_by_one(data, size, delimiter, final, within_lines)
 
 
+def _plainly_quoted(data: bytes, cell: re.Pattern[bytes], is_final: bool) -> Quoted | None:
+    if cell == _CELL_WITH_QUOTE and b'""' not in data:
+        return None
+    if b'\t"' not in data and b'\n"' not in data and not data.startswith(b'"'):
+        return None
+    last_row = max(data.rfind(b"\r"), len(data) - _EXCELS_CELL_BYTES, 0)
+    still_open = None if is_final else _OPEN_EXCEL_CELL.search(data, last_row)
+    decided = still_open.start() if still_open else len(data)
+    spans = np.array([found.span() for found in cell.finditer(data, 0, decided)], np.int64).reshape(-1, 2)
+    return Quoted(spans[:, 0], spans[:, 1] - 1, decided)
+
+
 def _spans_lines(quoted: Quoted, data: bytes) -> bool:
     breaks = offsets_of_byte(data, ord("\n"))
     return len(quoted.outside(breaks)) < len(breaks)
@@ -588,17 +625,24 @@ def _one_by_one(data: bytes, size: int, delimiter: bytes, final: bool, within_li
     ending = re.compile(rb'"%b[\r\n%b]' % (spaces, first))
     opens = []
     closes = []
+    sparks_opens = []
     at = 0
     while open_quote := opening.search(data, at, size):
         at = open_quote.end()
         close = (body.match(data, at, size) or open_quote).end()
-        if close == size and not final and size - at <= limits.RECORD_BYTES:
-            size = at - 1
-        elif ending.match(data, close, size):
+        is_closed = ending.match(data, close, size)
+        if not is_closed:
+            sparks_close = (_SPARKS_BODY.match(data, at, size) or open_quote).end()
+            if b'\\"' in data[at:sparks_close] and ending.match(data, sparks_close, size):
+                close, is_closed = sparks_close, open_quote
+                sparks_opens.append(at - 1)
+        if is_closed:
             opens.append(at - 1)
             closes.append(close)
             at = close + 1
-    return Quoted(np.array(opens, np.int64), np.array(closes, np.int64), size)
+        elif close == size and not final and size - at <= limits.RECORD_BYTES:
+            size = at - 1
+    return Quoted(np.array(opens, np.int64), np.array(closes, np.int64), size, sparks_opens)
 
 
 def masked(data: bytes, escape: bytes, delimiter: bytes, final: bool, encoding: str = "utf-8") -> bytes:

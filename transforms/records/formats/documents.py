@@ -14,7 +14,7 @@ from beam_pipeline.transforms.records.fields import MissingFieldError, Wanted
 from beam_pipeline.transforms.records.layout import Layout
 from beam_pipeline.transforms.records.rows import Block, Lines
 from beam_pipeline.transforms.records.spec import InputSpec
-from beam_pipeline.transforms.records.text import OpenFile, archive_codec, is_wide, read_chunks
+from beam_pipeline.transforms.records.text import OpenFile, archive_codec, is_wide, read_chunks, refuse_utf8_under
 from beam_pipeline.transforms.storage.listing import root_of
 
 
@@ -26,8 +26,9 @@ def probe(file: OpenFile, wanted: Wanted, spec: InputSpec) -> Layout:
 
 
 def read(file: OpenFile, layout: Layout, spec: InputSpec, start: int, end: int) -> Iterator[Block]:
-    encoding = "utf-8" if is_wide(spec.encoding) else spec.encoding
-    lines = Lines(file.path, Spans.of([_content(file, spec.encoding)]), np.zeros(1, int), encoding)
+    encoding, content = _content(file, spec.encoding)
+    refuse_utf8_under(encoding, content, file.path)
+    lines = Lines(file.path, Spans.of([content]), np.zeros(1, int), encoding)
     roots = (root_of(name).rstrip("/") for name in spec.inputs)
     root = next((root for root in roots if file.path.startswith(root + "/")), file.path.rpartition("/")[0])
     key = file.path[len(root) :].encode(errors="replace").decode()
@@ -35,13 +36,15 @@ def read(file: OpenFile, layout: Layout, spec: InputSpec, start: int, end: int) 
     yield lines, {"key": pa.array([key] * len(lines), pa.string()), "text": text, "value": text}
 
 
-def _content(file: OpenFile, encoding: str) -> bytes:
+def _content(file: OpenFile, encoding: str) -> tuple[str, bytes]:
+    """Gives the encoding that the bytes are in, and the bytes."""
     codec = None
     content = bytearray()
     with contextlib.suppress(PipelineError):  # One stray file among documents is a reject, and ends no job.
         codec = archive_codec(file.path, file.head)
-    for chunk in read_chunks(file.stream, file.path, codec, encoding):
+    encoding, chunks = read_chunks(file.stream, file.path, codec, encoding, file.head)
+    for chunk in chunks:
         content += chunk
         if len(content) > limits.RECORD_BYTES:
             raise PipelineError(f"{file.path} {limits.RECORD_TOO_LARGE}. Split it, or read it as lines.")
-    return bytes(content).removeprefix(codecs.BOM_UTF8)
+    return "utf-8" if is_wide(encoding) else encoding, bytes(content).removeprefix(codecs.BOM_UTF8)

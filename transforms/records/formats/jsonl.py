@@ -10,9 +10,10 @@ import numpy as np
 
 from beam_pipeline.transforms.core import limits
 from beam_pipeline.transforms.core.arrays import Array, read_only
+from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.kernels.json_records import DOCUMENT, IN_LINES, RUN_TOGETHER, find_records, find_seam
 from beam_pipeline.transforms.records.fields import Field, Wanted, columns_in
-from beam_pipeline.transforms.records.json_objects import JsonObjects, SampleObjects
+from beam_pipeline.transforms.records.json_objects import JsonObjects, SampleObjects, decode_all
 from beam_pipeline.transforms.records.layout import Cut, Layout
 from beam_pipeline.transforms.records.rows import Block
 from beam_pipeline.transforms.records.spec import InputSpec
@@ -23,6 +24,10 @@ _INDENTED_OR_LIST = re.compile(rb'\s*(?:\[\s*(?:\{|\]\s*$|$)|\{\s*\n\s*["}]|\{[^
 _OBJECT_LINE = re.compile(rb'(?m)^[ \t]*\{(?!.*\}\t+[^\s{,\]}])\s*["}]')
 _OTHER_LINE = re.compile(rb"(?m)^[ \t]*[^\s{]")
 _W3C_FIELDS = re.compile(rb"(?im)^\s*#Fields:")
+# Beeline and many APIs put the rows into a list under one key, perhaps after a few plain members.
+_KEY = rb'\s*"(?:[^"\\]|\\.)*+"\s*:\s*'
+_WRAPPER = re.compile(rb'\s*\{(?:%b(?:"(?:[^"\\]|\\.)*+"|[-+.\w]+)\s*,)*+%b(?=\[\s*[{\]])' % (_KEY, _KEY))
+_SHELL_CALL = re.compile(rb'"\s*:\s*(?:ObjectId|ISODate|NumberLong|NumberInt|NumberDecimal|UUID|BinData)\(')
 _USUAL_RECORD_BYTES = 32
 _FEWEST_ROWS_TO_JUDGE = 11  # Fewer rows without the text are only rejects.
 
@@ -45,9 +50,16 @@ def has_any_key(text: Text, fields: Sequence[Field]) -> bool:
 def probe(file: OpenFile, wanted: Wanted, spec: InputSpec) -> Layout:
     text = file.text(spec.encoding)
     framer = JsonFramer(_style_of(text), text.encoding)
-    sample = text.sample_lines(framer)
+    start = _start_of_wrapped_rows(text, framer, spec.text_fields[-1])
+    framer = JsonFramer(DOCUMENT, text.encoding) if start else framer
+    sample = text.sample_lines(framer, start)
     sample.drop_blank()
     objects = SampleObjects(sample)
+    if _SHELL_CALL.search(text.sample) and objects.are_none():
+        raise PipelineError(
+            f"{file.path} is what the mongo shell prints, with calls such as ObjectId(...), and not JSON. "
+            "Export the collection with mongoexport."
+        )
     sources = wanted.resolve(
         lambda column: column in wanted.required or (column in wanted.optional and objects.have(column))
     )
@@ -55,8 +67,19 @@ def probe(file: OpenFile, wanted: Wanted, spec: InputSpec) -> Layout:
     is_judged = framer.style == IN_LINES and len(sample) >= _FEWEST_ROWS_TO_JUDGE and last_text in wanted.required
     if is_judged and objects.lack(last_text):
         raise objects.error_for(last_text)
-    is_list = text.sample.lstrip().startswith(b"[")
-    return text_layout("jsonl", sources, text.framing(framer, framer.style == DOCUMENT, can_grow=not is_list))
+    framer = framer._replace(wrapped_in=file.path) if start else framer
+    is_list = bool(start) or text.sample.lstrip().startswith(b"[")
+    framing = text.framing(framer, framer.style == DOCUMENT, can_grow=not is_list)
+    return text_layout("jsonl", sources, framing._replace(start=framing.start + start))
+
+
+def _start_of_wrapped_rows(text: Text, framer: "JsonFramer", text_field: Field) -> int:
+    """Gives the offset of the list that holds the rows, or 0. An object that has the text is itself a row."""
+    wrapper = _WRAPPER.match(text.sample)
+    if not wrapper or SampleObjects(text.sample_lines(framer._replace(style=RUN_TOGETHER))).have(text_field):
+        return 0
+    rows = SampleObjects(text.sample_lines(framer._replace(style=DOCUMENT), wrapper.end()))
+    return wrapper.end() if rows.have(text_field) or text.sample[wrapper.end() + 1 :].lstrip().startswith(b"]") else 0
 
 
 def read(file: OpenFile, layout: Layout, spec: InputSpec, start: int, end: int) -> Iterator[Block]:
@@ -80,6 +103,7 @@ class JsonFramer(NamedTuple):
 
     style: int
     encoding: str
+    wrapped_in: str = ""  # The path of a file whose list stands inside an object. The data starts with the list.
 
     def cut(self, data: bytes, is_final: bool) -> Cut:
         all_bytes = read_only(np.frombuffer(data, np.uint8))
@@ -91,10 +115,25 @@ class JsonFramer(NamedTuple):
         starts, ends, rest = starts[:count], ends[:count], int(starts[count])
         if self.style == DOCUMENT:
             separators = all_bytes[ends]
+            if self.wrapped_in and (separators == ord("]")).any():
+                last = int((separators == ord("]")).argmax())
+                opened = int((separators[:last] == ord("[")).sum())
+                if not is_final:  # What follows the list is judged once it is all there.
+                    return Cut(starts[:last], ends[:last], int(starts[last]), opened)
+                self._check_wrappers_end(data[ends[last] :])
+                return Cut(starts[: last + 1], ends[: last + 1], len(data), opened - 1)
             return Cut(starts, ends, rest, int((separators == ord("[")).sum() - (separators == ord("]")).sum()))
         if is_final and rest < len(data):  # The last object is cut short, and becomes a reject.
             return Cut(np.append(starts, rest), np.append(ends, max(len(data.rstrip()), rest)), len(data))
         return Cut(starts, ends, rest)
+
+    def _check_wrappers_end(self, rest: bytes) -> None:
+        """The rest starts with the list's closing bracket. It must hold no further rows."""
+        (wrapper,) = decode_all([b'{"":[' + rest.decode(self.encoding, "replace").encode()])
+        if not isinstance(wrapper, dict) or any(isinstance(one, list) and one for one in wrapper.values()):
+            raise PipelineError(
+                f"{self.wrapped_in} is cut short, or has more than one list of rows. Give one in each file."
+            )
 
     def next_start(self, chunks: Iterator[bytes]) -> int | None:
         passed = 0

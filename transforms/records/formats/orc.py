@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import orc
 
+from beam_pipeline.transforms.core.notices import risking_a_crash
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.fields import Wanted
 from beam_pipeline.transforms.records.formats.typed import (
@@ -92,7 +93,8 @@ def _is_sparks_local_time(route: Route, schema: pa.Schema) -> bool:
 
 def _stripe(table: orc.ORCFile, index: int, names: list[str], path: str) -> pa.RecordBatch:
     try:
-        return table.read_stripe(index, names)
+        with risking_a_crash(path):
+            return table.read_stripe(index, names)
     except pa.ArrowCapacityError:
         raise PipelineError(
             f"{path} has a stripe with more than 2 GiB in one column. Write it with a smaller orc.stripe.size."

@@ -18,6 +18,7 @@ from beam_pipeline.transforms.records import magic
 from beam_pipeline.transforms.records.fields import Field, MissingFieldError, Wanted, columns_in, find_name
 from beam_pipeline.transforms.records.json_objects import values_inside
 from beam_pipeline.transforms.records.layout import Layout
+from beam_pipeline.transforms.records.model import INEXACT_DOUBLES
 from beam_pipeline.transforms.records.rows import Block, Fields, Rows, to_utf8, undecodable_reason
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.text import CHUNK_BYTES, OpenFile
@@ -117,6 +118,8 @@ def _as_fields(columns: Fields, rows: Rows, spec: InputSpec) -> Fields:
             text, bad = to_utf8(Spans.of(column.fill_null(b"").to_pylist()), spec.encoding)
             column = text.strings()
             undecodable |= bad
+        elif field == spec.user_field and pa.types.is_floating(column.type):
+            column = _float_users(column)
         elif not _keeps_its_type(field, column.type, spec):
             column = _as_text(column)
             if (pc.max(pc.binary_length(column)).as_py() or 0) > limits.RECORD_BYTES:
@@ -246,6 +249,14 @@ def _is_valid(column: pa.Array) -> bool:
     except pa.ArrowInvalid:
         return False
     return True
+
+
+def _float_users(users: pa.Array) -> pa.Array:
+    """Spells a user who has lost digits as Excel would, which makes the row a reject."""
+    least_inexact = INEXACT_DOUBLES if pa.types.is_float64(users.type) else 1 << 24
+    is_inexact = pc.greater_equal(pc.abs(users), float(least_inexact)).fill_null(False)
+    rounded = pa.array([f"{user:.5E}" for user in users.filter(is_inexact).to_pylist()], pa.string())
+    return pc.replace_with_mask(_as_text(users), is_inexact, rounded)
 
 
 def _as_text(column: pa.Array) -> pa.Array:
