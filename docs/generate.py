@@ -93,9 +93,10 @@ def _flag_row(flag: Flag) -> str:
     elif flag.required:
         default = "required"
     else:
-        default = "" if flag.default is None else f"`{flag.default}`"
+        default = "" if flag.default in (None, "") else f"`{flag.default}`"
     meaning = flag.help.replace("|", r"\|") + (". It may be repeated" if flag.repeats else "")
-    return f"| `--{flag.name}` | {_value_of(flag)} | {default} | {meaning} |"
+    names = ", ".join(f"`{name}`" for name in (*flag.spellings, f"--{flag.name}"))
+    return f"| {names} | {_value_of(flag)} | {default} | {meaning} |"
 
 
 def _value_of(flag: Flag) -> str:

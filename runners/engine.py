@@ -1,7 +1,7 @@
 """What every engine offers, and how its failures are told."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -47,7 +47,7 @@ class Launch:
     # While it lasts, its thread reaches storage with this job's settings. It can be sent to a worker.
     using_storage_settings: Callable[[], AbstractContextManager[object]] = nullcontext
     useful_workers: int = 0  # As many as the input can keep busy, if the launcher has seen it.
-    cloud_places: Sequence[str] = ()  # The remote paths and the references to secrets that need a cloud's client.
+    extras: Collection[str] = ()  # Those of this package that the workers need.
 
     def gives(self, flag: str) -> bool:
         return any(argument.partition("=")[0] == f"--{flag}" for argument in self.arguments)

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,6 @@ from beam_pipeline.runners.wheel import build_wheel
 from beam_pipeline.runners.worker_pool import ask_pool_for_our_version
 
 SUBMITTED = "The job was submitted. It has finished once _SUCCESS is in the output folder."
-# How a place starts, and the extra that opens it. The last is a secret in Google's Secret Manager.
-_EXTRAS = {"gs://": "gcp", "s3://": "aws", "hdfs://": "hadoop", "projects/": "gcp"}
 
 
 class Submission:
@@ -113,19 +111,14 @@ class OtherEngine(Engine):
         return outcome
 
 
-def _extras_for(places: Sequence[str]) -> set[str]:
-    paths = [place.removeprefix("file:") for place in places]  # A secret may be in a file on any storage.
-    return {extra for start, extra in _EXTRAS.items() if any(path.startswith(start) for path in paths)}
-
-
 @contextlib.contextmanager
-def shipping_our_code(options: PipelineOptions, cloud_places: Sequence[str]) -> Iterator[None]:
+def shipping_our_code(options: PipelineOptions, extras: Collection[str]) -> Iterator[None]:
     """Stage a wheel for Beam's stock workers to install. A custom image or setup file is taken to bring the code."""
     setup = options.view_as(SetupOptions)
     if setup.setup_file:
         setup.setup_file = os.path.abspath(setup.setup_file)  # Beam fails on a bare setup.py.
     with tempfile.TemporaryDirectory() as folder:
         if not setup.setup_file and not options.view_as(WorkerOptions).sdk_container_image:
-            wheel = build_wheel(Path(folder), _extras_for(cloud_places))
+            wheel = build_wheel(Path(folder), extras)
             setup.extra_packages = [str(wheel), *(setup.extra_packages or [])]
         yield

@@ -41,7 +41,6 @@ IMPORTABLE = {
     "apache_beam.utils.subprocess_server:JavaHelper": "Java is looked for where Beam will look.",
     "apache_beam.utils.subprocess_server:JavaJarServer": "The jar is checked before a launch.",
     "fastavro._read_py:schemaless_reader": "Unlike the compiled reader, it stops at Python's recursion limit.",
-    "fsspec.implementations.webhdfs:WebHDFS._call": "A rename must replace its target, and a range needs no status.",
     "grpc:server": "We replace it for a while, because Beam would listen on every interface.",
     "jieba:Tokenizer.gen_pfdict": "The dictionary is loaded without the cache file in the shared temp folder.",
     "numba.core.base:BaseContext.make_array": "An intrinsic takes the pointer out of an array.",

@@ -1,4 +1,4 @@
-"""`dump`: Mahout's seqdumper and vectordump, for every file of a result."""
+"""`dump`: every file of a result, in any format, as JSON Lines or as text."""
 
 import csv
 import heapq
@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from beam_pipeline.cli.java_text import SeqDumper, as_entries
 from beam_pipeline.cli.parser import Call
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage
@@ -33,7 +34,7 @@ from beam_pipeline.transforms.vectors.dictionary import load_dictionary
 _MAIN_DATASETS = (TFIDF_VECTORS, TF_VECTORS, TOKENIZED, "tagged", "profiles")
 
 
-class _File(NamedTuple):
+class DumpedFile(NamedTuple):
     path: str
     table_format: str | None  # It is None for a SequenceFile.
     decode_vectors: bool
@@ -45,26 +46,30 @@ def dump(call: Call) -> None:
         raise FlagError("--limit cannot be negative.")
     if flags.top_terms is not None and flags.top_terms < 1:
         raise FlagError("--top_terms must be at least 1.")
-    files = _files(list(map(storage.absolute, flags.files)), flags.decode_vectors)
+    files = files_to_dump(list(map(storage.absolute, flags.files)), flags.decode_vectors)
     lines: Iterable[str]
     if flags.top_terms and not flags.count:
         lines = _top_terms(files, flags.top_terms, flags.limit, flags.format == "text")
     elif flags.format == "text":
-        lines = (line for file in files for line in _as_seqdumper(file, flags.limit, flags.count))
+        lines = (line for file in files for line in as_seqdumper(file, SeqDumper(flags.limit, flags.count)))
     elif flags.count:
         lines = [str(_count(files, flags.limit))]
     else:
         lines = islice(chain.from_iterable(map(_json_lines, files)), flags.limit)
-    sys.stdout.buffer.writelines(f"{line}\n".encode(errors="replace") for line in lines)
+    write_lines(sys.stdout.buffer, lines)
 
 
-def _files(names: list[str], decode_vectors: bool) -> Iterator[_File]:
+def write_lines(stream: BinaryIO, lines: Iterable[str]) -> None:
+    stream.writelines(f"{line}\n".encode(errors="replace") for line in lines)
+
+
+def files_to_dump(names: list[str], decode_vectors: bool) -> Iterator[DumpedFile]:
     main_folders = {name: _main_folder(name) for name in names}
     # A result's vectors are there to be read, so they need no flag.
     decoded = tuple(f"{folder}/" for folder in main_folders.values() if folder)
     listed = list_files(folder or name for name, folder in main_folders.items() if folder != "")
     for path in (file.path for file in listed if file.size):
-        yield _File(path, table_format(path), decode_vectors or path.startswith(decoded))
+        yield DumpedFile(path, table_format(path), decode_vectors or path.startswith(decoded))
 
 
 def _main_folder(name: str) -> str | None:
@@ -77,19 +82,19 @@ def _main_folder(name: str) -> str | None:
     return next((f"{name}/{dataset}" for dataset in _MAIN_DATASETS if parts_of(name, dataset)), "" if is_ours else None)
 
 
-def _top_terms(files: Iterable[_File], count: int, limit: int | None, as_text: bool) -> Iterator[str]:
+def _top_terms(files: Iterable[DumpedFile], count: int, limit: int | None, as_text: bool) -> Iterator[str]:
     top_terms = TopTerms(count)
     documents = (document for file in files for document in top_terms.of(file.path, file.table_format))
     if as_text:
-        pairs = ((key, _as_entries(terms)) for key, terms in documents)
-        return _seqdumper_records(pairs, limit, only_count=False)
+        pairs = ((key, as_entries(terms)) for key, terms in documents)
+        return SeqDumper(limit).lines(pairs)
     return (
         json_line({"id": _plain(key, TEXT), "terms": [{"term": term, "weight": weight} for term, weight in terms]})
         for key, terms in islice(documents, limit)
     )
 
 
-def _count(files: Iterable[_File], limit: int | None) -> int:
+def _count(files: Iterable[DumpedFile], limit: int | None) -> int:
     if limit is not None:
         return sum(1 for _ in islice(chain.from_iterable(map(_json_lines, files)), limit))
     return sum(
@@ -98,7 +103,7 @@ def _count(files: Iterable[_File], limit: int | None) -> int:
     )
 
 
-def _json_lines(file: _File) -> Iterator[str]:
+def _json_lines(file: DumpedFile) -> Iterator[str]:
     if file.table_format:
         return json_rows(file.path, file.table_format)
     return (json_line({"key": key, "value": value}) for key, value in _json_pairs(file.path, file.decode_vectors))
@@ -125,28 +130,18 @@ def _plain(value: Any, java_class: str) -> Any:
     return value
 
 
-def _as_seqdumper(file: _File, limit: int | None, only_count: bool) -> Iterator[str]:
+def as_seqdumper(file: DumpedFile, layout: SeqDumper) -> Iterator[str]:
+    heading = [f"Input Path: {file.path}"]
     if file.table_format:
-        yield f"Input Path: {file.path}"
-        rows = map(json.loads, json_rows(file.path, file.table_format))
-        yield from _seqdumper_records(map(_pair_of_row, rows), limit, only_count)
+        yield from layout.lines(map(_pair_of_row, map(json.loads, json_rows(file.path, file.table_format))), heading)
         return
     with storage.open_file(file.path) as stream:
         reader = SequenceFileReader(stream, file.path)
-        yield f"Input Path: {file.path}"
-        yield f"Key class: class {reader.header.key_class} Value Class: class {reader.header.value_class}"
-        yield from _seqdumper_records(reader.pairs(decode_vectors=file.decode_vectors), limit, only_count)
-
-
-def _seqdumper_records(pairs: Iterable[tuple[Any, Any]], limit: int | None, only_count: bool) -> Iterator[str]:
-    if limit is not None:
-        yield f"Max Items to dump: {limit}"
-    count = 0
-    for key, value in islice(pairs, limit):
-        count += 1
-        if not only_count:
-            yield f"Key: {_as_java(key)}: Value: {_as_java(value)}"
-    yield f"Count: {count}"
+        heading.append(f"Key class: class {reader.header.key_class} Value Class: class {reader.header.value_class}")
+        pairs = reader.pairs(decode_vectors=file.decode_vectors)
+        if reader.header.value_class.endswith(".FloatWritable"):
+            pairs = ((key, np.float32(value)) for key, value in pairs)
+        yield from layout.lines(pairs, heading)
 
 
 def _pair_of_row(row: dict[str, Any]) -> tuple[Any, Any]:
@@ -159,23 +154,6 @@ def _pair_of_row(row: dict[str, Any]) -> tuple[Any, Any]:
     return key, json_line(row)
 
 
-def _as_entries(entries: Iterable[tuple[Any, float]]) -> str:
-    return "{" + ",".join(f"{name}:{weight}" for name, weight in entries) + "}"
-
-
-def _as_java(value: Any) -> str:
-    if isinstance(value, Vector):
-        entries = _as_entries(zip(value.indices, value.values, strict=True))
-        return entries if value.name is None else f"{value.name}:{entries}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_as_java, value))}]"
-    if isinstance(value, bytes):
-        return value.hex(" ")
-    if value is None:
-        return "(null)"
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 class TopTerms:
     def __init__(self, count: int) -> None:
         self._count = count
@@ -185,30 +163,33 @@ class TopTerms:
     def of(self, path: str, table_format: str | None) -> Iterator[tuple[Any, list[tuple[str, float]]]]:
         """Yields each document's id with its heaviest terms. Equal weights are in the order of the dictionary."""
         result = path.rsplit("/", 2)[0]  # A part is RESULT/tfidf-vectors/PART.
-        for identifier, indices, values in _vectors(path, table_format):
+        for identifier, (_, indices, values, _) in vectors_in(path, table_format):
             if result != self._result:
                 self._terms = load_dictionary(result).terms.to_pylist()  # Unlike Dictionary.load, it gives no notes.
                 self._result = result
             if indices and max(indices) >= len(self._terms):
                 raise PipelineError(f"{path} has the term id {max(indices):,}, which the dictionary of {result} lacks.")
-            heaviest = heapq.nlargest(self._count, zip(indices, values, strict=True), key=lambda entry: entry[1])
-            yield identifier, [(self._terms[index], float(weight)) for index, weight in heaviest]
+            yield identifier, [(self._terms[index], weight) for index, weight in heaviest(indices, values, self._count)]
 
 
-def _vectors(path: str, table_format: str | None) -> Iterator[tuple[Any, list[int], list[float]]]:
-    no_vectors = PipelineError(f"{path} holds no vectors. `top_terms` takes a result of vectorize, or its vectors.")
+def heaviest(indices: list[int], values: list[float], count: int) -> list[tuple[int, float]]:
+    return heapq.nlargest(count, zip(indices, values, strict=True), key=lambda entry: entry[1])
+
+
+def vectors_in(path: str, table_format: str | None) -> Iterator[tuple[Any, Vector]]:
+    """Yields each key and its vector. A table does not hold the size of its vectors, which is then given as 0."""
+    no_vectors = PipelineError(f"{path} holds no vectors. Give a result of vectorize, or its vectors.")
     if table_format:
         for row in map(json.loads, json_rows(path, table_format)):
             if not all(isinstance(row.get(name), list) for name in ("indices", "values")):
                 raise no_vectors
-            yield row.get("id"), row["indices"], row["values"]
+            yield row.get("id"), Vector(0, row["indices"], list(map(float, row["values"])))
         return
     with storage.open_file(path) as stream:
         reader = SequenceFileReader(stream, path)
         if reader.header.value_class != VECTOR:
             raise no_vectors
-        for key, vector in reader.pairs(decode_vectors=True):
-            yield key, vector.indices, vector.values
+        yield from reader.pairs(decode_vectors=True)
 
 
 def table_format(path: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from beam_pipeline.cli import mahout_flags
 from beam_pipeline.transforms.analysis.settings import TokenizerSettings
 from beam_pipeline.transforms.core.settings import Flag, flags_of
 from beam_pipeline.transforms.profiles.rule import LabelRule
@@ -31,7 +32,12 @@ def _switch(name: str, help: str) -> Flag:
 
 (_ENCODING,) = flags_of(InputSpec, "encoding")
 _INPUT = [
-    Flag("input", "A file, folder or glob, local or on s3://, gs:// or hdfs://", repeats=True, is_place=True),
+    Flag(
+        "input",
+        "A file, folder or glob, local or on hdfs://, s3://, gs://, oss://, cosn:// or obs://",
+        repeats=True,
+        is_place=True,
+    ),
     *flags_of(InputSpec),
     Flag(
         "max_rejected", "Fail past this many rejects, such as 500 or 5%. Default: past both 1% and 100, or a whole file"
@@ -186,6 +192,11 @@ COMMANDS = {
                 ),
                 *flags_of(DictionarySettings, "min_support"),
                 *flags_of(Pruning),
+                Flag(
+                    "max_df_sigma",
+                    "In place of max_df_percent, leave out terms whose document count is past this many deviations",
+                    kind=float,
+                ),
                 *flags_of(DictionarySettings, "max_ngram_size", "min_llr"),
             ],
             "vectors": [
@@ -374,4 +385,28 @@ COMMANDS = {
         "deploy:print_metadata", "Print the template's metadata.json.", {}, takes_beam_flags=False
     ),
 }
+
+
+def _seq2sparse(vectorize: Command) -> Command:
+    shared = mahout_flags.seq2sparse_flags(vectorize.flags)
+    others = [flag for flag in vectorize.flags if flag.name not in {one.name for one in shared}]
+    help = "Run vectorize with Mahout's flags and defaults."
+    return Command("jobs:seq2sparse", help, {"Mahout's flags": shared, "as for vectorize": others})
+
+
+MAHOUT_COMMANDS = {
+    "seq2sparse": _seq2sparse(COMMANDS["vectorize"]),
+    "seqdirectory": Command(
+        "jobs:seqdirectory",
+        "Pack a folder of documents into SequenceFiles, as Mahout does.",
+        {"Mahout's flags": mahout_flags.SEQDIRECTORY},
+    ),
+    "seqdumper": Command(
+        "mahout_dumps:seqdumper", "Print SequenceFiles, as Mahout does.", {"Mahout's flags": mahout_flags.SEQDUMPER}
+    ),
+    "vectordump": Command(
+        "mahout_dumps:vectordump", "Print vectors, as Mahout does.", {"Mahout's flags": mahout_flags.VECTORDUMP}
+    ),
+}
+COMMANDS |= MAHOUT_COMMANDS
 JOBS = ("tag", "tokenize", "vectorize")

@@ -1,20 +1,22 @@
-"""`tag`, `tokenize` and `vectorize`. Each imports its graph only once its flags have been checked."""
+"""The commands that run a job. Each imports its graph only once its flags have been checked."""
 
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 
 from beam_pipeline import sample
 from beam_pipeline.cli.importing import importing_quickly
 from beam_pipeline.cli.launch import Launcher
-from beam_pipeline.cli.output import printable
+from beam_pipeline.cli.output import print_documents_packed, printable
 from beam_pipeline.cli.parser import Call
-from beam_pipeline.cli.settings import tag_job, tokenize_job, vectorize_job
+from beam_pipeline.cli.settings import seqdirectory_job, tag_job, tokenize_job, vectorize_job
 from beam_pipeline.jobs.settings import TagJob, TokenizeJob
 from beam_pipeline.jobs.tag.incremental import NOTHING_TO_DO, compare
 from beam_pipeline.jobs.tag.plan import history_of, inputs_that_overwriting_drops
 from beam_pipeline.transforms.analysis.registry import prepare_for_forking
 from beam_pipeline.transforms.core import limits, notices
 from beam_pipeline.transforms.tagging.matcher import load_kernels
+from beam_pipeline.transforms.vectors.settings import DictionarySettings
 
 # A worker does about this much in the time that it takes to start one.
 _TAG_BYTES_PER_WORKER = 8 * limits.MIB
@@ -66,6 +68,32 @@ def vectorize(call: Call) -> None:
     from beam_pipeline.jobs.vectorize import build_vectorize
 
     _run_tokenizing(launcher, vectorize_job(call.flags), build_vectorize)
+
+
+def seq2sparse(call: Call) -> None:
+    """Mahout passes over some settings that `vectorize` refuses as mistakes."""
+    flags = call.flags
+    if flags.max_ngram_size == 1:
+        flags.min_llr = DictionarySettings.min_llr
+    if flags.norm in (None, "-1", "-1.0"):
+        flags.norm = None
+        flags.log_normalize = False
+    if (flags.max_df_sigma or 0) < 0:
+        flags.max_df_sigma = None
+    launcher = Launcher(call, required=["input", "output"])
+    from beam_pipeline.jobs.vectorize import build_vectorize
+
+    job = vectorize_job(flags)
+    _run_tokenizing(launcher, replace(job, claim=replace(job.claim, replaces_mahouts=True)), build_vectorize)
+
+
+def seqdirectory(call: Call) -> None:
+    launcher = Launcher(call, required=["input", "output"])
+    from beam_pipeline.jobs.seqdirectory import build_seqdirectory
+
+    job = seqdirectory_job(call.flags)
+    useful_workers = launcher.input_bytes(job) / _TOKENIZE_BYTES_PER_WORKER if launcher.is_local else 0
+    launcher.run(job, build_seqdirectory, [], useful_workers, print_documents_packed)
 
 
 def _run_tokenizing(launcher: Launcher, job: TokenizeJob, build: Callable[..., None]) -> None:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 
 from beam_pipeline.cli.importing import importing_quickly
 from beam_pipeline.cli.output import print_result
@@ -19,7 +20,7 @@ from beam_pipeline.runners.engine import FlagError, Launch, Progress, Report
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.outputs.folder import locked, marked
 from beam_pipeline.transforms.storage.mongo import is_mongo_uri
-from beam_pipeline.transforms.storage.secrets import is_in_cloud
+from beam_pipeline.transforms.storage.secrets import is_in_cloud, path_in
 
 _REFRESH_SECONDS = 0.1
 # Beam imports these if they are installed, which takes half its time. A job on local files has no use for them.
@@ -63,7 +64,14 @@ class Launcher:
         """Checks the input and the output folder, as the job's first step will again."""
         return checked_input(job, 1, is_launcher=True).input_bytes
 
-    def run(self, job: Job, build: Callable[..., None], other_places: Sequence[object], useful_workers: float) -> None:
+    def run(
+        self,
+        job: Job,
+        build: Callable[..., None],
+        other_places: Sequence[object],
+        useful_workers: float,
+        show: Callable[[str, float], None] = print_result,
+    ) -> None:
         """Runs the graph that `build(pipeline, job, execution)` makes, and prints the result."""
         from beam_pipeline.transforms.storage.connecting import using_settings  # It imports Beam.
 
@@ -83,7 +91,7 @@ class Launcher:
                 mark_output,
                 settings,
                 workers,
-                _cloud_places(self._call),
+                _extras_for_workers(self._call),
             )
         )
         if not self.is_local and not self._is_template:
@@ -101,7 +109,7 @@ class Launcher:
         if unfinished:
             print(unfinished)
         else:
-            print_result(job.output, time.monotonic() - started)
+            show(job.output, time.monotonic() - started)
 
 
 def _check_addresses(call: Call) -> None:
@@ -109,10 +117,17 @@ def _check_addresses(call: Call) -> None:
     from beam_pipeline.transforms.storage.connecting import check_address  # It imports Beam.
 
     for place in _cloud_places(call):
-        path = storage.absolute(place.removeprefix("file:"))
+        path = path_in(place)
         if storage.is_remote(path):
             with as_wrong_call():
                 check_address(path)
+
+
+def _extras_for_workers(call: Call) -> set[str]:
+    """Nobody knows yet whether the input is a table, so the workers get that extra if this machine has it."""
+    # A place that is on no storage is a secret in Google's Secret Manager.
+    extras = {storage.extra_for(path_in(place)) or "gcp" for place in _cloud_places(call)}
+    return extras | {"tables"} if find_spec("pyiceberg") and find_spec("hudi") else extras
 
 
 def _may_need_cloud(call: Call) -> bool:

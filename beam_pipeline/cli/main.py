@@ -48,8 +48,7 @@ def run() -> NoReturn:
 
 
 def main(words: Sequence[str]) -> int:
-    # These import NumPy and Arrow, which must first find the variables that `run` sets.
-    from beam_pipeline.cli.flags import JOBS
+    # This imports NumPy and Arrow, which must first find the variables that `run` sets.
     from beam_pipeline.cli.parser import parse
 
     debug = False
@@ -66,7 +65,7 @@ def main(words: Sequence[str]) -> int:
             threading.excepthook = lambda failure: None  # gRPC's threads raise when a worker is ended.
         with importing_quickly(["scipy"]):  # Numba would import it, to check its version.
             handler = pkgutil.resolve_name(f"beam_pipeline.cli.{call.command.handler}")
-        if call.beam_flags and call.name not in JOBS:  # Such a command needs them only to reach remote files.
+        if call.beam_flags and not call.command.handler.startswith("jobs:"):  # They serve only to reach remote files.
             from beam_pipeline.runners.options import parse_options
 
             parse_options(call.beam_flags, [flag.name for flag in call.command.flags])

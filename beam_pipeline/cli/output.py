@@ -1,12 +1,15 @@
 """What the commands print: users' text made safe, and the closing table of a job."""
 
+import json
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
+from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import with_flags
+from beam_pipeline.transforms.outputs.folder import HIDDEN_SUMMARY
 from beam_pipeline.transforms.results.result import Result
 
 _CATEGORIES_SHOWN = 12
@@ -65,6 +68,13 @@ def _lines_of(summary: dict[str, Any]) -> list[_Line]:
         if summary.get(name) is not None:
             lines.append(_Line(name.capitalize(), summary[name]))
     return lines
+
+
+def print_documents_packed(folder: str, seconds: float) -> None:
+    summary = json.loads(storage.read_bytes(f"{folder}/{HIDDEN_SUMMARY}"))
+    for note in summary["notes"]:
+        print(f"Note: {printable(note)}")
+    print(f"Wrote {summary['records_read']:,} document(s) to {folder} in {seconds:.1f} s.")
 
 
 def _lines_of_merge(counted: dict[str, Any], profiles: int) -> list[_Line]:

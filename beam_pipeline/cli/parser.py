@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
 from beam_pipeline.cli.config import words_of_config
-from beam_pipeline.cli.flags import COMMANDS, CONFIG, JOBS, Command
+from beam_pipeline.cli.flags import COMMANDS, CONFIG, JOBS, MAHOUT_COMMANDS, Command
+from beam_pipeline.cli.mahout_flags import CLUSTERING_COMMANDS, in_our_spelling
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.runners.spelling import as_flag_name, nearest
 from beam_pipeline.transforms.core.settings import Flag
@@ -29,6 +30,8 @@ class _Parser(argparse.ArgumentParser):
 def parse(words: Sequence[str]) -> Call:
     name, words = _command_name(list(words))
     command = COMMANDS[name]
+    if name in MAHOUT_COMMANDS:
+        words = list(in_our_spelling(words, command.flags))
     words = _with_switch_values(words, command)
     config_words = _config_words(words, name)
     own = {f"--{flag.name}" for flag in [*command.flags, _DEBUG]}
@@ -98,6 +101,11 @@ def _command_name(words: list[str]) -> tuple[str, list[str]]:
             print(_command_list(family))
             raise SystemExit(0)
         raise FlagError(f"Choose one of: {', '.join(family)}.")
+    if words[0] in CLUSTERING_COMMANDS:
+        raise FlagError(
+            f"{words[0]} is not a command here. examples/cluster.py clusters a result of seq2sparse with scikit-learn, "
+            "and prints each cluster's top terms. Mahout's own kmeans reads our vectors too."
+        )
     meant = nearest(words[0], COMMANDS)
     advice = f"Did you mean {meant}?" if meant else "See --help."
     raise FlagError(f"{words[0]!r} is not a command. {advice}")
@@ -150,7 +158,9 @@ def _parser(name: str, command: Command) -> _Parser:
         for flag in flags:
             is_switch = flag.kind is bool
             group.add_argument(
+                *flag.spellings,
                 f"--{flag.name}",
+                dest=flag.name,
                 action="append" if flag.repeats else "store",
                 type=_converter_of(flag),
                 choices=flag.choices or None,
@@ -173,6 +183,6 @@ def _help_of(flag: Flag) -> str:
     sentences = [flag.help]
     if flag.repeats:
         sentences.append("Repeatable")
-    if flag.default is not None and flag.kind is not bool:
+    if flag.default not in (None, "") and flag.kind is not bool:
         sentences.append(f"Default: {flag.default}")
     return ". ".join(sentences)

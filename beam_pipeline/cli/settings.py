@@ -7,7 +7,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from beam_pipeline.jobs.settings import EarlierKeywords, EarlierResult, TagJob, TokenizeJob, VectorizeJob
+from beam_pipeline.cli.mahout_flags import PLAIN_FILTER
+from beam_pipeline.jobs.settings import (
+    EarlierKeywords,
+    EarlierResult,
+    SeqDirectoryJob,
+    TagJob,
+    TokenizeJob,
+    VectorizeJob,
+)
 from beam_pipeline.jobs.tag.plan import earlier_results
 from beam_pipeline.runners.engine import FlagError
 from beam_pipeline.transforms import storage
@@ -217,6 +225,22 @@ def tokenize_job(flags: argparse.Namespace) -> TokenizeJob:
         )
 
 
+def seqdirectory_job(flags: argparse.Namespace) -> SeqDirectoryJob:
+    if flags.file_filter_class != PLAIN_FILTER:
+        raise FlagError("--fileFilterClass cannot be honoured: no Java runs here. Choose the files by a glob in -i.")
+    is_sequential = flags.method == "sequential"
+    with as_wrong_call():
+        return SeqDirectoryJob(
+            InputSpec(absolute_paths(flags.input), input_format="files", encoding=flags.encoding, always_ids=True),
+            Claim(storage.absolute(flags.output), replaces_mahouts=True),
+            OutputFormat("sequencefile", Compression.parse("none" if is_sequential else "record:zlib")),
+            flags.overwrite,
+            RejectLimit.parse("0"),  # Mahout would read a folder of rejects as documents, so there can be none.
+            flags.key_prefix,
+            is_sequential,
+        )
+
+
 def vectorize_job(flags: argparse.Namespace) -> VectorizeJob:
     for flag in ("named_vector", "sequential_access_vector"):
         if getattr(flags, flag) and flags.output_format != "sequencefile":
@@ -224,6 +248,8 @@ def vectorize_job(flags: argparse.Namespace) -> VectorizeJob:
     job = tokenize_job(flags)
     layout = replace(job.format, named_vectors=flags.named_vector, sequential_vectors=flags.sequential_access_vector)
     job = replace(job, input=replace(job.input, takes_tokens=True), format=layout)
+    if flags.max_df_sigma is not None and (flags.dictionary is not None or not flags.max_df_sigma > 0):
+        raise FlagError("--max_df_sigma must be above 0. It is for a new dictionary, and not for --dictionary.")
     if flags.dictionary is not None:
         return _with_dictionary(job, flags)
     with as_wrong_call():
@@ -231,6 +257,7 @@ def vectorize_job(flags: argparse.Namespace) -> VectorizeJob:
             **vars(job),
             dictionary=from_values(DictionarySettings, vars(flags), pruning=from_values(Pruning, vars(flags))),
             weighting=Weighting.of(flags.weight, flags.norm, flags.log_normalize),
+            max_df_sigma=flags.max_df_sigma,
         )
 
 

@@ -66,7 +66,7 @@ def checked_input(job: Job, workers: int, is_launcher: bool = False) -> Listing:
     files = list_files(inputs, notes.append)
     if not job.claim.was_taken():
         read_paths = [*list_folders(job.read_paths, but=job.output), *(file.path for file in files)]
-        check_output(job.output, job.may_replace, read_paths)
+        check_output(job.output, job.may_replace, read_paths, job.claim.replaces_mahouts)
     if job.input.input_format == "files":
         notes += notes_on_hidden_files(job.input.inputs)
     return Listing(files, workers, checked_columns(files, job.input, reads_orc=not is_launcher), notes=tuple(notes))

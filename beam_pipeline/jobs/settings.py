@@ -25,7 +25,7 @@ from beam_pipeline.transforms.vectors.settings import DictionarySettings, Weight
 
 @dataclass(frozen=True)
 class Job:
-    """The settings that all three jobs have."""
+    """The settings that all jobs have."""
 
     input: InputSpec
     claim: Claim  # The output folder, and this run's id.
@@ -150,7 +150,14 @@ class VectorizeJob(TokenizeJob):
     dictionary: DictionarySettings
     weighting: Weighting
     earlier: EarlierResult | None = None
+    max_df_sigma: float | None = None
 
     @property
     def read_paths(self) -> list[str]:
         return [self.earlier.folder] if self.earlier else []
+
+
+@dataclass(frozen=True)
+class SeqDirectoryJob(Job):
+    key_prefix: str
+    is_sequential: bool  # Mahout's `--method`.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -44,7 +45,7 @@ class PlanRun(Composite):
 
     def __init__(self, planner: Callable[[Any, Execution, Any], Plan], job: Job, execution: Execution) -> None:
         super().__init__()
-        self._planner = partial(planner, job, execution)
+        self._planner = partial(_planned, planner, job, execution)
 
     def expand(self, keywords: beam.PCollection) -> Run:
         planner = self._planner
@@ -52,6 +53,10 @@ class PlanRun(Composite):
         listing = plan | "Listing" >> beam.Map(lambda plan: plan.listing)
         context = plan | "Context" >> beam.Map(lambda plan: plan.context)
         return Run(plan, listing, context)
+
+
+def _planned(planner: Callable[[Any, Execution, Any], Plan], job: Job, execution: Execution, keywords: Any) -> Plan:
+    return planner(replace(job, claim=job.claim.before_checks()), execution, keywords)
 
 
 class WriteParts(FoldBundle):

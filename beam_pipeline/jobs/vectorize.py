@@ -33,7 +33,7 @@ from beam_pipeline.transforms.records.token_files import holds_tokens
 from beam_pipeline.transforms.records.work import Listing
 from beam_pipeline.transforms.storage.staging import open_staged, stage
 from beam_pipeline.transforms.vectors.counting import buckets_wanted
-from beam_pipeline.transforms.vectors.dictionary import load_dictionary
+from beam_pipeline.transforms.vectors.dictionary import load_dictionary, pruned_by_deviation
 from beam_pipeline.transforms.vectors.files import dictionary_files, files_for_reuse
 from beam_pipeline.transforms.vectors.ptransforms import CountTerms, VectorizeBatches
 from beam_pipeline.transforms.vectors.recipe import Recipe, words_fingerprint
@@ -124,6 +124,8 @@ def _unused_analysis_notes(job: VectorizeJob, listing: Listing) -> Iterator[str]
 
 
 def _context_with_vectorizer(dictionary: Any, job: VectorizeJob) -> Any:
+    if job.max_df_sigma:
+        dictionary = pruned_by_deviation(dictionary, job.max_df_sigma)
     vectorizer = Vectorizer(dictionary, dictionary.settings.pruning, job.weighting)
     vectorizer.check_that_terms_are_left()
     return Context(vectorizer=stage(vectorizer, job.claim.staging))
@@ -174,7 +176,8 @@ def commit_vectorize(job: VectorizeJob, totals: Totals, plan: VectorizePlan, con
     if job.earlier:
         last_fields["unknown_tokens"] = totals[VectorMetrics].unknown_tokens
         last_fields["unknown_ngrams"] = totals[VectorMetrics].unknown_ngrams
-    files = dictionary_files(dictionary, job.format) | files_for_reuse(dictionary, plan.recipe)
+    recipe = replace(plan.recipe, dictionary=dictionary.settings)  # It has the percentage that `max_df_sigma` came to.
+    files = dictionary_files(dictionary, job.format) | files_for_reuse(dictionary, recipe)
     files |= summary_and_keywords("vectorize", job, totals, plan, fields, **last_fields)
     if plan.keywords_file:
         files[KEYWORDS] = plan.keywords_file

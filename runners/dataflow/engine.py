@@ -25,7 +25,7 @@ class DataflowEngine(Engine):
         except ImportError:
             raise LaunchError("DataflowRunner needs the gcp extra: install beam-pipeline[gcp].") from None
         self._options = options
-        self._cloud_places = launch.cloud_places
+        self._extras = launch.extras
         cloud = options.view_as(GoogleCloudOptions)
         cloud.temp_location = cloud.temp_location or cloud.staging_location
         cloud.staging_location = cloud.staging_location or cloud.temp_location
@@ -58,7 +58,7 @@ class DataflowEngine(Engine):
     def run(self, build: Build, show: Report | None) -> str | None:
         if self._template or self._only_builds:  # Beam's wait_until_finish() would say DONE although nothing has run.
             self._options.view_as(StandardOptions).no_wait_until_finish = True
-        with shipping_our_code(self._options, self._cloud_places):
+        with shipping_our_code(self._options, self._extras):
             outcome = _DataflowSubmission(self._options).run(build)
         if self._template:
             return f"Staged the job at {self._template}. Nothing has run yet."

@@ -11,7 +11,7 @@ COPY --from=beam /opt/apache/beam /opt/apache/beam
 COPY --from=launcher /opt/google/dataflow/python_template_launcher /opt/google/dataflow/python_template_launcher
 COPY launch.py constraints.txt beam_pipeline-*.whl /template/
 RUN pip install --no-cache-dir --constraint /template/constraints.txt \
-    "apache-beam==${BEAM}" "$(echo /template/*.whl)[gcp,aws,hadoop]" && pip check
+    "apache-beam==${BEAM}" "$(echo /template/*.whl)[gcp,aws,hadoop,tables]" && pip check
 
 # The kernels are compiled once, for any processor of this architecture. The workers find them by the same settings.
 ENV NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES=""

@@ -51,7 +51,9 @@ class LocalWorkers:
     def __enter__(self) -> "LocalWorkers":
         self._traces = tempfile.TemporaryDirectory(prefix="beam-pipeline-")
         os.environ[_CRASH_FOLDER] = self._traces.name
-        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        # The HDFS client keeps its connections to DataNodes for the whole process, and a fork would share them.
+        can_fork = sys.platform == "linux" and "hdfs_native" not in sys.modules
+        context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
         gc.freeze()  # The collector would otherwise copy every page that the processes share.
         for _ in range(self._count):
             orders, sender = context.Pipe(duplex=False)

@@ -168,7 +168,7 @@ class FlinkEngine(Engine):
                 portable.environment_config = pool
         ask_pool_for_our_version(self._options)
         if self._ships_code:
-            stack.enter_context(shipping_our_code(self._options, self._launch.cloud_places))
+            stack.enter_context(shipping_our_code(self._options, self._launch.extras))
         cloud = self._options.view_as(GoogleCloudOptions)
         cloud.job_name = cloud.job_name or f"beam-pipeline-{uuid.uuid4().hex[:12]}"
 

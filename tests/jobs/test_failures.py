@@ -243,6 +243,33 @@ def test_of_two_runs_without_a_lock_the_earlier_one_fails(tmp_path):
     assert files_in(tmp_path) == expected
 
 
+def test_a_run_that_checked_the_folder_before_another_committed_does_not_commit_too(tmp_path):
+    commit, first = staged_run(tmp_path, b"first", 2)
+    late = Claim(str(tmp_path)).before_checks()
+    check_output(str(tmp_path), False, [])
+    commit()
+    with pytest.raises(PipelineError, match="Another run wrote"):
+        late.take()
+    with pytest.raises(PipelineError, match="Another run"):
+        late.commit({}, {"summary.json": b"{}"})
+    assert without_staging(files_in(tmp_path)) == first
+
+
+def test_a_run_that_is_taken_over_just_before_its_last_step_does_not_commit(tmp_path, monkeypatch):
+    commit, _ = staged_run(tmp_path, b"first", 2)
+    move = LocalFileSystem.move
+
+    def after_a_takeover(self, sources, targets):
+        if targets == [f"{tmp_path}/_SUCCESS"]:
+            Claim(str(tmp_path)).before_checks().take()
+        move(self, sources, targets)
+
+    monkeypatch.setattr(LocalFileSystem, "move", after_a_takeover)
+    with pytest.raises(PipelineError, match="Another run"):
+        commit()
+    assert "_SUCCESS" not in files_in(tmp_path)
+
+
 def test_too_many_rejects(here):
     write("log.tsv", log_text(5000) + "short\n" * 101)
     message = error_of(*TAG)

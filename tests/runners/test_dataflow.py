@@ -108,7 +108,7 @@ def test_a_submitted_job_is_named(here):
             for flag in ("input", "output", "merge_with", "keywords")
         ),
         ([*LAUNCHER, "--hash_users=file:s4://b/key"], "s4:// is not"),
-        ([*LAUNCHER, "--output=hdfs:///result"], "needs --hdfs_host"),
+        ([*LAUNCHER, "--output=oss://bucket/result"], "--s3_endpoint_url"),
         (["--runner=FlinkRunner", f"--s3_secret_access_key={PASSWORD}"], "AWS_SECRET_ACCESS_KEY"),
         (["--runner=DataflowRunner", "--project=p"], "--region and --temp_location"),
         (["--runner=DataflowRunner", "--project=p", "--region=r", "--temp_location=tmp"], "cannot open"),

@@ -73,6 +73,12 @@ def test_a_command_is_fused_with_its_records_in_one_stage(fuse, words):
         assert writes(graph.steps_fused_with("ReadBatches/Read"), "tagged" if "tag" in words else "tokenized-documents")
 
 
+def test_seqdirectory_is_one_pass(fuse):
+    graph = fuse(job_pipeline("seqdirectory", "-i", "log.tsv", "-o", "out"))
+    check_for_flink(graph)
+    assert writes(graph.steps_fused_with("ReadBatches/Read"), "documents")
+
+
 def test_vectorize_with_an_earlier_dictionary_is_one_pass(fuse, here):
     write("log.tsv", "u\ta b\nv\ta c\nw\tb c\n")
     cli("vectorize", *TEXTS, "--analyzer=whitespace", "--output=first")

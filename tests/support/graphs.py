@@ -15,7 +15,8 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
 from beam_pipeline.cli.parser import parse
-from beam_pipeline.cli.settings import tag_job, tokenize_job, vectorize_job
+from beam_pipeline.cli.settings import seqdirectory_job, tag_job, tokenize_job, vectorize_job
+from beam_pipeline.jobs.seqdirectory import build_seqdirectory
 from beam_pipeline.jobs.settings import Execution
 from beam_pipeline.jobs.tag.graph import build_tag
 from beam_pipeline.jobs.tokenize import build_tokenize
@@ -25,6 +26,7 @@ JOBS = {
     "tag": (tag_job, build_tag),
     "tokenize": (tokenize_job, build_tokenize),
     "vectorize": (vectorize_job, build_vectorize),
+    "seqdirectory": (seqdirectory_job, build_seqdirectory),
 }
 
 

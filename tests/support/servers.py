@@ -9,11 +9,13 @@ import sys
 import time
 import uuid
 from pathlib import Path
+from xml.etree import ElementTree
 
 import psutil
 import pymongo
 import pytest
 
+from beam_pipeline.runners.options import parse_options
 from tests.support.tools import conda_program, java
 
 PASSWORD = "s3cr3t-Kx9"
@@ -127,12 +129,78 @@ def gcs(tmp_path_factory):
         yield "gs://bucket", ["--no_auth", "--project=test"], {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}"}
 
 
-@pytest.fixture(scope="module")
-def hdfs(tmp_path_factory):
-    port, folder = free_port(), tmp_path_factory.mktemp("hdfs")
-    with serving(java("hadoop", "MiniHdfs", folder, port), port, folder):
-        wait_for(lambda: "ready" in (folder / "server.log").read_text().split())
-        yield "hdfs:///data", ["--hdfs_host=127.0.0.1", f"--hdfs_port={port}", "--hdfs_user=test"], {}
+class HdfsCluster:
+    """The nameservice `lake`, with two NameNodes."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.environment = {"HADOOP_CONF_DIR": str(folder / "conf")}
+
+    def addresses(self, protocol):
+        settings = ElementTree.parse(self.folder / "conf/core-site.xml").iter("property")
+        named = {one.findtext("name"): one.findtext("value") for one in settings}
+        return [named[f"dfs.namenode.{protocol}-address.lake.{node}"] for node in (0, 1)]
+
+    def fail_over(self):
+        (self.folder / "failover").touch()
+        wait_for(lambda: not (self.folder / "failover").exists())
+
+
+@contextlib.contextmanager
+def hdfs_server(folder, *keytab, env=None):
+    with serving(java("hadoop", "MiniHdfs", folder, *keytab), None, folder, env) as process:
+        log = folder / "server.log"
+        wait_for(lambda: process.poll() is not None or "ready" in log.read_text().split(), seconds=240)
+        assert process.poll() is None, log.read_text()[-3000:]
+        yield HdfsCluster(folder)
+
+
+@pytest.fixture(scope="session")
+def hdfs_cluster(tmp_path_factory):
+    with hdfs_server(tmp_path_factory.mktemp("hdfs")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def hdfs(hdfs_cluster):
+    return "hdfs://lake/coded", [], hdfs_cluster.environment
+
+
+@pytest.fixture
+def webhdfs(hdfs_cluster):
+    return "hdfs:///coded/web", [f"--hdfs_host={','.join(hdfs_cluster.addresses('http'))}", "--hdfs_user=test"], {}
+
+
+@pytest.fixture
+def remote(request, monkeypatch):
+    """The root of the store that the parameter names, which this process can then use."""
+    root, flags, environment = request.getfixturevalue(request.param)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    parse_options(flags, [])
+    yield root
+    parse_options([], [])
+
+
+@contextlib.contextmanager
+def kerberos_server(folder):
+    """Gives the environment of the realm TEST. Each of hdfs/localhost and mei has a keytab in the folder."""
+    port = free_port()
+    folder.mkdir()
+    (folder / "krb5.conf").write_text(
+        "[libdefaults]\ndefault_realm = TEST\ndns_lookup_kdc = false\ndns_canonicalize_hostname = false\n"
+        'qualify_shortname = ""\nrdns = false\nudp_preference_limit = 1\n'
+        f"[kdcdefaults]\nkdc_listen = 127.0.0.1:{port}\nkdc_tcp_listen = 127.0.0.1:{port}\n"
+        f"[realms]\nTEST = {{\nkdc = 127.0.0.1:{port}\ndatabase_name = {folder}/db\nkey_stash_file = {folder}/key\n}}\n"
+    )
+    environment = {"KRB5_CONFIG": f"{folder}/krb5.conf", "KRB5_KDC_PROFILE": f"{folder}/krb5.conf"}
+    programs = Path(conda_program("krb5kdc", "krb5", "sbin")).parent
+    run([programs / "kdb5_util", "create", "-s", "-P", PASSWORD], env=os.environ | environment)
+    for name in ("hdfs/localhost", "mei"):
+        for query in (f"addprinc -randkey {name}", f"ktadd -k {folder}/{name.partition('/')[0]}.keytab {name}"):
+            run([programs / "kadmin.local", "-q", query], env=os.environ | environment)
+    with serving([programs / "krb5kdc", "-n"], port, folder, environment):
+        yield environment
 
 
 def run(command, **settings):

@@ -34,11 +34,11 @@ def fetched(name, command_for):
     return folder
 
 
-def conda_program(name, package):
+def conda_program(name, package, folder_name="bin"):
     def create(folder):
         return [on_path("micromamba", "mamba", "conda"), "create", "-qy", "-p", folder, "-c", "conda-forge", package]
 
-    return shutil.which(name) or str(fetched(package, create) / "bin" / name)
+    return shutil.which(name) or str(fetched(package, create) / folder_name / name)
 
 
 def java(pom, program, *arguments):

@@ -25,6 +25,7 @@ class Flag:
     repeats: bool = False
     required: bool = False
     is_place: bool = False  # Whether it names a file or a secret, which may be in the cloud.
+    spellings: tuple[str, ...] = ()  # Another program's names for it, with their dashes.
 
 
 def setting(default: Any, help: str, **details: Any) -> Any:

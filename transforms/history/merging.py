@@ -24,7 +24,9 @@ from beam_pipeline.transforms.records.fields import folder_values
 from beam_pipeline.transforms.records.fingerprints import END_BYTES, InputFingerprint
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.text import ARCHIVE_EXTENSIONS
+from beam_pipeline.transforms.storage.listing import root_of
 from beam_pipeline.transforms.storage.model import File
+from beam_pipeline.transforms.storage.tables import Tables
 
 _USE_WINDOW = "Tag each log whole, once, and choose the days of the profiles with `window` and `until`."
 _USE_INCREMENTAL = "`incremental` follows such changes."
@@ -94,6 +96,9 @@ class History:
             self._check_apart()
             self._check_paths()
             self._check_partitions(set(self._folders), [])
+            _refuse_rewritten_tables(
+                self._folders, [run.manifest.inputs[0].path for run in self.runs if run.manifest.inputs]
+            )
 
     @property
     def inputs(self) -> list[InputFingerprint]:
@@ -218,6 +223,8 @@ class History:
             new.checksums[path] = content.checksum(earlier.size) if earlier.checksum is None else earlier.checksum
         seen = {earlier for earlier, _ in found.values() if earlier}
         self._check_new_files([file for file in new.files if file.size and file.path not in new.starts], seen)
+        if new.files and self.runs:
+            _refuse_rewritten_tables(self._folders, [file.path for file in new.files], map(root_of, spec.inputs))
         new.notes = [*_notes_on(new, already_counted, spec.hides_users), *notes_on_copies(copies, spec.hides_users)]
         return new
 
@@ -309,6 +316,17 @@ class History:
         read_again = {known.find(content)[0] for content in contents_of(files if missing else [])}
         grown = {counted.path for counted in read_again if counted and counted.start}
         return [counted.path for counted in missing if counted not in read_again and counted.path not in grown]
+
+
+def _refuse_rewritten_tables(
+    folders: Mapping[InputFingerprint, str], added: Iterable[str], roots: Iterable[str] = ()
+) -> None:
+    """A table that replaces a file puts its rows into new ones. `folders` says which result counted each input."""
+    folder_of_path = {counted.path: folder for counted, folder in folders.items() if MASK not in counted.path}
+    if path := Tables().first_replaced(folder_of_path, added, roots):
+        raise PipelineError(
+            f"{folder_of_path[path]} counted {path}, which its table has replaced or deleted since. {_USE_INCREMENTAL}"
+        )
 
 
 def _content_at(path: str) -> FileContent:

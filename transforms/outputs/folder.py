@@ -6,7 +6,7 @@ import os
 import re
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -20,6 +20,7 @@ STATISTICS, REPORT, KEYWORDS = "statistics.json", "report.html", "keywords.tsv"
 KEYWORD_HITS, TITLE_HITS, SUGGESTIONS = "keyword_hits.tsv", "title_hits.tsv", "suggestions.tsv"
 CHANGES_FILE, MANIFEST = "changes.tsv", "state/manifest.json"
 TOKEN_SETTINGS = "token-settings.json"
+HIDDEN_SUMMARY = "_summary.json"
 _STAGING = "_staging"
 _OWNER = f"{_STAGING}/owner"
 # All that a commit may delete. A file that a user put beside the result stays.
@@ -54,13 +55,18 @@ _DATASETS = (
     "tfidf-vectors",
 )
 _PART = re.compile(r"([^/]+|wordcount/ngrams)/\.?part-([mr]-)?\d+(\.(jsonl|csv|parquet))?(\.crc)?|ledger/.*\.parquet")
+# What Mahout's seqdirectory and seq2sparse write, with Hadoop's checksums. Our commands of those names replace it.
+_MAHOUTS_FILE = re.compile(
+    r"((tokenized-documents|wordcount(/ngrams|/subgrams)?|df-count|tf(idf)?-vectors|stdcalc)/)?"
+    r"\.?(part-[mr]-\d+|chunk-\d+|(dictionary|frequency)\.file-\d+|_SUCCESS|_summary\.json)(\.crc)?"
+)
 _COMMIT_ATTEMPTS = 3
 
 # A file is its bytes, or a function that writes them to a stream. Each attempt at the commit calls that anew.
 Content = bytes | Callable[[BinaryIO], None]
 
 
-def check_output(folder: str, overwrite: bool, inputs: Sequence[str]) -> None:
+def check_output(folder: str, overwrite: bool, inputs: Sequence[str], replaces_mahouts: bool = False) -> None:
     system = storage.file_system(folder)
     if system.size(folder) is not None:
         raise PipelineError(f"`output` {folder} is a file. Name a folder.")
@@ -69,14 +75,18 @@ def check_output(folder: str, overwrite: bool, inputs: Sequence[str]) -> None:
         if (real_path + "/").startswith(inside) or (path + "/").startswith(folder + "/"):
             raise PipelineError(f"`output` {folder} holds the input {path}. Choose a folder apart from the input.")
     if has_our_summary(folder):
-        if not overwrite and storage.exists(f"{folder}/{SUCCESS}"):
-            raise PipelineError(
-                f"{folder} already holds a result. Give `overwrite` to replace it, or another `output`."
-            )
-    elif any(not name.startswith((_STAGING + "/", "ledger/pending-", ".DS_Store")) for name in _names_in(folder)):
-        raise PipelineError(
-            f"{folder} has files and is not a result of ours, so it is left alone. Choose a new folder."
-        )
+        has_result = storage.exists(f"{folder}/{SUCCESS}")
+    else:
+        has_result = False
+        for name in _names_in(folder):
+            if replaces_mahouts and _MAHOUTS_FILE.fullmatch(name):
+                has_result = True
+            elif not name.startswith((_STAGING + "/", "ledger/pending-", ".DS_Store")):
+                raise PipelineError(
+                    f"{folder} has files and is not a result of ours, so it is left alone. Choose a new folder."
+                )
+    if has_result and not overwrite:
+        raise PipelineError(f"{folder} already holds a result. Give `overwrite` to replace it, or another `output`.")
 
 
 def json_bytes(content: object) -> bytes:
@@ -85,11 +95,6 @@ def json_bytes(content: object) -> bytes:
 
 def _names_in(folder: str, below: str = "") -> Iterator[str]:
     return (file.path[len(folder) + 1 :] for file in storage.file_system(folder).walk(folder + below))
-
-
-def _our_names_in(folder: str) -> set[str]:
-    parts = {name for dataset in _DATASETS for name in _names_in(folder, f"/{dataset}") if _PART.fullmatch(name)}
-    return parts | {name for name in _FILES if storage.exists(f"{folder}/{name}")}
 
 
 def _read(path: str) -> bytes | None:
@@ -117,6 +122,8 @@ class Claim:
     folder: str
     run: str = field(default_factory=lambda: uuid.uuid4().hex)
     is_template: bool = False  # A staged graph can be launched many times, always with this id.
+    replaces_mahouts: bool = False
+    seen: object = None  # What showed which result the folder held, before the run checked it.
 
     @property
     def staging(self) -> str:
@@ -124,6 +131,17 @@ class Claim:
 
     def was_taken(self) -> bool:
         return self._is_named_in(_OWNER) or (self._is_named_in(SUCCESS) and not self.is_template)
+
+    def before_checks(self) -> "Claim":
+        """Gives a claim that is refused if another run changes the result between now and `take`."""
+        return replace(self, seen=self._signs_of_result())
+
+    def _signs_of_result(self) -> object:
+        if storage.exists(self.folder):
+            return None  # It is a file, as the checks will say.
+        system = storage.file_system(self.folder)
+        finisher = (_read(f"{self.folder}/{SUCCESS}") or b"").replace(self.run.encode(), b"")
+        return finisher, system.status(f"{self.folder}/{SUMMARY}"), system.status(f"{self.folder}/{MANIFEST}")
 
     def take(self) -> None:
         if self.was_taken():
@@ -135,6 +153,12 @@ class Claim:
             name for name in _names_in(self.folder, f"/{_STAGING}") if name.split("/")[1] not in ("owner", self.run)
         ]
         storage.file_system(self.folder).delete([f"{self.folder}/{name}" for name in others])
+        # No other run can finish now, as its staged _SUCCESS is gone. One may have done so since our checks.
+        if self.seen and self.seen != self._signs_of_result():
+            self._put({_OWNER: b"nobody"})  # With no owner at all, that run would think that it may go on.
+            raise PipelineError(
+                f"Another run wrote to {self.folder} while this one was starting. Wait for it, and run again."
+            )
 
     def commit(self, parts: Mapping[str, str], files: Mapping[str, Content], kept: Collection[str] = ()) -> None:
         """Replaces the old result, but for the files that are `kept`. `parts` leads from final to staged paths."""
@@ -173,30 +197,44 @@ class Claim:
         staged = self._staged(files)
         storage.write_bytes(begun, b"")
 
+        self._check_not_taken_over()
         if _read(f"{folder}/{SUCCESS}") not in (self.run.encode(), None):
             system.delete([f"{folder}/{SUCCESS}"])
-        self._move_in({SUMMARY: staged.pop(SUMMARY)})  # It is what shows a half-made folder to be ours.
+        if SUMMARY in staged:
+            self._move_in({SUMMARY: staged.pop(SUMMARY)})  # It is what shows a half-made folder to be ours.
         # An incremental result's old manifest names only files that are still there, until the new one replaces it.
         last = {name: staged.pop(name) for name in (CHANGES_FILE, MANIFEST) if name in staged}
         self._move_in({**staged, **parts})
         for name, path in last.items():
             self._move_in({name: path})
-        stale = _our_names_in(folder) - {*parts, *files, *kept}
+        stale = self._replaceable_names() - {*parts, *files, *kept}
+        self._check_not_taken_over()
         system.delete([f"{folder}/{name}" for name in stale])
-        if _our_names_in(folder) != {*parts, *files, *kept}:
+        if self._replaceable_names() != {*parts, *files, *kept}:
             raise self._parts_missing()
         for emptied in {name.partition("/")[0] for name in stale if "/" in name}:
             if not any(system.walk(f"{folder}/{emptied}")):
                 system.delete_folder(f"{folder}/{emptied}")
-        # With no owner, another attempt has finished. Its _SUCCESS may be the one that was deleted above.
-        if (_read(f"{folder}/{_OWNER}") or _read(f"{folder}/{SUCCESS}")) not in (self.run.encode(), None):
-            raise self._taken_over()
-        for _ in range(_COMMIT_ATTEMPTS):  # That attempt's tidying may take our staged copy away.
+        for _ in range(_COMMIT_ATTEMPTS):  # Another attempt's tidying may take our staged copy away.
             with contextlib.suppress(FileNotFoundError):
-                self._put({SUCCESS: self.run.encode()})
+                success = self._staged({SUCCESS: self.run.encode()})
+                self._check_not_taken_over()
+                self._move_in(success)
             if self._is_named_in(SUCCESS):
                 return
         raise self._parts_missing()
+
+    def _replaceable_names(self) -> set[str]:
+        folder = self.folder
+        names = {name for dataset in _DATASETS for name in _names_in(folder, f"/{dataset}") if _PART.fullmatch(name)}
+        if self.replaces_mahouts:
+            names |= set(filter(_MAHOUTS_FILE.fullmatch, _names_in(folder))) - {SUCCESS}
+        return names | {name for name in _FILES if storage.exists(f"{folder}/{name}")}
+
+    def _check_not_taken_over(self) -> None:
+        """With no owner, another attempt has finished. Its _SUCCESS may be one that this attempt has deleted."""
+        if (_read(f"{self.folder}/{_OWNER}") or _read(f"{self.folder}/{SUCCESS}")) not in (self.run.encode(), None):
+            raise self._taken_over()
 
     def _is_named_in(self, name: str) -> bool:
         return _read(f"{self.folder}/{name}") == self.run.encode()

@@ -48,7 +48,7 @@ class OutputFormat:
 
     def writer(self, stream: BinaryIO, schema: pa.Schema) -> Writer:
         if self.name == "sequencefile":
-            return _TokenSequences(stream, self.compression) if "tokens" in schema.names else _Vectors(stream, self)
+            return _Vectors(stream, self) if "indices" in schema.names else _Documents(stream, schema, self.compression)
         if self.name == "tsv":
             return _Tsv(stream, schema)
         if self.name == "arrow":
@@ -211,12 +211,16 @@ def _string_leaves(path: str, kind: pa.DataType) -> list[str]:
     return [path] if pa.types.is_string(kind) or pa.types.is_dictionary(kind) else []
 
 
-class _TokenSequences:
-    def __init__(self, stream: BinaryIO, compression: Compression) -> None:
-        self._writer = SequenceFileWriter(stream, TEXT, STRING_TUPLE, compression)
+class _Documents:
+    """A SequenceFile of ids, with their tokens or else their texts."""
+
+    def __init__(self, stream: BinaryIO, schema: pa.Schema, compression: Compression) -> None:
+        self._has_tokens = "tokens" in schema.names
+        self._writer = SequenceFileWriter(stream, TEXT, STRING_TUPLE if self._has_tokens else TEXT, compression)
 
     def write(self, batch: pa.RecordBatch) -> None:
-        for key, value in zip(batch["id"].to_pylist(), encode_tuples(batch["tokens"]), strict=True):
+        values = encode_tuples(batch["tokens"]) if self._has_tokens else map(encode_text, batch["text"].to_pylist())
+        for key, value in zip(batch["id"].to_pylist(), values, strict=True):
             self._writer.append(encode_text(key), value)
 
     def finish(self) -> None:

@@ -1,12 +1,13 @@
 """Profiles in MongoDB. The user is the `_id`. Other systems may have fields there, so only ours are touched."""
 
 import contextlib
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -24,7 +25,7 @@ _FIELD_NAMES = {"$map": {"input": {"$objectToArray": "$$ROOT"}, "in": "$$this.k"
 _ALL_OURS = {"$expr": {"$setIsSubset": [_FIELD_NAMES, ["_id", *_OUR_FIELDS]]}}
 _DOCUMENTS_PER_WRITE = 5_000
 _USERS_PER_BATCH = 200_000
-_DUPLICATE_KEY = 11000
+_DOCUMENTS_PER_PAGE = 10_000
 _IMMUTABLE_FIELD = 66
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
@@ -64,37 +65,38 @@ class ProfileStore:
 
     def upsert(self, profiles: pa.RecordBatch, scope: Scope) -> DatabaseMetrics:
         """Writes the profiles, but leaves alone the documents that are more current than the scope."""
-        from pymongo import UpdateOne
-        from pymongo.errors import BulkWriteError
-
         metrics = DatabaseMetrics()
-        newest, current_until = _as_time(scope.last), scope.high_water_mark
-        condition = self._replaceable(current_until)
         with self.collection.connect(is_checked=True) as documents:
             for start in range(0, len(profiles), _DOCUMENTS_PER_WRITE):
                 rows = profiles.slice(start, _DOCUMENTS_PER_WRITE).to_pylist()
-                numbered = _stored_under_numbers(documents, [row["user"] for row in rows])
-                updates = []
-                for row in rows:
-                    user = row["user"]
-                    change = {"$set": row | {AS_OF: newest}} if newest else {"$set": row, "$unset": {AS_OF: ""}}
-                    # A user may have a document under each form of the id, and then neither may go stale.
-                    updates.append(UpdateOne({"_id": user} | condition, change, upsert=user not in numbered))
-                    if user in numbered:
-                        updates.append(UpdateOne({"_id": int(user)} | condition, change, upsert=True))
-                try:
-                    documents.bulk_write(updates, ordered=False)
-                except BulkWriteError as error:
-                    # A newer document fails the condition, and the insert that follows then meets its `_id`.
-                    failures = error.details["writeErrors"]
-                    others = [failure for failure in failures if not _is_duplicate_id(failure)]
-                    if others or error.details["writeConcernErrors"]:
-                        raise BulkWriteError({**error.details, "writeErrors": others}) from None
-                    metrics.left_alone += len(failures)
+                metrics.left_alone += self._write(documents, {row["user"]: row for row in rows}, scope)
                 stale = _stored_under_old_spellings(documents, [row["user"] for row in rows])
                 if stale:
-                    metrics.add(self._remove_stale(stale, current_until))
+                    metrics.add(self._remove_stale(stale, scope.high_water_mark))
         return metrics
+
+    def _write(self, documents: Any, rows: dict[str, dict[str, Any]], scope: Scope) -> int:
+        """Gives the number of documents that were left alone.
+
+        No upsert has a condition. It would insert where a document fails that, and `_id` is unique only in one shard.
+        """
+        from pymongo import UpdateOne
+
+        newest = _as_time(scope.last)
+        stamp = {AS_OF: newest} if newest else {}
+        # Another system may have given a user a number for an id. If there are both documents, neither may go stale.
+        ids = _found(documents, [*rows, *_numbers_among(list(rows))], {})
+        new_users = sorted(rows.keys() - set(map(_user_of, ids)))
+        if new_users:
+            inserts = [UpdateOne({"_id": one}, {"$setOnInsert": rows[one] | stamp}, upsert=True) for one in new_users]
+            inserted = documents.bulk_write(inserts, ordered=False).upserted_ids
+            ids += [user for index, user in enumerate(new_users) if index not in inserted]
+        if not ids:
+            return 0
+        condition = self._replaceable(scope.high_water_mark)
+        unstamp = {} if newest else {"$unset": {AS_OF: ""}}
+        updates = [UpdateOne({"_id": one} | condition, {"$set": rows[_user_of(one)] | stamp} | unstamp) for one in ids]
+        return len(ids) - int(documents.bulk_write(updates, ordered=False).matched_count)
 
     def _remove_stale(self, users: Sequence[str], current_until: int | None) -> DatabaseMetrics:
         """A role that may not delete documents can still take our fields out of them."""
@@ -113,14 +115,12 @@ class ProfileStore:
 
     def users(self) -> Iterator[pa.Array]:
         """Gives the users who have a profile there, a batch at a time."""
-        is_user = [{"_id": {"$type": "string"}}, {"_id": {"$type": "number"}, "user": {"$type": "string"}}]
         with self.collection.connect(is_checked=True) as documents:
-            cursor = documents.find(
-                {"$or": is_user, "labels": {"$exists": True}, "categories": {"$exists": True}},
-                {"_id": True},
-                batch_size=50_000,
+            # A comparison finds only ids of its own type.
+            ids = chain(
+                _profile_ids(documents, "", is_number=False), _profile_ids(documents, -math.inf, is_number=True)
             )
-            while users := [_user_of(document["_id"]) for document in islice(cursor, _USERS_PER_BATCH)]:
+            while users := list(map(_user_of, islice(ids, _USERS_PER_BATCH))):
                 yield pa.array(users, pa.string())
 
     def remove(self, users: Sequence[str], current_until: int | None) -> DatabaseMetrics:
@@ -137,6 +137,17 @@ class ProfileStore:
                 metrics.removed += unset.modified_count
                 metrics.left_alone += documents.count_documents(theirs)
         return metrics
+
+
+def _profile_ids(documents: Any, lowest: object, is_number: bool) -> Iterator[object]:
+    """Each request looks at one page of documents, so it ends soon however few of a shared collection are profiles."""
+    signs = [{"$ne": [{"$type": f"${name}"}, "missing"]} for name in ("labels", "categories")]
+    signs += [{"$eq": [{"$type": "$user"}, "string"]}] if is_number else []
+    page_steps = [{"$sort": {"_id": 1}}, {"$limit": _DOCUMENTS_PER_PAGE}, {"$project": {"is_ours": {"$and": signs}}}]
+    rest = {"$gte": lowest}
+    while page := list(documents.aggregate([{"$match": {"_id": rest}}, *page_steps], batchSize=_DOCUMENTS_PER_PAGE)):
+        yield from (document["_id"] for document in page if document["is_ours"])
+        rest = {"$gt": page[-1]["_id"]}
 
 
 def _try_an_upsert(documents: Any) -> None:
@@ -160,29 +171,24 @@ def _numbers_among(users: Sequence[str]) -> list[int]:
     return [number for number in numbers if abs(number) < 1 << 63]
 
 
-def _stored_under_numbers(documents: Any, users: Sequence[str]) -> set[str]:
-    """Gives the users for whom another system has made a document whose `_id` is a number."""
-    return _found(documents, _numbers_among(users), {})
-
-
 def _stored_under_old_spellings(documents: Any, users: Sequence[str]) -> list[str]:
     """Gives the profiles that an earlier release wrote as `101.0`, for those of the users that are like `101`."""
     others = [f"{user}.0" for user in users if WHOLE_NUMBER.fullmatch(user)]
-    return sorted(_found(documents, others, {"labels": {"$exists": True}}))
+    return _found(documents, others, {"labels": {"$exists": True}})
 
 
-def _found(documents: Any, ids: Sequence[object], condition: dict[str, Any]) -> set[str]:
+def _found(documents: Any, ids: Sequence[object], condition: dict[str, Any]) -> list[Any]:
     from pymongo.errors import OperationFailure
 
     if not ids:
-        return set()
+        return []
     try:
         found = documents.find({"_id": {"$in": ids}} | condition, {"_id": True}, batch_size=len(ids))
-        return {_user_of(document["_id"]) for document in found}
+        return [document["_id"] for document in found]
     except OperationFailure as error:
         if error.code != UNAUTHORIZED:  # A role may write documents and not read them.
             raise
-        return set()
+        return []
 
 
 def _user_of(stored_id: object) -> str:
@@ -191,10 +197,6 @@ def _user_of(stored_id: object) -> str:
         return stored_id
     number = Decimal(stored_id if isinstance(stored_id, float) else str(stored_id))
     return f"{number.normalize():f}"
-
-
-def _is_duplicate_id(failure: dict[str, Any]) -> bool:
-    return failure["code"] == _DUPLICATE_KEY and "_id" in failure.get("keyPattern", ["_id"])
 
 
 def _as_time(instant: int | None) -> datetime | None:

@@ -9,6 +9,7 @@ What cannot be recovered becomes an explicit unknown, such as `has_days` being f
 | Version 3 | Counts that came from version 1 are sets of keywords too. Inputs have checksums. There may be a ledger |
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -65,10 +66,15 @@ def upgraded_manifest(stored: dict[str, Any], stored_bytes: Callable[[], int]) -
         fields.setdefault("has_plain_users", False)
         fields["settings"] = fields["settings"] | {"where": []}
         # The ninth value said where an unfinished last line began, and the eleventh named its counts.
-        fields["inputs"] = [entry[:8] + entry[9:10] for entry in fields["inputs"]]
+        fields["inputs"] = [[_todays_address(entry[0]), *entry[1:8], *entry[9:10]] for entry in fields["inputs"]]
     fields["ledger"] = msgspec.convert(fields.get("ledger"), Ledger | None)
     fields["inputs"] = [InputFingerprint(*entry) for entry in fields["inputs"]]
     return Manifest(**fields)
+
+
+def _todays_address(path: str) -> str:
+    """Up to version 2, `hdfs:///logs/a` was stored as `hdfs://logs/a`. A host with a port was stored as it is."""
+    return re.sub(r"^hdfs://(?![^/]*:\d+/)", "hdfs:///", path)
 
 
 def upgraded_counts(stored: pa.RecordBatch) -> pa.RecordBatch:

@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+import posixpath
 import re
 import shutil
 import stat
@@ -13,6 +14,11 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.storage.model import File, FileSystem, GlobMatch, Watcher, is_hidden
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+_HDFS_ADDRESS = re.compile(r"(?is)hdfs:(?://([^/]*)|(?=/))(.*)")
+# Hadoop's names for Alibaba's OSS, Tencent's COS and Huawei's OBS, which all speak S3's protocol.
+OTHER_CLOUDS = ("oss", "cosn", "obs")
+S3_SCHEMES = ("s3", "s3a", *OTHER_CLOUDS)
+_EXTRAS = {"gs": "gcp", "hdfs": "hadoop"} | dict.fromkeys(S3_SCHEMES, "aws")
 
 
 def is_remote(path: str) -> bool:
@@ -20,9 +26,29 @@ def is_remote(path: str) -> bool:
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
-    """Returns a path that means the same to a worker as to the user."""
-    path = os.fspath(path).removeprefix("file://").replace("hdfs:///", "hdfs://", 1)
+    """Returns a path that means the same to a worker as to the user. It does not end with a slash.
+
+    Addresses are read as Hadoop reads them. So `hdfs:/logs` is `hdfs:///logs`, on the default cluster, and the word
+    after two slashes names a cluster.
+    """
+    path = re.sub("^file:(//localhost(?=/)|//|(?=/))", "", os.fspath(path))
+    if on_hdfs := _HDFS_ADDRESS.fullmatch(path):
+        cluster, inner = on_hdfs.groups("")
+        return f"hdfs://{cluster}" + posixpath.normpath("/" + inner.lstrip("/")).rstrip("/")
     return path.rstrip("/") if is_remote(path) else os.path.abspath(os.path.expanduser(path))
+
+
+def without_alias(path: str) -> str:
+    """Returns what all the addresses of one remote file have in common. It leaves out the name of an HDFS cluster."""
+    scheme, _, rest = path.partition("://")
+    if scheme == "hdfs":
+        return "hdfs:///" + rest.partition("/")[2]
+    return f"s3://{rest}" if scheme in S3_SCHEMES else path
+
+
+def extra_for(path: str) -> str | None:
+    """Names the extra of this package that opens a remote path, if there is one."""
+    return _EXTRAS.get(path.partition("://")[0])
 
 
 def file_system(path: str) -> FileSystem:
@@ -84,9 +110,12 @@ class LocalFileSystem:
     def walk(self, folder: str, hidden: bool = True, watch: Watcher | None = None) -> Iterator[File]:
         # os.walk would pass over a folder that it cannot read.
         with os.scandir(folder) if os.path.isdir(folder) else contextlib.nullcontext(()) as listing:
-            entries = [entry for entry in listing if hidden or not is_hidden(entry.name)]
+            entries = list(listing)
         for entry in entries:
-            if not entry.is_dir():
+            if not hidden and is_hidden(entry.name):
+                if watch:
+                    watch(entry.path)
+            elif not entry.is_dir():
                 file = self.status(entry.path)
                 if file:
                     yield file
@@ -95,7 +124,7 @@ class LocalFileSystem:
                         f"{entry.path} is a pipe, a device or a broken link. Move it out of the folder."
                     )
             elif not entry.is_symlink() or not _leads_back(entry.path, folder):
-                yield from self.walk(entry.path, hidden)
+                yield from self.walk(entry.path, hidden, watch)
 
     def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[GlobMatch]:
         return (GlobMatch(os.path.join(folder, path)) for path in glob.iglob(pattern, root_dir=folder, recursive=True))

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -13,13 +14,16 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options import pipeline_options
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.storage.remote import Hdfs, ObjectStore
+from beam_pipeline.transforms.storage.hdfs import NativeHdfs, WebHdfs
+from beam_pipeline.transforms.storage.remote import ObjectStore, RemoteStore
 
 # A listing must show what another worker has just written, and a client must follow the options.
 _NO_CACHES = {"use_listings_cache": False, "skip_instance_cache": True}
-_HDFS_TIMEOUT_SECONDS = 60
-_EXTRAS = {"s3": "aws", "gs": "gcp", "hdfs": "hadoop"}
+# These clouds take a bucket's name only in front of the host.
+_OTHER_CLOUDS_DOMAINS = (".aliyuncs.com", ".myqcloud.com", ".myhuaweicloud.com")
+_HOST_NAME = re.compile(r".+\.[a-zA-Z][^.]*")
 _own_settings: ContextVar[dict[str, Any] | None] = ContextVar("settings", default=None)
 
 
@@ -36,19 +40,23 @@ def using_settings(settings: dict[str, Any]) -> Iterator[None]:
 def check_address(path: str) -> None:
     """Raises if no store can open this remote path with the job's options. It connects to nothing."""
     scheme = path.partition("://")[0]
-    if scheme not in _EXTRAS:
-        raise PipelineError(f"{scheme}:// is not a storage that can be opened. Use s3://, gs:// or hdfs://.")
+    if not storage.extra_for(path):
+        known = ", ".join(f"{name}://" for name in ("hdfs", "gs", *storage.S3_SCHEMES))
+        raise PipelineError(f"{scheme}:// is not a storage that can be opened. Use one of {known}.")
     if scheme == "hdfs":
-        _check_hdfs_settings(path)
+        _web_hosts(_options())
+    elif scheme in storage.OTHER_CLOUDS and not _s3_endpoint(_options()):
+        raise PipelineError(f"{scheme}:// needs the address of the bucket's region in `s3_endpoint_url`.")
 
 
-def remote_file_system(path: str) -> ObjectStore:
+def remote_file_system(path: str) -> RemoteStore:
     check_address(path)
-    scheme = path.partition("://")[0]
+    scheme, _, rest = path.partition("://")
+    cluster = rest.partition("/")[0] if scheme == "hdfs" else ""
     try:
-        return _connected(scheme, os.getpid(), _options())
+        return _connected(scheme, cluster, os.getpid(), _options())
     except ImportError:
-        extra = _EXTRAS[scheme]
+        extra = storage.extra_for(path)
         raise PipelineError(f"{scheme}:// needs the {extra} extra: install beam-pipeline[{extra}].") from None
 
 
@@ -64,19 +72,35 @@ def _from_settings(settings: str) -> Any:
 
 
 @functools.cache
-def _connected(scheme: str, process: int, options: Any) -> ObjectStore:
+def _connected(scheme: str, cluster: str, process: int, options: Any) -> RemoteStore:
     """Connects once in each process, as a forked worker must not share its parent's connections."""
-    return {"s3": _s3, "gs": _gcs, "hdfs": _hdfs}[scheme](options)
+    if scheme == "hdfs":
+        return _hdfs(cluster, options)
+    return _gcs(options) if scheme == "gs" else _s3(scheme, options)
 
 
-def _s3(options: Any) -> ObjectStore:
+def _s3_endpoint(options: Any) -> str | None:
+    given: str | None = options.view_as(pipeline_options.S3Options).s3_endpoint_url
+    return given or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
+def _s3(scheme: str, options: Any) -> ObjectStore:
     import s3fs
     from apache_beam.io.aws.clients.client_options import get_client_kwargs
 
     settings = get_client_kwargs(options, pipeline_options.S3Options)
     settings["api_version"] = options.view_as(pipeline_options.S3Options).s3_api_version
+    config: dict[str, Any] = {"max_pool_connections": 32}
+    if endpoint := _s3_endpoint(options):
+        # Hadoop's settings give an endpoint without a protocol.
+        settings["endpoint_url"] = endpoint = endpoint if "://" in endpoint else f"https://{endpoint}"
+        # Few servers but Amazon's take a body in chunks, with a checksum after it.
+        config |= {"request_checksum_calculation": "when_required", "response_checksum_validation": "when_required"}
+        host = urlsplit(endpoint).hostname or ""
+        if host.endswith(_OTHER_CLOUDS_DOMAINS) or (scheme in storage.OTHER_CLOUDS and _HOST_NAME.fullmatch(host)):
+            config["s3"] = {"addressing_style": "virtual"}
     given = {name: value for name, value in settings.items() if value is not None}
-    return ObjectStore(s3fs.S3FileSystem(client_kwargs=given, config_kwargs={"max_pool_connections": 32}, **_NO_CACHES))
+    return ObjectStore(s3fs.S3FileSystem(client_kwargs=given, config_kwargs=config, **_NO_CACHES))
 
 
 def _gcs(options: Any) -> ObjectStore:
@@ -91,40 +115,29 @@ def _gcs(options: Any) -> ObjectStore:
     return ObjectStore(GCSFileSystem(token=token, **_NO_CACHES))
 
 
-def _hdfs(options: Any) -> ObjectStore:
-    from fsspec.implementations.webhdfs import WebHDFS
-
+def _hdfs(cluster: str, options: Any) -> RemoteStore:
+    hosts = _web_hosts(options)
+    if not hosts:
+        return NativeHdfs(cluster)
     hadoop = options.view_as(pipeline_options.HadoopFileSystemOptions)
-    client = WebHDFS(hadoop.hdfs_host, int(hadoop.hdfs_port), user=hadoop.hdfs_user, **_NO_CACHES)
-    # fsspec sets no timeout, and sends every request through this method.
-    client.session.request = functools.partial(_hdfs_request, client.session.request)
-    return Hdfs(client, hadoop.hdfs_full_urls)
-
-
-def _hdfs_request(send: Any, method: str, url: str, **settings: Any) -> Any:
-    import requests
-
-    try:
-        return send(method, url, timeout=_HDFS_TIMEOUT_SECONDS, **settings)
-    except (requests.Timeout, requests.ConnectionError) as error:
-        # After a redirect, the node that failed is not the one that was asked.
-        node = urlsplit(error.request.url if error.request else url).netloc
+    store = WebHdfs(hosts, hadoop.hdfs_user)
+    if cluster and ":" not in cluster and not hadoop.hdfs_full_urls and store.is_folder(f"hdfs:///{cluster}"):
         raise PipelineError(
-            f"HDFS at {node} cannot be reached, or was silent for {_HDFS_TIMEOUT_SECONDS} s. "
-            "Check `hdfs_host` and `hdfs_port`, and that the NameNode and the DataNodes are up."
-        ) from error
-
-
-def _check_hdfs_settings(url: str) -> None:
-    """Raises if settings are missing, or if the URL names a host, which Beam would take for the first folder. The port
-    in such a URL is not WebHDFS's either.
-    """
-    hadoop = _options().view_as(pipeline_options.HadoopFileSystemOptions)
-    first, _, path = url.removeprefix("hdfs://").partition("/")
-    if not hadoop.hdfs_full_urls and (":" in first or first == hadoop.hdfs_host):
-        raise PipelineError(
-            f"{url} names a host, which Beam would read as a folder. Write hdfs:///{path}, "
-            f"with `hdfs_host`={first.partition(':')[0]} `hdfs_port`=9870 (the WebHDFS port) `hdfs_user`=NAME."
+            f"In hdfs://{cluster}/PATH, {cluster} may be the cluster, as Hadoop reads it, or its folder /{cluster}, "
+            f"as Beam does. Write hdfs:///PATH or hdfs:///{cluster}/PATH."
         )
-    if not (hadoop.hdfs_host and hadoop.hdfs_port and hadoop.hdfs_user):
-        raise PipelineError("hdfs:// needs `hdfs_host`, `hdfs_port` (the WebHDFS port) and `hdfs_user`.")
+    return store
+
+
+def _web_hosts(options: Any) -> list[str]:
+    """Gives each of the hosts for WebHDFS with its port, or none if HDFS is to be reached by its own protocol."""
+    hadoop = options.view_as(pipeline_options.HadoopFileSystemOptions)
+    if not (hadoop.hdfs_host or hadoop.hdfs_port or hadoop.hdfs_user):
+        return []
+    hosts = (hadoop.hdfs_host or "").replace(",", " ").split()
+    if not (hosts and hadoop.hdfs_user and (hadoop.hdfs_port or all(":" in host for host in hosts))):
+        raise PipelineError(
+            "WebHDFS needs `hdfs_host`, `hdfs_port` (usually 9870) and `hdfs_user`. "
+            "With none of them, HDFS is reached as HADOOP_CONF_DIR says, as the user in HADOOP_USER_NAME."
+        )
+    return [host if ":" in host else f"{host}:{hadoop.hdfs_port}" for host in hosts]

@@ -6,28 +6,45 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.storage import file_system, is_remote
-from beam_pipeline.transforms.storage.model import WILDCARD, File, FileSystem, GlobMatch, Watcher, is_hidden
-from beam_pipeline.transforms.storage.tables import TableFinder
+from beam_pipeline.transforms.storage import file_system, is_remote, without_alias
+from beam_pipeline.transforms.storage.model import (
+    WILDCARD,
+    File,
+    FileSystem,
+    GlobMatch,
+    Watcher,
+    is_hidden,
+    matching_prefix,
+)
+from beam_pipeline.transforms.storage.tables import Selection, Tables
 
 _MARKER = re.compile(r"/(_SUCCESS|\.DS_Store|\._[^/]*|\.[^/]*\.crc)$")
 
 
-def list_files(inputs: Iterable[str], warn: Callable[[str], None] = lambda note: None) -> list[File]:
-    """Returns the files that the inputs name. Each is listed once, however many inputs name it."""
-    files: dict[str, File] = {}
-    tables = TableFinder()
+def list_files(inputs: Iterable[str], tell: Callable[[str], None] = lambda note: None) -> list[File]:
+    """Returns the files that the inputs name, and of a table only its live ones. Each is listed once."""
+    files: dict[object, File] = {}
+    tables = Tables()
     for name in inputs:
         may_be_glob = WILDCARD.search(name) and file_system(name).size(name) is None
         root = root_of(name) if may_be_glob else name
-        matches = _without_indexes(sorted(_expand(name, root, tables.notice)))
+        listed = _without_indexes(sorted(_expand(name, root, tables.notice)))
+        matches = tables.rows_among(Selection(name, root, functools.partial(_covers, name, root)), listed, tell)
         if not matches:
             cause = "holds no input file" if file_system(name).is_folder(name) else "matches no file"
             raise PipelineError(f"{name} {cause}. Check the path; names that start with _ or . are skipped.")
-        tables.look_around(root, matches)
         for real_path, file in zip(real_paths(file.path for file in matches), matches, strict=True):
-            files.setdefault(real_path, file)
-    return tables.rows_only(list(files.values()), warn)
+            # Two HDFS clusters may have different files at one path.
+            files.setdefault((real_path, file.size_and_version) if is_remote(real_path) else real_path, file)
+    return list(files.values())
+
+
+def _covers(name: str, root: str, path: str) -> bool:
+    """Says whether an input names a path, or a folder above it."""
+    if not (path + "/").startswith(root.rstrip("/") + "/"):
+        return False
+    below, pattern = (one[len(root) :].lstrip("/") for one in (path, name))
+    return not pattern or bool(below and matching_prefix(below.split("/"), pattern.split("/")))
 
 
 def notes_on_hidden_files(inputs: Iterable[str]) -> Iterator[str]:
@@ -52,12 +69,12 @@ def _matches_of(name: str) -> Iterator[GlobMatch]:
 
 
 def real_paths(paths: Iterable[str]) -> Iterator[str]:
-    """Yields the paths without symbolic links. Each folder is resolved once, as it may hold very many files."""
+    """Yields the paths without links or aliases. Each folder is resolved once, as it may hold very many files."""
     real_folder = functools.cache(os.path.realpath)
     for path in paths:
         folder, _, name = path.rpartition("/")
         if is_remote(path):
-            yield path
+            yield without_alias(path)
         else:
             yield os.path.realpath(path) if os.path.islink(path) else f"{real_folder(folder or '/').rstrip('/')}/{name}"
 
@@ -104,7 +121,7 @@ def _expand(name: str, root: str, watch: Watcher) -> Iterator[File]:
         hidden_asked_for = any(map(is_hidden, pattern.split("/")))
         for match in system.glob(root, pattern, watch):
             if hidden_asked_for or not _is_hidden_below(root, match.path):
-                yield from _files_of(system, match)
+                yield from _files_of(system, match, watch)
     else:
         yield from _files_at(system, name, watch)
 
@@ -113,15 +130,15 @@ def _is_hidden_below(folder: str, path: str) -> bool:
     return any(map(is_hidden, path[len(folder) :].split("/")))
 
 
-def _files_of(system: FileSystem, match: GlobMatch) -> Iterable[File]:
+def _files_of(system: FileSystem, match: GlobMatch, watch: Watcher) -> Iterable[File]:
     if match.files is None:
-        return _files_at(system, match.path.rstrip("/"))
+        return _files_at(system, match.path.rstrip("/"), watch)
     # In an object store, a file and a folder may have one name. It then means the file.
     itself = [file for file in match.files if file.path == match.path]
     return itself or [file for file in match.files if not _is_hidden_below(match.path, file.path)]
 
 
-def _files_at(system: FileSystem, path: str, watch: Watcher | None = None) -> Iterable[File]:
+def _files_at(system: FileSystem, path: str, watch: Watcher) -> Iterable[File]:
     file = system.status(path)
     if file:
         return [file]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import BinaryIO, NamedTuple, Protocol
 
 WILDCARD = re.compile(r"[*?\[]")
@@ -26,7 +27,7 @@ class GlobMatch(NamedTuple):
     files: list[File] | None = None  # The file, or all below the folder, if the glob has listed them.
 
 
-Watcher = Callable[[File], None]
+Watcher = Callable[[str], None]  # It is shown paths.
 
 
 class FileSystem(Protocol):
@@ -49,7 +50,7 @@ class FileSystem(Protocol):
     def walk(self, folder: str, hidden: bool = True, watch: Watcher | None = None) -> Iterator[File]:
         """Yields every file below the folder. Without `hidden`, it skips hidden files and folders.
 
-        A remote store lists more than it yields, and shows all of that to `watch`. So it does for a glob.
+        It shows `watch` the hidden paths that it passes, and perhaps others. A remote store does so for a glob too.
         """
 
     def glob(self, folder: str, pattern: str, watch: Watcher | None = None) -> Iterator[GlobMatch]:
@@ -66,3 +67,18 @@ class FileSystem(Protocol):
 
 def is_hidden(name: str) -> bool:
     return name.startswith(("_", "."))
+
+
+def matching_prefix(names: list[str], patterns: list[str]) -> tuple[str, ...] | None:
+    """Returns the leading names of a path that the patterns match, one each, or any number for `**`."""
+    if not patterns:
+        return ()
+    is_recursive = patterns[0] == "**" and len(patterns) > 1
+    if is_recursive:
+        prefix = matching_prefix(names, patterns[1:])
+        if prefix:
+            return prefix
+    if not names or not fnmatchcase(names[0], patterns[0]):
+        return None
+    rest = matching_prefix(names[1:], patterns if is_recursive else patterns[1:])
+    return None if rest is None else (names[0], *rest)

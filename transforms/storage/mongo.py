@@ -13,8 +13,11 @@ from beam_pipeline.transforms.storage.secrets import resolve_secret
 if TYPE_CHECKING:
     from pymongo.collection import Collection
 
-_URI = re.compile(r"(mongodb(?:\+srv)?://)(?:([^:@/]*)(?::(.*))?@)?([^/?]*)/?([^?]*)(\?.*)?", re.DOTALL)
-_SECRET_OPTION = re.compile(r"(?i)(password|authMechanismProperties)=")
+_ADDRESS = re.compile(r"(mongodb(?:\+srv)?://)(?:([^:@/?]*)(?::([^@/]*))?@)?((?:[^:@/?]|:\d+\b)*)/([^?@]*)(\?\w+=.*)?")
+# People also leave an @ or a slash in a password unescaped. Then all up to the last @ is the password.
+_LOOSE_ADDRESS = re.compile(r"(mongodb(?:\+srv)?://)(?:([^:@/]*)(?::(.*))?@)?([^/?]*)/?([^?]*)(\?.*)?", re.DOTALL)
+# These of the authMechanismProperties only name things. Another may be a token.
+_PLAIN_PROPERTIES = ("SERVICE_NAME", "SERVICE_REALM", "SERVICE_HOST", "CANONICALIZE_HOST_NAME")
 _TIMEOUTS_MS = {"connectTimeoutMS": 4_000, "socketTimeoutMS": 30_000}
 _OWN_WAIT = re.compile(r"(?i)[?&;](serverSelection)?TimeoutMS=")
 _FIRST_ANSWER_SECONDS = 4
@@ -28,17 +31,24 @@ def is_mongo_uri(text: str) -> bool:
 
 def split_password(uri: str) -> tuple[str, str | None]:
     """Returns the URI without its password, and the password."""
-    parts = _URI.fullmatch(uri)
+    parts = _ADDRESS.fullmatch(uri) or _LOOSE_ADDRESS.fullmatch(uri)
     if not parts:
         raise PipelineError("A MongoDB address looks like mongodb://host/database.")
     scheme, user, password, hosts, database, options = parts.groups()
-    if _SECRET_OPTION.search(options or ""):
+    if any(map(_is_secret, re.split("[?&;]", options or ""))):
         raise PipelineError("The MongoDB address has a secret among its options, where the job graph would keep it.")
     login = f"{user}@" if user else ""
     bare = f"{scheme}{login}{hosts}/{database}{options or ''}"
     if not database:
         raise PipelineError(f"{bare} names no database. Write mongodb://host/database.")
     return bare, unquote(password) if password else None
+
+
+def _is_secret(option: str) -> bool:
+    name, _, value = option.partition("=")
+    if name.lower() == "authmechanismproperties":
+        return any(one.partition(":")[0].upper() not in _PLAIN_PROPERTIES for one in unquote(value).split(","))
+    return name.lower().endswith("password")
 
 
 @dataclass(frozen=True)
@@ -95,4 +105,6 @@ def _refusal(error: Exception) -> str:
         return "refused the login: authentication failed. Check the user, the password and authSource."
     if code == UNAUTHORIZED:
         return "refused the request: not authorized. Log in as a user whose role allows it."
+    if "wire version" in str(error):
+        return "is older than 4.4, the oldest that this PyMongo speaks to. For 4.2, install pymongo==4.10.1."
     return f"failed: {str(error).partition(', full error')[0]}"

@@ -19,7 +19,12 @@ def check_reference(reference: str, setting: str) -> str:
 
 def is_in_cloud(place: str) -> bool:
     """Says whether a path, or the reference to a secret, may need a cloud's client."""
-    return place.startswith("projects/") or storage.is_remote(place.removeprefix("file:"))
+    return place.startswith("projects/") or storage.is_remote(path_in(place))
+
+
+def path_in(place: str) -> str:
+    """Returns the absolute form of a path, or of the path in the reference to a secret."""
+    return storage.absolute(place if place.startswith("file://") else place.removeprefix("file:"))
 
 
 def resolve_secret(reference: str) -> str:

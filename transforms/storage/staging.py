@@ -71,14 +71,20 @@ class LastStaged:
         return self._opened
 
 
-def _local_copy(path: str) -> BinaryIO:
-    """Opens this machine's copy of a remote file. The first process downloads it, and the others wait. Each holds a
-    shared lock on the copy for as long as it has it mapped. The next download deletes the copies that are free.
-    """
+def private_folder() -> Path:
+    """Gives a temporary folder that this user's processes on this machine share."""
     folder = Path(tempfile.gettempdir(), f"beam-pipeline-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     if folder.lstat().st_uid != os.getuid():
         raise PipelineError(f"{folder} belongs to another user. Set TMPDIR to a folder of your own for the workers.")
+    return folder
+
+
+def _local_copy(path: str) -> BinaryIO:
+    """Opens this machine's copy of a remote file. The first process downloads it, and the others wait. Each holds a
+    shared lock on the copy for as long as it has it mapped. The next download deletes the copies that are free.
+    """
+    folder = private_folder()
     copy = folder / path.rpartition("/")[2]
     with (folder / "lock").open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -108,6 +108,21 @@ def choose_terms(buckets: Sequence[pa.RecordBatch], settings: DictionarySettings
         scores = np.concatenate([scores, ratios[is_likely]])
         occurrences = as_token + as_ngram
     return Dictionary(terms.take(kept), occurrences.take(kept), in_documents.take(kept), scores, documents, settings)
+
+
+def pruned_by_deviation(dictionary: Dictionary, sigmas: float) -> Dictionary:
+    """Sets `max_df_percent` as Mahout's maxDFSigma does: from the deviation about 0, and down to a whole percent."""
+    frequencies = dictionary.document_frequencies[dictionary.document_frequencies > 0].astype(np.float64)
+    percent = 100
+    if len(frequencies) > 1:
+        deviation = np.sqrt(np.square(frequencies).sum() / (len(frequencies) - 1))
+        percent = int(min(100 * sigmas * deviation / dictionary.documents, 100))
+    if not percent:
+        raise PipelineError(
+            f"`max_df_sigma` {sigmas:g} comes to under 1% of the documents, and leaves no term. Raise it."
+        )
+    pruning = replace(dictionary.settings.pruning, max_df_percent=percent)
+    return replace(dictionary, settings=replace(dictionary.settings, pruning=pruning))
 
 
 def _in_order(rows: Array, terms: pa.Array) -> Array:

@@ -12,7 +12,7 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.database import read_keyword_documents
 from beam_pipeline.transforms.profiles.mongo import ProfileStore
 from beam_pipeline.transforms.profiles.scope import Scope
-from beam_pipeline.transforms.storage.mongo import MongoCollection
+from beam_pipeline.transforms.storage.mongo import MongoCollection, split_password
 from tests.support.servers import PASSWORD, free_port, mongo_server, wait_for
 
 pytestmark = pytest.mark.xdist_group("replica-set")
@@ -116,3 +116,57 @@ def test_the_first_check_needs_the_rights_of_an_upsert_and_writes_nothing(mongo,
     if may_upsert:
         store.upsert(profiles("7"), scope_at(NOW))
         assert mongo.db.p.distinct("_id") == ["7"]
+
+
+def test_a_collection_that_is_sharded_by_another_field_gets_no_second_document(tmp_path):
+    ports = {name: free_port() for name in ("config", "north", "south", "router")}
+    with contextlib.ExitStack() as stack:
+        for name in ("config", "north", "south"):
+            role = "--configsvr" if name == "config" else "--shardsvr"
+            stack.enter_context(mongo_server(tmp_path / name, ports[name], role, f"--replSet={name}"))
+            with pymongo.MongoClient("127.0.0.1", ports[name], directConnection=True) as member:
+                members = [{"_id": 0, "host": f"127.0.0.1:{ports[name]}"}]
+                member.admin.command("replSetInitiate", {"_id": name, "members": members})
+        config = f"--configdb=config/127.0.0.1:{ports['config']}"
+        stack.enter_context(mongo_server(tmp_path / "router", ports["router"], config, program="mongos"))
+        client = stack.enter_context(pymongo.MongoClient("127.0.0.1", ports["router"]))
+        for name in ("north", "south"):
+            client.admin.command("addShard", f"{name}/127.0.0.1:{ports[name]}")
+        client.admin.command("enableSharding", "db", primaryShard="north")
+        client.admin.command("shardCollection", "db.p", key={"region": 1})
+        client.admin.command("moveRange", "db.p", min={"region": "s"}, toShard="south")
+        client.db.p.insert_one({"_id": "mei", "region": "south"})
+        store = ProfileStore(MongoCollection(f"mongodb://127.0.0.1:{ports['router']}/db", "p"))
+        store.prepare()
+        store.upsert(profiles("mei"), scope_at(NOW))
+        assert store.upsert(profiles("mei", "jun"), scope_at(datetime(2020, 1, 1))).left_alone == 1
+        assert sorted((one["_id"], one["as_of"].year) for one in client.db.p.find()) == [("jun", 2020), ("mei", 2026)]
+
+
+def test_the_search_for_profiles_looks_at_one_page_in_each_request(replica_set, monkeypatch):
+    client, uri = replica_set
+    monkeypatch.setattr("beam_pipeline.transforms.profiles.mongo._DOCUMENTS_PER_PAGE", 10)
+    client.paged.p.insert_many([{"_id": f"other {number}"} for number in range(95)])
+    store = ProfileStore(MongoCollection(uri.replace("/db?", "/paged?"), "p"))
+    store.upsert(profiles("a", "z"), scope_at(NOW))
+    client.paged.command("profile", 2)
+    assert [user for batch in store.users() for user in batch.to_pylist()] == ["a", "z"]
+    assert max(request.get("docsExamined", 0) for request in client.paged.system.profile.find()) == 10
+
+
+@pytest.mark.parametrize(
+    ("uri", "password"),
+    [
+        ("mongodb://mei%40CORP@host:27017/db?authMechanism=GSSAPI&authMechanismProperties=SERVICE_NAME:mongo", None),
+        ("mongodb://host:27017/db?appName=mei@corp", None),
+        ("mongodb://mei:secret@host:27017/db?appName=mei@corp", "secret"),
+        ("mongodb://mei:s@c/r?t@host/db", "s@c/r?t"),
+    ],
+)
+def test_only_the_password_is_taken_out_of_an_address(uri, password):
+    assert split_password(uri) == (uri.replace(f":{password}@", "@"), password)
+
+
+def test_a_token_among_the_properties_of_an_address_is_refused():
+    with pytest.raises(PipelineError, match="a secret among its options"):
+        split_password("mongodb://host/db?authMechanismProperties=SERVICE_NAME:a,AWS_SESSION_TOKEN:b")

@@ -2,19 +2,15 @@
 
 import gzip
 import random
-import socket
 import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from beam_pipeline.runners.options import parse_options
 from beam_pipeline.transforms import storage
-from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.read import read_item
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem
@@ -23,21 +19,11 @@ from beam_pipeline.transforms.storage.listing import list_files, list_folders
 from tests.support.files import parquet
 from tests.support.running import TAG, cli, copy_folder, error_of, log_text, read, result, write
 from tests.support.tools import DATA
-from tests.transforms.storage.test_tables import LOGS_THAT_REMOVE, OLD, table
+from tests.transforms.storage.test_tables import LOGS_THAT_REMOVE, NEW, OTHER, iceberg_table, lake, table
 
 # One worker runs them all, so each server starts once.
 pytestmark = pytest.mark.xdist_group("storage")
-
-
-@pytest.fixture
-def remote(request, monkeypatch):
-    """The root of a store that this process can use."""
-    root, flags, environment = request.getfixturevalue(request.param)
-    for name, value in environment.items():
-        monkeypatch.setenv(name, value)
-    parse_options(flags, [])
-    yield root
-    parse_options([], [])
+STORES = ["s3", "gcs", "hdfs", "webhdfs"]
 
 
 @pytest.mark.parametrize("remote", ["s3"], indirect=True)
@@ -59,7 +45,7 @@ def test_sixteen_threads_read_one_object_twenty_times(remote):
         list(pool.map(read_twenty_times, range(16)))
 
 
-@pytest.mark.parametrize("remote", ["s3", "gcs", "hdfs"], indirect=True)
+@pytest.mark.parametrize("remote", STORES, indirect=True)
 def test_paths_are_literal_and_a_move_may_be_repeated(remote):
     root = storage.absolute(f"{remote}/literal")
     system = storage.file_system(root)
@@ -73,7 +59,7 @@ def test_paths_are_literal_and_a_move_may_be_repeated(remote):
     assert system.read_range(f"{root}/out1/a", 1, 3) == b"ut1"
 
 
-@pytest.mark.parametrize("service", ["s3", "gcs", "hdfs"])
+@pytest.mark.parametrize("service", STORES)
 def test_a_run_and_a_rerun_on_remote_storage(here, service, request):
     root, flags, environment = request.getfixturevalue(service)
 
@@ -95,11 +81,42 @@ def test_a_run_and_a_rerun_on_remote_storage(here, service, request):
     assert not (here / "fetched/_staging").exists()
 
 
-def test_a_host_in_an_hdfs_url_is_refused_with_the_mend(here):
-    message = error_of(*TAG[1:], "--input=hdfs://127.0.0.1:8020/logs/a.tsv")
-    assert "hdfs:///logs/a.tsv" in message
-    assert "--hdfs_host=127.0.0.1" in message
-    assert "--hdfs_user" in error_of(*TAG[1:], "--input=hdfs:///logs")
+@pytest.mark.parametrize(
+    ("address", "endpoint", "url"),
+    [
+        ("oss://logs/a", "oss-cn-hangzhou.aliyuncs.com", "https://logs.oss-cn-hangzhou.aliyuncs.com/a"),
+        ("s3://logs/a", "https://oss-cn-hangzhou.aliyuncs.com", "https://logs.oss-cn-hangzhou.aliyuncs.com/a"),
+        ("cosn://logs-125/a", "https://cos.ap-beijing.myqcloud.com", "https://logs-125.cos.ap-beijing.myqcloud.com/a"),
+        ("obs://logs/a", "https://obs.example", "https://logs.obs.example/a"),
+        ("s3a://logs/a", "https://minio.example", "https://minio.example/logs/a"),
+        ("oss://logs/a", "http://127.0.0.1:9", "http://127.0.0.1:9/logs/a"),
+    ],
+)
+def test_other_clouds_get_the_bucket_in_the_host_and_a_plain_body(monkeypatch, address, endpoint, url):
+    """The request is taken from the client before it is sent, so nothing leaves this process."""
+
+    class TakenError(Exception):
+        pass
+
+    def take(request, **_):
+        raise TakenError(request)
+
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "test")
+    with connecting.using_settings({"s3_endpoint_url": endpoint}):
+        storage.file_system(address).client.s3.meta.events.register("before-send.s3", take)
+        with pytest.raises(TakenError) as taken:
+            storage.write_bytes(address, b"rows")
+    (request,) = taken.value.args
+    assert request.url == url
+    assert "chunked" not in str(request.headers).lower()
+    assert not [name for name in request.headers if "checksum" in name.lower() or "trailer" in name.lower()]
+
+
+@pytest.mark.parametrize("remote", ["s3"], indirect=True)
+def test_a_file_counts_once_under_all_its_schemes(remote):
+    storage.write_bytes("oss://bucket/aliased/a", b"x")
+    assert len(list_files([f"{scheme}://bucket/aliased" for scheme in storage.S3_SCHEMES])) == 1
 
 
 @pytest.mark.parametrize(("scheme", "module", "extra"), [("s3", "s3fs", "aws"), ("gs", "gcsfs", "gcp")])
@@ -110,20 +127,7 @@ def test_a_missing_extra_is_named(scheme, module, extra):
     assert f"beam-pipeline[{extra}]" in done.stderr
 
 
-@pytest.mark.parametrize("request_to", [storage.exists, storage.read_bytes, storage.create_file])
-def test_a_silent_hdfs_node_is_named(monkeypatch, request_to):
-    monkeypatch.setattr(connecting, "_HDFS_TIMEOUT_SECONDS", 0.1)
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        port = silent.getsockname()[1]
-        parse_options(["--hdfs_host=127.0.0.1", f"--hdfs_port={port}", "--hdfs_user=test"], [])
-        try:
-            with pytest.raises(PipelineError, match=f"HDFS at 127.0.0.1:{port} .* silent"):
-                request_to("hdfs://data/a").close()
-        finally:
-            parse_options([], [])
-
-
-@pytest.mark.parametrize("remote", ["s3", "gcs", "hdfs"], indirect=True)
+@pytest.mark.parametrize("remote", STORES, indirect=True)
 def test_a_glob_finds_files_and_folders(remote):
     root = storage.absolute(f"{remote}/globbed")
     for name in ("day1/a", "day1/_SUCCESS", "day2/deep/a", "day3", "other/a"):
@@ -151,11 +155,11 @@ def test_a_glob_lists_by_its_prefix_and_a_small_file_is_fetched_once(remote):
         requests[model.name] += 1
         listed.extend(parsed.get("Contents", []))
 
-    storage.file_system(remote)._client.s3.meta.events.register("after-call.s3", count)
+    storage.file_system(remote).client.s3.meta.events.register("after-call.s3", count)
     spec = InputSpec.of([f"{remote}/counted/may-*"])
     files = list_files(spec.inputs)
     assert len(files) == len(listed) == 20
-    assert requests.total() <= 6
+    assert requests.total() <= 16  # Four for each folder above are the search for a table.
     requests.clear()
     batch, _ = read_item(WorkItem(0, [Piece(file) for file in files], 1, ("text",)), spec)
     assert len(batch) == 20
@@ -163,37 +167,12 @@ def test_a_glob_lists_by_its_prefix_and_a_small_file_is_fetched_once(remote):
     assert requests == {"GetObject": 20, "HeadObject": 20}
 
 
-def test_a_data_node_that_stalls_is_named(monkeypatch):
-    class NameNode(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(307)
-            self.send_header("Location", f"http://{data_node}/a")
-            self.end_headers()
-
-    monkeypatch.setattr(connecting, "_HDFS_TIMEOUT_SECONDS", 1)
-    with (
-        socket.create_server(("127.0.0.1", 0)) as silent,
-        HTTPServer(("127.0.0.1", 0), NameNode) as name_node,
-        ThreadPoolExecutor(1) as pool,
-    ):
-        data_node = f"127.0.0.1:{silent.getsockname()[1]}"
-        name_node.timeout = 30
-        pool.submit(name_node.handle_request)
-        parse_options(["--hdfs_host=127.0.0.1", f"--hdfs_port={name_node.server_port}", "--hdfs_user=test"], [])
-        try:
-            with pytest.raises(PipelineError, match=f"HDFS at {data_node} .* silent"):
-                storage.file_system("hdfs://data/a").read_range("hdfs://data/a", 0, 1)
-        finally:
-            parse_options([], [])
-
-
-@pytest.mark.parametrize("remote", ["s3", "gcs", "hdfs"], indirect=True)
+@pytest.mark.parametrize("remote", STORES, indirect=True)
 def test_a_delta_table_is_found_without_a_request_for_each_file(remote, monkeypatch):
     root = storage.absolute(f"{remote}/lake")
     table(LOGS_THAT_REMOVE["checkpoint"], root=f"{root}/t", save=storage.write_bytes)
-    for pattern in ("", "/t", "/t/dt=1%3A0", "/*/dt=*/*.parquet", "/t/dt=*", f"/t/{OLD}"):
-        with pytest.raises(PipelineError, match="lake/t is a Delta Lake table"):
-            list_files([root + pattern])
+    for pattern in ("", "/t", "/*/dt=*/*.parquet", "/t/dt=*"):
+        assert [file.path for file in list_files([root + pattern])] == [f"{root}/t/{NEW}", f"{root}/t/{OTHER}"]
     for day in range(8):
         storage.write_bytes(f"{root}/plain/day{day}/a.parquet", b"PAR1")
     asked = []
@@ -205,7 +184,18 @@ def test_a_delta_table_is_found_without_a_request_for_each_file(remote, monkeypa
     assert not [path for path in asked if "/day" in path]
 
 
-@pytest.mark.parametrize("remote", ["s3", "gcs", "hdfs"], indirect=True)
+@pytest.mark.parametrize("remote", ["s3", "hdfs"], indirect=True)
+def test_tables_that_were_copied_to_remote_storage(here, remote):
+    iceberg_table("a", "b").delete("user == 'b'")
+    lake()
+    for name, users in {"t": "a", "hudi": "acefghy", "sink": "abc"}.items():
+        for file in storage.file_system(name).walk(str(here / name)):
+            storage.write_bytes(f"{remote}/copied{file.path.removeprefix(str(here))}", storage.read_bytes(file.path))
+        records, _ = read(f"{remote}/copied/{name}", user_field="user")
+        assert "".join(sorted(record.user for record in records)) == users
+
+
+@pytest.mark.parametrize("remote", STORES, indirect=True)
 def test_orc_and_avro_are_read_in_pieces(remote):
     for name in ("000000_0", "events.avro"):
         path = storage.absolute(f"{remote}/warehouse/{name}")
@@ -214,7 +204,7 @@ def test_orc_and_avro_are_read_in_pieces(remote):
         assert [record.text for record in records] == [f"名{n}" for n in range(30)]
 
 
-@pytest.mark.parametrize("remote", ["s3", "gcs", "hdfs"], indirect=True)
+@pytest.mark.parametrize("remote", STORES, indirect=True)
 def test_partition_folders_on_remote_storage(remote):
     root = storage.absolute(f"{remote}/partitioned")
     storage.write_bytes(f"{root}/dt=2026-10-01 08%3A05/000000_0", b"u\x01a\n")

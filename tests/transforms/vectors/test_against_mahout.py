@@ -1,9 +1,11 @@
+import re
+import shutil
 from pathlib import Path
 
 import pytest
 
 from beam_pipeline.transforms.sequencefile.reader import SequenceFileReader
-from tests.support.running import cli, json_lines, summary
+from tests.support.running import cli, error_of, json_lines, summary, write
 from tests.support.servers import run
 from tests.support.tools import DATA, java
 
@@ -68,22 +70,90 @@ def test_recorded_runs_of_mahout_are_matched(here, name, flags):
         assert_same(records(f"out/{file}"), [(row["key"], row["value"]) for row in rows])
 
 
+def as_mahout(*lines):
+    run(java("mahout", "MahoutJobs", "commands", *lines))
+
+
 @pytest.mark.parametrize(
-    ("theirs", "ours"),
+    "flags",
     [
-        ("-wt tf -n 3 -lnorm -md 3 -x 40", "--weight=tf --norm=3 --log_normalize --min_df=3 --max_df_percent=40"),
-        (
-            "-ng 3 -s 3 -ml 2 -n INF -x 30",
-            "--max_ngram_size=3 --min_support=3 --min_llr=2 --norm=INF --max_df_percent=30",
-        ),
+        "-wt TF -n 3 -lnorm -md 3 -x 40 -ml 50 -nr 1",
+        "-ng 3 -s 3 -ml 2 -n INF -x 30 -nv",
+        "--maxDFSigma 1.5 --logNormalize -seq -chunk 64 -a org.apache.lucene.analysis.core.WhitespaceAnalyzer",
     ],
 )
-def test_other_settings_match_mahout_itself(here, theirs, ours):
-    run(java("mahout", "MahoutJobs", "seq2sparse", DOCUMENTS, "mahout", *theirs.split()))
-    cli(*VECTORIZE, *ours.split())
+def test_seq2sparse_gives_what_mahout_does_for_the_same_line_and_replaces_its_result(here, flags):
+    line = f"seq2sparse -Dmapred.job.name=x -i {DOCUMENTS} -o out {flags} -ow"
+    as_mahout(line)
+    shutil.copytree("out", "mahout")
+    cli(*line.split())
     assert names_in("out") == names_in("mahout")
+    assert not list(here.glob("out/**/*.crc"))
     for file in names_in("out"):
         assert_same(records(f"out/{file}"), records(f"mahout/{file}"))
+
+
+def test_seqdirectory_gives_what_mahout_does_and_mahout_reads_it(here):
+    for name, text in {"a.txt": "one two\r\ntwo", "sub/deep/b": "one 二\n\nthree\n", "sub/empty": ""}.items():
+        write(f"docs/{name}", text)
+    lines = {
+        "part-m-00000": f"seqdirectory -i {here}/docs -o {{}}-packed -c UTF-8 -chunk 5",
+        "chunk-0": f"seqdirectory -i {here}/docs -o {{}}-plain -xm sequential -prefix news -ow",
+    }
+    for line in lines.values():
+        assert "Wrote 3 document(s)" in cli(*line.format("ours").split()).stdout
+    as_mahout(*(line.format("mahouts") for line in lines.values()), "seq2sparse -i ours-packed -o vectors -s 1")
+    for name, line in lines.items():
+        folder = line.split()[4]
+        ours, mahouts = (sorted(records(f"{folder.format(who)}/{name}")) for who in ("ours", "mahouts"))
+        assert ours == mahouts
+    assert len(records("vectors/tf-vectors/part-r-00000")) == 2
+    assert "--overwrite" in error_of(*lines["part-m-00000"].format("mahouts").split())
+    write("docs/gbk", "跑男".encode("gbk"))
+    assert "docs/gbk" in error_of("seqdirectory", "-i", "docs", "-o", "failed")
+
+
+def test_the_dumpers_print_what_mahouts_do(here):
+    cli(*VECTORIZE, "--named_vector", "--sequential_access_vector", "--norm=0.3")
+    terms = records("out/dictionary.file-0")
+    write("terms.txt", f"{len(terms)}\n#term\tdoc freq\tidx\n" + "".join(f"{term}\t1\t{id}\n" for term, id in terms))
+    vectors = "-i out/tfidf-vectors/part-r-00000"
+    first = records("out/tfidf-vectors/part-r-00000")[0][0]
+    lines = [
+        f"seqdumper {vectors} -n 3",
+        "seqdumper -i out/tokenized-documents/part-m-00000 -b 12 -q -fa",
+        "seqdumper --input out/dictionary.file-0 --count",
+        "seqdumper -i out/df-count -q",
+        f"vectordump {vectors} -ni 2 -q true",
+        f"vectordump {vectors} -d out/dictionary.file-* -dt sequencefile -p true -vs 4",
+        f"vectordump {vectors} -d terms.txt -c csv -n true -ni 1",
+        f"vectordump {vectors} -sz true",
+        f"vectordump {vectors} -N true -fi {first} nobody",
+        f"vectordump {vectors} -sort true -vs 3",
+    ]
+    as_mahout(*(f"{line} -o mahout-{number}" for number, line in enumerate(lines)))
+    for number, line in enumerate(lines):
+        cli(*line.split(), "-o", "ours")
+        ours, mahouts = (Path(name).read_text().replace(f"{here}/", "") for name in ("ours", f"mahout-{number}"))
+        if "-sort" in line:  # Mahout leaves equal weights in no order.
+            ours, mahouts = (re.sub(r"\d+:", "", text) for text in (ours, mahouts))
+        assert ours == mahouts != "", line
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("kmeans -i a", "examples/cluster.py"),
+        ("clusterdump -i a", "examples/cluster.py"),
+        ("vectordump -i a -u true", "-u cannot be honoured"),
+        ("seq2sparse -libjars ik.jar -i a -o b", "-libjars cannot be honoured"),
+        ("seq2sparse -D mapred.output.compress=true -i a -o b", "-Dmapred.output.compress may change"),
+        ("seq2sparse -i a -o b -nx", "-nx is not a flag"),
+        ("seqdirectory -i a -o b -filter my.Filter", "--fileFilterClass cannot be honoured"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_by_name(line, message):
+    assert message in error_of(*line.split(), status=2)
 
 
 def test_mahouts_k_means_clusters_our_vectors(here):

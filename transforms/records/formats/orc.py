@@ -5,7 +5,6 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from importlib import resources
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from pyarrow import orc
 from beam_pipeline.transforms.core.notices import risking_a_crash
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.records.fields import Wanted
+from beam_pipeline.transforms.records.formats.java_zones import zone_folder
 from beam_pipeline.transforms.records.formats.typed import (
     Route,
     Routes,
@@ -32,7 +32,6 @@ from beam_pipeline.transforms.records.text import OpenFile
 # Arrow does not tell how many rows the stripes before have, so a position is the stripe's number and then the row's.
 _POSITIONS_PER_STRIPE = 10**9
 _ACID_COLUMNS = ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction", "row"]
-_SYSTEM_ZONES = "/usr/share/zoneinfo"
 
 
 def probe(file: OpenFile, wanted: Wanted, spec: InputSpec) -> Layout:
@@ -57,8 +56,7 @@ def read(file: OpenFile, layout: Layout, spec: InputSpec, start: int, end: int) 
 
 
 def _open(file: OpenFile) -> orc.ORCFile:
-    if not os.path.isdir(_SYSTEM_ZONES):  # The library looks up the writer's zone, and slim images have none.
-        os.environ.setdefault("TZDIR", str(resources.files("tzdata") / "zoneinfo"))
+    os.environ["TZDIR"] = zone_folder()  # The library looks up the writer's zone there.
     return orc.ORCFile(file.stream)
 
 
