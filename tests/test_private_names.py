@@ -80,7 +80,7 @@ OTHERS = {
 }
 PRIVATE_NAMES = IMPORTABLE | OTHERS
 # These are documented, in spite of their underscore.
-DOCUMENTED = {"_asdict", "_exit", "_fields", "_replace"}
+DOCUMENTED = {"_asdict", "_exit", "_fields", "_make", "_replace"}
 INTERNAL_MODULE = re.compile(
     r"numba\.core|.*\._|apache_beam\.(internal|typehints\.|runners\.(common|portability|worker)|utils\.subprocess_server)"
 )

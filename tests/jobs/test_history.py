@@ -220,7 +220,7 @@ OTHERS = log_of([1], count=6) + "".join(f"u{n}\t云端小镇.mp4\t2026-10-01\n" 
 )
 def test_forget_leaves_no_trace(here, monkeypatch, flag):
     monkeypatch.setenv("KEY", PASSWORD)
-    tag("a", ALICE + OTHERS, flag)
+    tag("a", ALICE + OTHERS, flag, "--no_tagged=false")
     hashing = [flag] * ("hash" in flag)
     stored = hmac.digest(PASSWORD.encode(), b"alice", "sha256").hex() if hashing else "alice"
     assert stored.encode() in readable("results/a")

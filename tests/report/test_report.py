@@ -24,11 +24,11 @@ def test_the_report_says_what_each_figure_is_of(here):
     ]
     assert [one for one in said if one not in page] == []
     write("log.tsv", "v\t跑男\t2026-10-09")
-    in_process(*TAG, "--time_field=3", "--merge_with=first")
+    in_process(*TAG, "--time_field=3", "--merge_with=first", "--rotated")
     page = Path("out/report.html").read_text(encoding="utf-8")
     assert "s input, 2026-10-09" in page
     assert "All the merged results, 2026-10-01 to 2026-10-09" in page
-    assert "the times span 1970-01-01 to 2026-10-09" in page
+    assert "the times span 1970-01-02 to 2026-10-09" in page
     write("log.tsv", "".join(f"{user}\t云端小镇.mp4\n" for user in "abc"))
     in_process(*TAG, "--overwrite", "--user_field=")
     assert ">Users<" not in Path("out/report.html").read_text(encoding="utf-8")

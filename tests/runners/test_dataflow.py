@@ -72,8 +72,8 @@ def test_a_staged_job_may_only_merge(here):
     assert [one["name"] for one in parameters if not one["isOptional"]] == ["output"]
     launch("--input=", "--keywords=", "--merge_with=days/*", "--output=out")
     for day in (1, 2):
-        write("log.tsv", log_text(100 * day, users=7 * day))
-        cli(*TAG, f"--output=days/{day}")
+        write(f"{day}.tsv", log_text(100 * day, users=7 * day))
+        cli(*TAG[1:], f"--input={day}.tsv", f"--output=days/{day}")
     run_staged("launch/job.json")
     cli("--merge_with=days/*", "--output=direct")
     assert result("out") == result("direct")
@@ -121,7 +121,8 @@ def test_what_a_remote_runner_refuses(here, flags, advice):
     assert PASSWORD not in message
 
 
-def test_the_metadata_suits_google_and_our_parser():
+def test_the_metadata_suits_google_and_our_parser(here):
+    write("1", "")  # It is what `config` names.
     text = cli("template", "metadata").stdout
     assert text == (DEPLOY / "metadata.json").read_text(encoding="utf-8"), "regenerate it with `template metadata`"
     parameters = TemplateMetadata.from_json(text).parameters

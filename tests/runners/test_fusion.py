@@ -1,6 +1,7 @@
 """Every graph goes through Beam's Java fuser, as it would on its way to Flink. Add each new shape of graph here."""
 
 import pickle
+import shutil
 from pathlib import Path
 
 import apache_beam as beam
@@ -19,7 +20,7 @@ from beam_pipeline import (
 from beam_pipeline.runners.flink.engine import NETWORK_EDGES
 from tests.support.graphs import job_pipeline, new_pipeline
 from tests.support.running import TAG, cli, write
-from tests.support.tools import ROOT
+from tests.support.tools import DATA, ROOT
 from tests.test_docs import blocks
 
 pytestmark = pytest.mark.xdist_group("fuser")
@@ -32,7 +33,7 @@ CALLS = {
     "tag with no users and no records": ["tag", *TEXTS, "--no_tagged"],
     "tag": ["tag", *TAG],
     "tag in a window": ["tag", *TAG, "--time_field=3", "--window=7d", "--no_tagged"],
-    "tag with hashed users": ["tag", *TAG, "--hash_users=env:KEY", "--keep_untagged"],
+    "tag with hashed users": ["tag", *TAG, "--hash_users=env:KEY", "--no_tagged=false", "--keep_untagged"],
     "tag into MongoDB": ["tag", *STORED],
     "tag with everything": ["tag", *STORED, "--profiles_prune", "--merge_with=earlier", "--hash_users=env:KEY"],
     "tag that only merges": ["tag", *ONLY_MERGING],
@@ -65,7 +66,8 @@ def writes(steps, dataset):
 
 
 @pytest.mark.parametrize("words", CALLS.values(), ids=CALLS)
-def test_a_command_is_fused_with_its_records_in_one_stage(fuse, words):
+def test_a_command_is_fused_with_its_records_in_one_stage(fuse, words, here):
+    shutil.copytree(DATA / "released/tag-jsonl", "earlier")
     graph = fuse(job_pipeline(*words))
     check_for_flink(graph)
     assert graph.has_side_input("ReadBatches/Read"), "The keywords must reach the workers as a side input."

@@ -27,6 +27,8 @@ _SILENCE_SECONDS = 60
 _FAILOVER_SECONDS = 60
 _FIRST_ANSWER_SECONDS = 4  # A wrong address must fail sooner than a failover may take.
 _PAUSE_SECONDS = 0.5
+# hdfs-native would try a wrong address for minutes. These let it ask each NameNode, and leave the waiting to us.
+_FEW_TRIES = {"dfs.client.failover.max.attempts": "5", "dfs.client.failover.sleep.max.millis": "200"}
 _PASSING_FAULTS = re.compile(r"StandbyException|RetriableException|SafeModeException|RecoveryInProgressException")
 _NO_SUCH_FILE = re.compile(r"FileNotFoundException|ParentNotDirectoryException|is not a directory")
 
@@ -93,7 +95,7 @@ class Hdfs(RemoteStore):
 
     def _error_for(self, message: str) -> Exception:
         """Turns the text of an exception in the cluster into our own."""
-        first_line = re.split(r"\n|\\n", message)[0]
+        first_line = _first_line(message)
         if _NO_SUCH_FILE.search(first_line):
             return FileNotFoundError()
         if _PASSING_FAULTS.search(first_line):
@@ -161,13 +163,14 @@ class NativeHdfs(Hdfs):
         except FileNotFoundError:
             raise
         except (OSError, RuntimeError) as error:
-            text = str(error)
+            text = _first_line(str(error))
             if re.search("GSSAPI|SASL|Kerberos|authentication", text):
                 raise PipelineError(
-                    f"HDFS at {self._name} refused the login ({text.splitlines()[0]}). With Kerberos, run kinit, or "
+                    f"HDFS at {self._name} refused the login ({text}). With Kerberos, run kinit, or "
                     "set KRB5_CLIENT_KTNAME to a keytab, wherever the job runs. Check HADOOP_CONF_DIR too."
                 ) from None
-            raise (self._error_for(text) if "Exception" in text else _UnavailableError(text)) from None
+            is_answer = "Exception" in text or isinstance(error, FileExistsError | PermissionError)
+            raise (self._error_for(text) if is_answer else _UnavailableError(text)) from None
 
     def _entry(self, path: str) -> _Entry:
         with self._our_errors():
@@ -210,7 +213,7 @@ def _native_client(cluster: str) -> Any:
     with_port = [f"hdfs://{cluster}:{_DEFAULT_PORT}"] if ":" not in cluster else []
     for url in [f"hdfs://{cluster}", *with_port] if cluster else [None]:
         try:
-            return Client(url)
+            return Client(url, _FEW_TRIES)
         except (OSError, RuntimeError, ValueError) as error:
             cause = error
     raise PipelineError(
@@ -256,20 +259,30 @@ class WebHdfs(Hdfs):
             raise (_UnavailableError if answer.status_code >= 500 else self._error_for)(status) from None
         raise self._error_for(f"{thrown['exception']}: {thrown['message']}")
 
-    def _call(self, method: str, operation: str, path: str, follow: bool = True, **parameters: object) -> Any:
+    def _call(self, method: str, operation: str, path: str, content: IO[bytes] | None = None, **parameters: Any) -> Any:
         parameters |= {"op": operation, "user.name": self._user}
         hosts = self._hosts
         faults = []
         for index, host in enumerate(hosts):
+            url = f"http://{host}/webhdfs/v1{quote(path)}"
             try:
-                url = f"http://{host}/webhdfs/v1{quote(path)}"
-                answer = self._send(method, url, params=parameters, allow_redirects=follow)
+                answer = self._send(method, url, params=parameters, allow_redirects=content is None)
+                if content is not None:  # A standby names a DataNode too, and only that one's answer shows the fault.
+                    self._send_content(answer, content)
             except _UnavailableError as error:
                 faults.append(str(error))
             else:
                 self._hosts = hosts[index:] + hosts[:index]  # The active one is asked first from now on.
                 return answer
         raise _UnavailableError("; ".join(faults))
+
+    def _send_content(self, redirect: Any, content: IO[bytes]) -> None:
+        if not redirect.is_redirect:
+            raise self._error_for("it named no DataNode to write to")
+        is_empty = content.seek(0, io.SEEK_END) == 0
+        content.seek(0)
+        headers = {"Content-Type": "application/octet-stream"}
+        self._send("PUT", redirect.headers["Location"], data=b"" if is_empty else content, headers=headers)
 
     def _entry(self, path: str) -> _Entry:
         return _web_entry(self._call("GET", "GETFILESTATUS", path).json()["FileStatus"])
@@ -281,13 +294,7 @@ class WebHdfs(Hdfs):
         return bytes(self._call("GET", "OPEN", path, offset=offset, length=size).content)
 
     def _write(self, path: str, content: IO[bytes]) -> None:
-        answer = self._call("PUT", "CREATE", path, follow=False, overwrite="true")
-        if not answer.is_redirect:
-            raise self._error_for(f"it named no DataNode to write {path} to")
-        is_empty = content.seek(0, io.SEEK_END) == 0
-        content.seek(0)
-        headers = {"Content-Type": "application/octet-stream"}
-        self._send("PUT", answer.headers["Location"], data=b"" if is_empty else content, headers=headers)
+        self._call("PUT", "CREATE", path, content, overwrite="true")
 
     def _make_folder(self, path: str) -> None:
         self._call("PUT", "MKDIRS", path)
@@ -306,6 +313,11 @@ class WebHdfs(Hdfs):
 
 def _web_entry(status: dict[str, Any]) -> _Entry:
     return _Entry(status["pathSuffix"], status["type"] == "DIRECTORY", status["length"], status["modificationTime"])
+
+
+def _first_line(message: str) -> str:
+    """Java's stack follows, whose line breaks hdfs-native may have escaped."""
+    return re.split(r"\n|\\n", message)[0]
 
 
 def _path_in(address: str) -> str:

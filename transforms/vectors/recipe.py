@@ -101,7 +101,9 @@ class Recipe:
                 f"The dictionary {folder} was made with {'; and with '.join(conflicts)}. "
                 f"Leave {'that flag' if len(conflicts) == 1 else 'those flags'} out, or make a new dictionary."
             )
-        supplied = {name: value for name, value in given.items() if name in (*self.assumed, "analyzer")}
+        # An analyzer that only the file names is used once it has been named again.
+        open_names = [*self.assumed, *(["analyzer"] if isinstance(values["analyzer"], StoredName) else [])]
+        supplied = {name: value for name, value in given.items() if name in open_names}
         return self.of(values | supplied, tuple(name for name in self.assumed if name not in supplied))
 
     def from_tokens(self, source: "Recipe | None") -> "Recipe":

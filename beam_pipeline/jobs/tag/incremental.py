@@ -36,7 +36,7 @@ from beam_pipeline.transforms.history.ledger import (
     metrics_of,
     total_of,
 )
-from beam_pipeline.transforms.history.merging import may_hold_copies, notes_on_copies
+from beam_pipeline.transforms.history.merging import notes_on_copies
 from beam_pipeline.transforms.history.publishing import CHANGES, PENDING_NAME, ChangeMetrics, Delivery
 from beam_pipeline.transforms.history.state import Manifest, StatePart
 from beam_pipeline.transforms.history.updating import BucketFile, Policy, Survey, Update, survey
@@ -99,7 +99,7 @@ def compare(job: TagJob, workers: int, table: str, is_launcher: bool = False) ->
     assert old.ledger
     window, _ = window_and_mark(job, replace(old, settings=settings, timezones=[]))
     today = Window.of(1, job.until, str(settings["timezone"])).end - (not job.until)
-    finds_copies = job.has_users and may_hold_copies(listing.files * 2, job.input)
+    finds_copies = job.has_users and job.input.input_format != "files"
     policy = Policy(
         reading=_hash_of(job.input.reading, basis, finds_copies),
         matching=_hash_of(settings, job.selection),

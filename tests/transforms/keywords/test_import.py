@@ -8,6 +8,7 @@ import pytest
 from beam_pipeline import Keyword, PipelineError
 from beam_pipeline.transforms.keywords.changes import additions, replacements
 from beam_pipeline.transforms.keywords.editing import import_into_file
+from beam_pipeline.transforms.keywords.files import TableEncoding
 from beam_pipeline.transforms.keywords.source import KeywordSource, read_table
 from beam_pipeline.transforms.keywords.table import KeywordTable
 from beam_pipeline.transforms.storage.replacing import replace_file
@@ -18,7 +19,9 @@ GOBLIN = [("Goblin", "韩剧", "鬼怪")]
 
 
 def add(rows, name, plan=additions, encoding="utf-8", names=None, separator=""):
-    return import_into_file(KeywordTable.of(rows), os.path.abspath(name), encoding, plan, names or {}, separator)
+    return import_into_file(
+        KeywordTable.of(rows), os.path.abspath(name), TableEncoding.of(None, encoding), plan, names or {}, separator
+    )
 
 
 def text_of(path):

@@ -45,10 +45,9 @@ def test_a_form_gives_the_clean_table(here, name):
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
-def test_an_encoding_must_be_named(here, encoding):
+def test_an_encoding_may_be_named_or_not(here, encoding):
     assert table(write("a.csv", CSV.encode(encoding)), encoding=encoding) == EXPECTED
-    with pytest.raises(PipelineError, match=r"a\.csv.*`encoding`"):
-        table("a.csv")
+    assert table("a.csv") == EXPECTED
 
 
 def test_a_semicolon_in_a_keyword_and_a_category_that_is_nan(here):

@@ -75,9 +75,9 @@ def test_only_cells_with_values_count_towards_the_limit(here):
         texts_and_notes("a.xlsx", saved(book))
 
 
-def test_a_hidden_sheet_is_read_with_a_note(here):
+def test_a_hidden_sheet_is_left_out_with_a_note(here):
     book = openpyxl.load_workbook(io.BytesIO(workbook({"new": [["text"], ["a"]], "old": [["text"], ["b"]]})))
     book["old"].sheet_state = "hidden"
     texts, (note,) = texts_and_notes("a.xlsx", saved(book))
-    assert texts == ["a", "b"]
-    assert "a.xlsx is hidden" in note
+    assert texts == ["a"]
+    assert "hidden" in note

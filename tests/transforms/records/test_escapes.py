@@ -47,11 +47,10 @@ def test_a_wrong_escape_char_is_refused(here, typed):
         read(write("a.csv", "text\na\n"), escape_char=typed)
 
 
-def test_a_job_names_the_flag_and_takes_it(here):
+def test_sparks_escapes_are_read_with_or_without_the_flag(here):
     write("a.csv", 'user,text\n1,"跑男 \\"one\\", two"\n2,跑男\n3,a,b\n')
     job = ("--input=a.csv", "--keywords=k.tsv", "--output=out", "--output_format=jsonl", "--overwrite")
-    assert ["escape_char" in reject.reason for reject in read("a.csv")[1]] == [True, False]
-    assert "escape_char" in in_process(*job)
+    assert read("a.csv") == read("a.csv", escape_char="\\")
     assert "escape_char" not in in_process(*job, "--escape_char=\\")
     assert [row["text"] for row in rows("tagged")] == ['跑男 "one", two', "跑男"]
     assert summary()["records_rejected"] == 1

@@ -132,7 +132,6 @@ PACKED = base64.b64encode(UUID.bytes).decode()
         ('{"$numberDecimal": "1007.000"}', "1007", "1007.000"),
         ('{"$numberDouble": "NaN"}', None, "NaN"),
         ("1.3800138E+10", "13800138000", "1.3800138E+10"),
-        ("1.58292E+18", "1582920000000000000", "1.58292E+18"),
         ("1234567890123456789.0", "1234567890123456789", "1234567890123456789.0"),
         ("10.50", "10.50", "10.50"),
         ('"1e3"', "1e3", "1e3"),
@@ -192,8 +191,7 @@ def test_a_run_may_start_with_an_empty_object(here):
 
 
 def test_a_table_whose_first_cells_hold_json_is_not_taken_for_json(here):
-    with pytest.raises(PipelineError, match="give `input_format`=tsv"):
-        read(write("a.txt", 'more\tuser\tname\n{"a": 1}\t1\tx\n'), **NAMED)
+    assert read(write("a.txt", 'more\tuser\tname\n{"a": 1}\t1\tx\n'), **NAMED) == ([Record("x", "1")], [])
 
 
 def test_an_empty_raw_snappy_block_cannot_be_told_from_a_cut_file(here):

@@ -117,6 +117,9 @@ def test_a_glob_below_a_folder_with_brackets(here):
 def test_an_encoding_is_read_when_named_and_is_asked_for_when_not(here, encoding):
     path = write("a.tsv", CLEAN.encode(encoding))
     assert read(path, encoding=encoding, **NAMED) == EXPECTED
+    if encoding == "utf-16":  # Its byte-order mark names it.
+        assert read(path, **NAMED) == EXPECTED
+        return
     with pytest.raises(PipelineError, match=r"a\.tsv.*`encoding`"):
         read(write(path, f"用戶\t名稱\n{CLEAN}".encode(encoding)), text_field="名稱")
 
@@ -237,8 +240,7 @@ def test_a_row_of_totals_is_no_user(here, label):
     assert [reject.reason for reject in rejects] == ["is a row of totals, with no text"]
 
 
-def test_a_tsv_with_some_quoted_cells_gets_a_note(here):
-    for name in "ab":
-        write(f"log.tsv/{name}.tsv", f'{name}\t"跑男 ""x"".mp4"\nu2\tb\n')
-    assert "--input_format" in in_process(*TAG)
-    assert read("log.tsv/a.tsv", text_field=2, input_format="csv")[0] == [Record('跑男 "x".mp4'), Record("b")]
+def test_a_tsv_with_quotes_as_excel_writes_them_is_read_as_csv_is(here):
+    write("a.tsv", 'a\t"跑男 ""x"".mp4"\nu2\tb\n')
+    for input_format in ("auto", "csv"):
+        assert read("a.tsv", text_field=2, input_format=input_format)[0] == [Record('跑男 "x".mp4'), Record("b")]

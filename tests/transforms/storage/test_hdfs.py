@@ -71,6 +71,7 @@ def test_a_job_outlasts_a_failover(here, remote, hdfs_cluster, request):
 
 
 def test_a_cluster_that_asks_for_kerberos(here):
+    write("log.tsv", log_text(100))
     with (
         kerberos_server(here / "kdc") as realm,
         hdfs_server(
@@ -87,6 +88,7 @@ def test_a_cluster_that_asks_for_kerberos(here):
 
 
 def test_a_cluster_that_is_not_named_or_not_there(here):
+    write("log.tsv", log_text(100))
     unset = {"HADOOP_CONF_DIR": str(here)}
     assert "HADOOP_CONF_DIR" in error_of(*TAG, "--output=hdfs:/result", env=unset)
     assert not (here / "hdfs:").exists()

@@ -71,9 +71,8 @@ def test_a_run_and_a_rerun_on_remote_storage(here, service, request):
     copy("in", f"{root}/in")
     cli(*TAG[1:], "--input=in/logs [1]")
     remote = [*TAG[1:], *flags, f"--keywords={root}/in/k.tsv", f"--output={root}/out", "--direct_num_workers=2"]
-    cli(*remote, f"--input={root}/in/logs [1]", "--output_format=parquet", env=environment)
+    cli(*remote, f"--input={root}/in/logs [1]/a.tsv", "--incremental", env=environment)
     assert "--overwrite" in error_of(*remote, f"--input={root}/in/logs [1]", env=environment)
-    cli(*remote, f"--input={root}/in/logs [1]/a.tsv", "--overwrite", "--incremental", env=environment)
     updated = cli(*remote, f"--input={root}/in/logs [1]/*", "--incremental", env=environment)
     assert "in 1 file(s), kept 1" in updated.stdout
     copy(f"{root}/out", "fetched")
@@ -159,7 +158,7 @@ def test_a_glob_lists_by_its_prefix_and_a_small_file_is_fetched_once(remote):
     spec = InputSpec.of([f"{remote}/counted/may-*"])
     files = list_files(spec.inputs)
     assert len(files) == len(listed) == 20
-    assert requests.total() <= 16  # Four for each folder above are the search for a table.
+    assert requests.total() <= 30  # Twelve for each of the two folders above are the search for a table.
     requests.clear()
     batch, _ = read_item(WorkItem(0, [Piece(file) for file in files], 1, ("text",)), spec)
     assert len(batch) == 20

@@ -107,7 +107,7 @@ RENAMED = {"fields": [{"name": "user", "type": "string", "metadata": {"delta.col
         ({"1.json": ADDS}, "some of its log is missing"),
         ({"0.json": [*ADDS, {"protocol": {"readerFeatures": ["catalogManaged"]}}]}, "knows catalogManaged"),
         ({"0.json": [*ADDS, {"metaData": {"schemaString": json.dumps(RENAMED)}}]}, "user under another name"),
-        ({"0.json": [{"add": {}}]}, "00.json cannot be read"),
+        ({"0.json": [{"add": {"size": 1}}]}, "00.json cannot be read"),
         ({"0.json": [*ADDS, action("add", "gone.parquet")]}, "gone.parquet is missing"),
     ],
 )

@@ -42,6 +42,7 @@ def test_other_terms_are_left_out_and_counted(here):
 def test_a_result_made_from_tokens_takes_its_analysis_from_flags(here):
     write("a.txt", "Aa b\nAa c\nb c\n")
     cli("tokenize", "--input=a.txt", "--analyzer=standard", "--output=tokens")
+    (here / "tokens/token-settings.json").unlink()  # Mahout's tokens have no such file.
     run("--input=tokens", "--output=first")
     run("--input=a.txt", "--dictionary=first", "--analyzer=standard", "--output=out")
     assert vectors_in("out") == vectors_in("first")
