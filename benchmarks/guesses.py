@@ -8,13 +8,23 @@ import json
 import random
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from beam_pipeline.transforms.analysis.chinese import Jieba
+from beam_pipeline.transforms.core.batches import ROW_HASH
+from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable
+from beam_pipeline.transforms.suggestions.ranking import rank
+from beam_pipeline.transforms.suggestions.sampling import Sightings
 from beam_pipeline.transforms.tagging.folding import keys_of
+from beam_pipeline.transforms.tagging.index import KeywordIndex
+from beam_pipeline.transforms.tagging.matcher import Matcher
+from beam_pipeline.transforms.tagging.tagger import with_tags
 from benchmarks import material
 from benchmarks.bench import PRODUCT, Bench
 from benchmarks.measuring import measure, print_table
@@ -95,6 +105,39 @@ def _measure(names: list[dict[str, Any]], seed: int, scratch: Path) -> Counter[s
     return scores(shows, guesses) + Counter(personal=len(shows.personal), personal_tagged=summary["records_tagged"])
 
 
+def _two_rounds(names: list[dict[str, Any]], categories: Sequence[str], seed: int) -> list[Counter[str]]:
+    """Accepts every guess twice, from a table that has only those categories. A guess is judged by its example.
+
+    It calls the job's own steps in this process, since there are hundreds of tables.
+    """
+    table = {title: category for title, category in split(names, seed).table.items() if category in categories}
+    truth = {row["text"]: row["category"] for row in names}
+    texts = 3 * list(truth)
+    batch = pa.record_batch({"text": texts, ROW_HASH: np.random.default_rng(seed).integers(1 << 62, size=len(texts))})
+    rounds = []
+    for _ in range(2):
+        keywords = KeywordTable.of(Keyword(*row) for row in table.items())
+        matcher = Matcher(KeywordIndex(keywords), Jieba())
+        sample = Sightings(uncut=[with_tags(batch, matcher.find(batch["text"]), matcher)]).table()
+        guesses = [row for row in rank(sample, keywords, "jieba", "names").rows if row["guessed_category"]]
+        right = sum(truth.get(row["example"]) == row["guessed_category"] for row in guesses)
+        rounds.append(Counter(guessed=len(guesses), right=right))
+        table |= {row["keyword"]: row["guessed_category"] for row in guesses}
+    return rounds
+
+
+def _row_of_tables(names: list[dict[str, Any]], size: int) -> list[str]:
+    choices = list(combinations(sorted({row["category"] for row in names}), size))
+    by_choice = [[_two_rounds(names, choice, seed) for seed in _SEEDS] for choice in choices]
+    first, second = ([sum((one[number] for one in own), Counter()) for own in by_choice] for number in (0, 1))
+    totals = (sum(rounds, Counter()) for rounds in (first, second))
+    both = map(Counter.__add__, first, second)
+    worst = min(counts["right"] / counts["guessed"] for counts in both if counts)
+    silent = sum(not counts for counts in first)
+    rights = [f"{counts['right']:,} of {counts['guessed']:,}" for counts in totals]
+    return [str(size), *rights, f"{worst:.1%}", f"{silent} of {len(choices)}"]
+
+
 def _row(splits: list[Counter[str]]) -> list[str]:
     total = sum(splits, Counter())
 
@@ -118,3 +161,5 @@ def compare(bench: Bench) -> None:
         for label, chosen in (("The names as they are", names), ("Folders with no index letter or year", bare))
     ]
     print_table("Guesses", ["", "Unlisted shows guessed", "Right", "Personal files tagged"], rows)
+    header = ["Categories in the table", "Right in round 1", "In round 2", "Worst choice", "Choices with no guess"]
+    print_table("Guesses from part of the categories", header, [_row_of_tables(names, size) for size in (1, 2, 3, 5)])

@@ -18,11 +18,12 @@ from beam_pipeline.transforms.analysis.registry import build_analyzer
 from beam_pipeline.transforms.core import notices
 from beam_pipeline.transforms.core.settings import from_values
 from beam_pipeline.transforms.errors import PipelineError, with_flags
-from beam_pipeline.transforms.keywords.changes import additions, replacements
+from beam_pipeline.transforms.keywords.changes import Changes, additions, doubled_by, replacements
 from beam_pipeline.transforms.keywords.database import import_into_collection, remove_keywords
 from beam_pipeline.transforms.keywords.editing import import_into_file
 from beam_pipeline.transforms.keywords.files import table_bytes
 from beam_pipeline.transforms.keywords.source import KeywordSource
+from beam_pipeline.transforms.keywords.table import KeywordRows
 from beam_pipeline.transforms.records.model import Reject
 from beam_pipeline.transforms.records.read import checked_columns, read_item
 from beam_pipeline.transforms.records.spec import InputSpec, absolute_paths, encoding_name
@@ -62,13 +63,25 @@ def import_table(call: Call) -> None:
     source, target = _file_and_table(call, usage)
     source = replace(source, options=source.options._replace(accept_guesses=call.flags.accept_guesses))
     table = source.snapshot(needs_keywords=False)
-    how = (replacements if call.flags.replace else additions, source.category_names, source.options.list_separator)
+    doubled: list[str] = []
+
+    def add(rows: pa.Table, stored: KeywordRows) -> Changes:
+        changes = additions(rows, stored)
+        doubled.extend(doubled_by(changes, stored))
+        return changes
+
+    how = (replacements if call.flags.replace else add, source.category_names, source.options.list_separator)
     if isinstance(target, MongoCollection):
         counts, notes = import_into_collection(table, target, *how), list[str]()
     else:
         counts, notes = import_into_file(table, target, source.encoding, *how)
     added, updated, unchanged = counts
     print(f"Added {added:,} and updated {updated:,} keyword(s) in {target}; {unchanged:,} were there already.")
+    if doubled:
+        notes.append(
+            f"{len(doubled):,} keyword(s), such as {doubled[0]}, had another category or none, and now have both rows. "
+            "To correct them, import the file again with --replace."
+        )
     print_notes([*table.notes, *notes])
 
 

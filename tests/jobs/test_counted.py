@@ -3,6 +3,9 @@
 import json
 from pathlib import Path
 
+import pytest
+
+from beam_pipeline.transforms.profiles.trend import Trend
 from tests.support.running import TAG, cli, in_process, write
 from tests.support.tools import DATA
 
@@ -61,10 +64,8 @@ def test_a_merge_describes_its_window_and_forget_follows(here):
     assert all(words in page for words in ("read no log", "2026-10-02 to 2026-10-04", "Asia/Shanghai", "Rising"))
 
     in_process("--merge_with=days/*", "--output=out", "--overwrite")
-    trend = counted()["trend"]
-    assert (trend["before"], trend["after"]) == (["2026-10-01", "2026-10-02"], ["2026-10-03", "2026-10-04"])
-    moves = [(row["title"], row["before"], row["after"]) for row in trend["rising"] + trend["falling"]]
-    assert moves == [("太阳的后裔", 1, 2), ("奔跑吧兄弟", 4, 1)]
+    assert counted()["trend"] is None
+    assert "It takes two weeks" in Path("out/report.html").read_text()
     cli("forget", "out", f"--users={write('users.txt', 'b')}")
     assert table("out/title_hits.tsv")[1:] == [["奔跑吧兄弟", "综艺", "3", "1"], ["太阳的后裔", "韩剧", "1", "1"]]
     assert (counted()["records"], counted()["categories"]) == (5, {"综艺": 3, "韩剧": 1})
@@ -80,3 +81,46 @@ def test_what_the_first_releases_state_cannot_tell_is_no_zero(here):
     assert [counted()[name] for name in ("records_tagged", "days", "trend", "never_hit")] == [None] * 4
     assert counted()["records"] > 0 < counted()["top_titles"][0]["users"]
     assert "which kept no keywords" in Path("out/report.html").read_text()
+
+
+USUAL = dict.fromkeys(range(20_000, 20_018), 100)
+
+
+@pytest.mark.parametrize(
+    ("records", "days"),
+    [
+        (USUAL | {0: 1, 24_000: 1}, 7),
+        (USUAL | {20_018: 1}, 7),
+        (USUAL | {20_100: 1, 20_016: 60_000}, 7),
+        (USUAL | dict.fromkeys(range(20_030, 20_090), 1), 7),
+        (USUAL | dict.fromkeys([20_005, 20_006, 20_007], 0), 4),
+    ],
+)
+def test_wrong_clocks_and_missing_days_do_not_move_the_weeks(records, days):
+    trend = Trend.of(records)
+    assert (trend.end, len(trend.after), len(trend.incomplete)) == (20_018, days, 7 - days)
+
+
+def test_a_new_keyword_is_no_trend_and_a_title_with_no_user_was_hit(here):
+    def tag_week(first, names):
+        rows = (f"{user}\t{name}\t2026-10-{day:02}\n" for day in range(first, first + 7) for user, name in names)
+        write(f"{first}.tsv", "".join(rows))
+        in_process(*TIMED, f"--input={first}.tsv", f"--output=weeks/{first}")
+
+    both = [
+        ("a", "跑男"),
+        ("", "来自星星的你"),
+        *((user, f"{show}.E01.mkv") for user in "abc" for show in ("长夜", "云端")),
+    ]
+    tag_week(1, both)
+    write("k.tsv", Path("k.tsv").read_text() + "长夜\t韩剧\n")
+    tag_week(8, [*both, ("b", "跑男")])
+    in_process("--merge_with=weeks/*", "--output=first")
+    in_process("--merge_with=first", "--output=out")
+    trend = counted()["trend"]
+    assert [(row["title"], row["users_before"], row["users_after"]) for row in trend["rising"]] == [
+        ("奔跑吧兄弟", 1, 2)
+    ]
+    assert (trend["before"], trend["titles_left_out"]) == (["2026-10-01", "2026-10-07"], 1)
+    assert "来自星星的你" not in str(counted()["never_hit"])
+    assert [row[0] for row in table("out/suggestions.tsv")[1:]] == ["云端"]

@@ -86,9 +86,9 @@ def test_where_keeps_only_the_actions_that_matter(here, name):
 
 
 def test_one_client_that_retries_is_no_trend(here):
-    retries = "bot\t跑男\t2026-10-01\n" + "bot\t跑男\t2026-10-02\n" * 500
-    write("log.tsv", retries + "a\t太阳的后裔\t2026-10-02\nb\t太阳的后裔\t2026-10-02\n")
-    in_process(*TIMED, "--window=2d", "--until=2026-10-03")
+    days = "".join(f"bot\t跑男\t2026-10-{day:02}\n" * (500 if day == 9 else 3) for day in range(1, 15))
+    write("log.tsv", days + "a\t太阳的后裔\t2026-10-12\nb\t太阳的后裔\t2026-10-12\n")
+    in_process(*TIMED, "--window=14d", "--until=2026-10-15")
     (rising,) = json.loads((here / "out/statistics.json").read_bytes())["counted"]["trend"]["rising"]
     assert (rising["title"], rising["users_before"], rising["users_after"]) == ("太阳的后裔", 0, 2)
 

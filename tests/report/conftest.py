@@ -1,11 +1,11 @@
 import pytest
 
-from tests.support.browser import Browser
+from tests.support.browser import Chromium, Firefox
 
 
 @pytest.fixture(scope="session")
 def chromium(tmp_path_factory):
-    browser = Browser(tmp_path_factory.mktemp("chromium"))
+    browser = Chromium(tmp_path_factory.mktemp("chromium"))
     yield browser
     browser.close()
 
@@ -15,3 +15,14 @@ def browser(chromium):
     chromium.complaints.clear()
     yield chromium
     assert chromium.complaints == []
+
+
+@pytest.fixture(scope="session")
+def firefox(tmp_path_factory):
+    with Firefox.started(tmp_path_factory.mktemp("firefox")) as browser:
+        yield browser
+
+
+@pytest.fixture(params=["browser", pytest.param("firefox", marks=pytest.mark.xdist_group("firefox"))])
+def each_browser(request):
+    return request.getfixturevalue(request.param)

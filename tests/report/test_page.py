@@ -5,8 +5,9 @@ import pytest
 from beam_pipeline.transforms.results.report.listings import MOST_ROWS
 from beam_pipeline.transforms.results.report.periods import without_strays
 from beam_pipeline.transforms.results.report.text import readable
+from tests.report import variants
 from tests.report.pages import RELEASED, cells_in, page_with
-from tests.support.running import cli, write
+from tests.support.running import TAG, cli, in_process, write
 
 
 def search(browser, text):
@@ -105,3 +106,46 @@ def test_examples_are_decoded_and_keep_their_direction(example, shown):
 )
 def test_a_stray_time_does_not_stretch_the_period(ends, tagged, period):
     assert without_strays(ends.split(), {day: {"a": 1} for day in tagged.split()}) == period.split()
+
+
+def test_the_page_marks_what_was_matched_and_its_search_folds_as_the_matcher_does(here, each_browser):
+    names = {
+        "侣行": ("/购物😀/情侣行李箱/侣行.第二季.01.mp4", "侣行"),
+        "太阳的后裔": ("太陽的後裔.mkv", "太陽的後裔"),
+        "Pokémon": ("POKEMON.mkv", "POKEMON"),
+        "战狼2": ("%E6%88%98%E7%8B%BCⅡ.mkv", "战狼Ⅱ"),
+        "Tom and Jerry": ("Tom & Jerry.avi", "Tom & Jerry"),
+        "庆余年 第二季": ("庆余年.S02E05.mkv", "庆余年.S02"),
+    }
+    write("k.tsv", "".join(f"{keyword}\t剧\n" for keyword in names))
+    unknown = [f"云端小镇2025/Cloud.Town.S01E0{number}.mkv" for number in range(1, 6)]
+    write(
+        "log.tsv",
+        "".join(f"{user}\t{text}\n" for text in [*(one for one, _ in names.values()), *unknown] for user in "abc"),
+    )
+    in_process(*TAG)
+    each_browser.open("out/report.html")
+    assert each_browser.texts("#phrases mark") == ["云端小镇"] * 3 + ["Cloud.Town"] * 3
+    for keyword, (_, spelt) in names.items():
+        search(each_browser, spelt)
+        assert (each_browser.texts("#found b"), each_browser.texts("#found mark")) == ([keyword], [spelt])
+    search(each_browser, "侣行")
+    assert each_browser.value("document.querySelector('#found mark').previousSibling.data") == "/购物😀/情侣行李箱/"
+
+
+def test_the_scripts_table_of_variants_is_the_matchers():
+    assert variants.PATH.read_text(encoding="utf-8") == variants.script(), "Run python -m tests.report.variants"
+
+
+def test_small_shares_long_lists_and_private_rejects_are_worded_truly(here):
+    totals = {"records_read": 10**6, "records_rejected": 1, "reject_reasons": {f"reason {n}.": 1 for n in range(200)}}
+    facts = {"rejects_have_bytes": False, "suggestions_are_cut": True, "never_hit": {"count": 0, "keywords": []}}
+    page = page_with(totals, facts).read_text(encoding="utf-8")
+    for words in ("Under", "20 of 200 reasons", "only the file, the position and the reason", "Only the commonest"):
+        assert words in page
+    assert "0 of 0" not in page and "reason 20." not in page
+
+
+def test_a_quieter_season_is_no_broken_clock():
+    days = {"2026-06-01": {"a": 240}, "2026-10-01": {"a": 760}}
+    assert without_strays(list(days), days) == list(days)

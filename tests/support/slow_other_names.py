@@ -19,12 +19,12 @@ WALL = r"[/\[\]《》|]"
 SYLLABLES = {"[가-힣]": 4, "[ぁ-ゟ]": 6, "[ァ-ヿ]": 6}
 
 
-def is_in_other_name(text, start, end, is_one_word):
+def is_in_other_name(text, start, end, is_one_word, first_title_end):
     is_mid_phrase = all(goes_on(text, at) for at in (start, end)) and gap_before(text, start) and gap_after(text, end)
     has_descriptor = past("before", text, start) != start or past(ANY_USE, text, end) != end
     www = [at for at in letters_of(text[:start])[-3:][:1] if past_www(text, at) == start]
     return bool(
-        is_after_title(text, start, end, is_one_word)
+        is_after_title(text, start, end, is_one_word, first_title_end)
         or www
         or leads_group_name(text, end)
         or (is_one_word and is_mid_phrase and not has_descriptor)
@@ -50,9 +50,11 @@ def has_title(text, at):
     return (earlier == at and not text[last].isdigit()) or has_title(text, min(earlier, last))
 
 
-def is_after_title(text, start, end, is_one_word):
+def is_after_title(text, start, end, is_one_word, first_title_end):
+    is_past_wall = False
     for at in letters_of(text[:start])[::-1]:
-        if is_walled(text, at + 1):
+        is_past_wall = is_past_wall or is_walled(text, at + 1)
+        if "/" in gap_after(text, at + 1) or (is_past_wall and at < first_title_end):
             break
         mark = at - len(gap_before(text, at))
         if splits_run(text, at) or not letters_of(text[:at]):
@@ -61,9 +63,11 @@ def is_after_title(text, start, end, is_one_word):
             gap = gap_before(text, start)
             is_hung_on = "-" in gap and not re.search("[ .]", gap)
             follows_latin = script(text[start - len(gap) - 1]) in ("LATIN", "DIGIT")
-            return is_one_word and is_hung_on and follows_latin and has_title(text, at)
-        if mark < episode_number_end(text, mark) <= start:
-            return episode_number_end(text, end) == end and has_title(text, at)
+            return is_one_word and is_hung_on and follows_latin and not is_past_wall and has_title(text, at)
+        if at < episode_number_end(text, at) <= start:
+            goes_on_here = not is_past_wall or text[episode_number_end(text, at) - 1] == "期"
+            has_show = first_title_end <= at or has_title(text, at)
+            return episode_number_end(text, end) == end and goes_on_here and has_show
     return False
 
 

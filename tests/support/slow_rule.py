@@ -23,12 +23,20 @@ from tests.support.slow_text import (
 )
 
 
-def separators_pass(text, places, spelling, is_narrow, needs_sign, of_tokens):
+def separators_pass(text, places, spelling, is_narrow, needs_sign, of_tokens, strokes):
+    is_whole = not chinese_precedes(text, places[0]) and not chinese_follows(text, places[-1] + 1)
     for (left, right), (own_left, own_right) in zip(pairwise(places), pairwise(letters_of(spelling)), strict=True):
         gap, own = text[left + 1 : right], spelling[own_left + 1 : own_right]
         if needs_sign and re.search("[&×]", own) and not re.search("[&×]", gap):
             return False
         jumps = is_narrow and gap.strip(SOFT_EDGE) and not own and script(text[left]) == script(text[right])
+        if (
+            is_whole
+            and strokes & {*range(left, right)}
+            and not re.search("[ ._-]", gap)
+            and script(text[left]) == "CJK"
+        ):
+            jumps = False
         crosses = "/" in gap and "/" not in own and not ("-" in own and script(text[right]) == "CJK")
         if (jumps or crosses) and not of_tokens:
             return False
@@ -40,7 +48,8 @@ def latin_edges_pass(text, start, end, characters):
         bare = re.match(r"s(\d\d?)(?!\d)|e(\d{1,3})(?!\d)", text[end:])
         is_bare = bare and characters[end].is_capital and len(bare[bare.lastindex]) > characters[end - 1].is_capital
         if not is_bare and not (text[end + 1 : end + 2].isalnum() and past("episode", text, end) > end):
-            return False
+            is_year = re.match(r"(19|20)\d\d(?!\d)", text[end:]) and not text[start].isdigit()
+            return bool(is_year) and not splits_run(text, start)
     has_unit = text[end - 1].isdigit() and text[end : end + 1].isalnum() and past("unit", text, end) > end
     return not splits_run(text, start) and not has_unit
 
@@ -51,6 +60,10 @@ def between_chinese(text, at):
 
 def chinese_follows(text, at):
     return between_chinese(text, at) and past("after", text, at) == at
+
+
+def chinese_precedes(text, at):
+    return between_chinese(text, at) and past("before", text, at) == at
 
 
 def numeral_stands_alone(text, places, spelling):
@@ -101,11 +114,13 @@ def is_whole_title(text, start, end):
     return True
 
 
-def allowed(text, characters, places, spelling, needs_sign, mode, analyzer):
+def allowed(text, characters, places, spelling, needs_sign, mode, analyzer, first_title_end):
     start, end, key = places[0], places[-1] + 1, "".join(filter(str.isalnum, spelling))
     scripts = [script(character) for character in key]
     is_narrow = sum(1 if kind in ("LATIN", "DIGIT") else 2 for kind in scripts) < 8
-    if not separators_pass(text, places, spelling, is_narrow, needs_sign, not analyzer) or re.fullmatch(r"\d\d?", key):
+    strokes = {at for at, one in enumerate(characters) if one.is_stroke}
+    may_jump = separators_pass(text, places, spelling, is_narrow, needs_sign, not analyzer, strokes)
+    if not may_jump or re.fullmatch(r"\d\d?", key):
         return False
     if not analyzer:
         return "\x1f" in gap_before("\x1f" + text, start + 1) and "\x1f" in gap_after(text + "\x1f", end)
@@ -119,12 +134,11 @@ def allowed(text, characters, places, spelling, needs_sign, mode, analyzer):
         if (len(key) == 1 or (set(scripts) == {"LATIN"} and len(key) <= 3)) and not has_place(text, start):
             return False
     is_one_word = set(scripts) == {"LATIN"} and key in spelling
-    if mode in ("names", "titles") and is_in_other_name(text, start, end, is_one_word):
+    if mode in ("names", "titles") and is_in_other_name(text, start, end, is_one_word, first_title_end):
         return False
     if mode == "names" and scripts == ["CJK", "CJK"]:
         is_sequel = re.match(NUMERALS, text[end:]) and not chinese_follows(text, end + 1)
-        follows_chinese = between_chinese(text, start) and past("before", text, start) == start
-        return not follows_chinese and (is_sequel or not chinese_follows(text, end))
+        return not chinese_precedes(text, start) and (is_sequel or not chinese_follows(text, end))
     return mode != "titles" or is_whole_title(text, start, end)
 
 
@@ -184,7 +198,7 @@ def slow_match(keywords, original, mode, analyzer):
         entry = (category_of(keyword), key_of(keyword.keyword), *variants(fold(keyword.keyword)))
         entries.setdefault(entry, []).append(keyword)
     spellings = {row: list(spellings_of(row, keywords)) for row in keywords}
-    matches, at = [], 0
+    matches, at, first_title_end = [], 0, len(text)
     while at < len(letters):
         found = []
         for number, ((category, *_), rows) in enumerate(entries.items()):
@@ -196,7 +210,7 @@ def slow_match(keywords, original, mode, analyzer):
                 if (
                     key
                     and letters.startswith(key, at)
-                    and allowed(text, characters, here, spelling, needs_sign, rule, analyzer)
+                    and allowed(text, characters, here, spelling, needs_sign, rule, analyzer, first_title_end)
                     and (not is_renumbered or numeral_stands_alone(text, here, spelling))
                 ):
                     unlike = sum(map(bool.__ne__, variants(fold(written)), variants(characters)[at:]))
@@ -206,5 +220,7 @@ def slow_match(keywords, original, mode, analyzer):
         span = characters[places[at]].start, characters[places[at + longest - 1]].end
         winners = {one[1]: one for one in sorted(found, reverse=True) if -one[0] == longest and one[1]}
         matches += [Match(*winners[category][-2:], category, *span) for category in sorted(winners)]
+        if winners:
+            first_title_end = min(first_title_end, places[at + longest - 1] + 1)
         at += longest
     return matches

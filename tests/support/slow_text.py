@@ -26,6 +26,7 @@ class Character(NamedTuple):
     is_variant: bool
     start: int
     end: int
+    is_stroke: bool
 
 
 def unescaped(piece):
@@ -53,7 +54,8 @@ def fold(original):
             }.get(one) or unicodedata.normalize("NFKC", one).casefold()
             bare = unicodedata.normalize("NFC", unicodedata.normalize("NFD", normal).replace("\u0301", ""))
             plain = simplify(from_japanese(bare))
-            characters += [Character(c, one.isupper(), plain != simplify(normal), *found.span()) for c in plain]
+            is_variant, is_stroke = plain != simplify(normal), one in "丨丶丿｜│┃"
+            characters += [Character(c, one.isupper(), is_variant, *found.span(), is_stroke) for c in plain]
     return characters
 
 

@@ -1,19 +1,22 @@
 """Giving earlier counts the titles and categories of a later keyword table."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import encode, first_appearances, mask_of, offsets_of, ranges
-from beam_pipeline.transforms.history.state import State
+from beam_pipeline.transforms.core.arrays import encode, first_appearances, flat, mask_of, offsets_of, ranges
+from beam_pipeline.transforms.history.state import ALL_TITLES, Manifest
 from beam_pipeline.transforms.keywords.source import KeywordSource
 from beam_pipeline.transforms.keywords.table import KeywordTable
+from beam_pipeline.transforms.outputs.folder import KEYWORDS
 from beam_pipeline.transforms.profiles.counts import FIELDS, joined_sets, members_of, with_sets
 from beam_pipeline.transforms.tagging.folding import keys_of
 from beam_pipeline.transforms.tagging.index import KeywordIndex
+
+_MOST_CHANGED_TITLES = 10_000
 
 
 class Remapper:
@@ -59,32 +62,61 @@ class Remapper:
         return list(by_category.values()) or [FIELDS.join([spelling, "", ""]) if self._drops else old_name]
 
 
-def notes_on_gained_keywords(table: KeywordTable, runs: Sequence[State]) -> Iterator[str]:
-    """The state holds only the keywords that matched, so one that is new to the table finds nothing there."""
-    folders_by_table = defaultdict(list)
-    for run in runs:
-        if run.manifest.keywords_fingerprint != table.fingerprint:
-            folders_by_table[run.manifest.keywords_fingerprint].append(run.folder)
-    if not folders_by_table:
-        return
-    keywords = _tagging_keywords(table)
-    keys = keys_of(keywords)
-    is_gained = np.zeros(len(keys), bool)
-    lacking = []
-    for folders in folders_by_table.values():
-        earlier = KeywordSource.of(f"{folders[0]}/keywords.tsv").snapshot()
-        is_missing = ~mask_of(pc.is_in(keys, keys_of(_tagging_keywords(earlier))))
-        if is_missing.any():
-            is_gained |= is_missing
-            lacking += folders
-    if lacking:
-        more = f" (and {len(lacking) - 1} more)" if len(lacking) > 1 else ""
-        yield (
-            f"The table has gained {len(pc.unique(keys.filter(is_gained))):,} keyword(s) since {lacking[0]}{more} "
-            f"was made, such as {keywords.filter(is_gained)[0]}. Their records in the logs that were tagged "
-            "without them stay untagged. Tag those logs again with this table, which `incremental` does by itself."
+class TableChanges:
+    """How a table differs from those that earlier logs were tagged with.
+
+    The state holds only the keywords that matched, so one that is new to the table finds nothing there.
+    """
+
+    def __init__(self, table: KeywordTable) -> None:
+        self.titles: dict[str, int] = {}  # See `Manifest.changed_titles`.
+        self._table = table
+        self._gained: dict[str, None] = {}
+        self._lacking: list[str] = []
+        self._differences: dict[str, tuple[pa.Table, pa.Table]] = {}  # By an earlier table's fingerprint.
+
+    def add(self, folder: str, manifest: Manifest, last_day: int | None) -> None:
+        """Takes an earlier result, and the last day of the logs that stay as it tagged them."""
+        for title, day in manifest.changed_titles.items():
+            self._note(title, day)
+        fingerprint = manifest.keywords_fingerprint
+        if fingerprint == self._table.fingerprint:
+            return
+        if fingerprint not in self._differences:
+            self._differences[fingerprint] = _difference(
+                self._table, KeywordSource.of(f"{folder}/{KEYWORDS}").snapshot()
+            )
+        gained, lost = self._differences[fingerprint]
+        if len(gained):
+            self._gained |= dict.fromkeys(gained["keyword"].to_pylist())
+            self._lacking.append(folder)
+        changed = pa.concat_tables([gained, lost])
+        titles = pc.if_else(pc.equal(changed["title"], ""), changed["keyword"], changed["title"]).unique()
+        if last_day is not None:
+            for title in titles.to_pylist() if len(titles) <= _MOST_CHANGED_TITLES else [ALL_TITLES]:
+                self._note(title, last_day)
+
+    def _note(self, title: str, day: int) -> None:
+        self.titles[title] = max(day, self.titles.get(title, day))
+
+    def notes(self) -> Iterator[str]:
+        if self._lacking:
+            count = len(pc.unique(keys_of(pa.array(list(self._gained), pa.string()))))
+            more = f" (and {len(self._lacking) - 1} more)" if len(self._lacking) > 1 else ""
+            yield (
+                f"The table has gained {count:,} keyword(s) since {self._lacking[0]}{more} was made, such as "
+                f"{next(iter(self._gained))}. Their records in the logs that were tagged without them stay untagged. "
+                "Tag those logs again with this table, which `incremental` does by itself."
+            )
+
+
+def _difference(table: KeywordTable, earlier: KeywordTable) -> tuple[pa.Table, pa.Table]:
+    """Gives the keywords that tag, with their titles: those that only the table has, and those that it has lost."""
+    now, then = (
+        pa.table({name: one.column(name) for name in ("keyword", "title")}).filter(
+            pc.not_equal(one.column("rule"), "block")
         )
-
-
-def _tagging_keywords(table: KeywordTable) -> pa.Array:
-    return table.column("keyword").filter(pc.not_equal(table.column("rule"), "block"))
+        for one in (table, earlier)
+    )
+    keys_now, keys_then = (keys_of(flat(rows["keyword"])) for rows in (now, then))
+    return now.filter(~mask_of(pc.is_in(keys_now, keys_then))), then.filter(~mask_of(pc.is_in(keys_then, keys_now)))

@@ -18,6 +18,7 @@ from beam_pipeline.transforms.history.ledger import Ledger
 from beam_pipeline.transforms.records.fingerprints import InputFingerprint
 
 STATE_VERSION = 3
+ALL_TITLES = ""  # Among `changed_titles`, it stands for too many to list.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Manifest:
     reach: int | None = None
     timezones: list[str] = field(default_factory=list)  # Those of the days of the results that went into it.
     forgotten: dict[str, list[str]] = field(default_factory=dict)  # See `ForgottenUsers`.
+    # The counts lack the records that have no user. These are their keywords, each with the time of its last hit.
+    hit_without_user: dict[str, int | None] = field(default_factory=dict)
+    # Titles that had other keywords when some of the logs were tagged, each with the last day of those logs.
+    changed_titles: dict[str, int] = field(default_factory=dict)
     ledger: Ledger | None = None  # Only an incremental result has one.
 
     @property

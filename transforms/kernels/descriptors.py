@@ -61,9 +61,9 @@ def is_numeral(letter: int) -> bool:
 def past_descriptor(text: Text, at: int, section: int, descriptors: Descriptors) -> int:
     """Gives the far edge of the longest word of the section that starts at this edge, or ends there if BACKWARDS.
 
-    With no such word, it gives `at` itself.
+    With no such word, it gives `at` itself. Only an episode's number may be the first thing past a slash.
     """
-    if text.gaps[at] & SLASH:
+    if text.gaps[at] & SLASH and section != EPISODE_NUMBER:
         return at
     direction = -1 if section in BACKWARDS else 1
     nearest = as_int64(text.letters[at + min(direction, 0)])
@@ -86,7 +86,7 @@ def _past_word(text: Text, at: int, direction: int, word: int, descriptors: Desc
         wanted = descriptors.letters[index]
         letter = as_int64(text.letters[edge + behind])
         fits = is_numeral(letter) if wanted == _ANY_NUMBER else letter == wanted
-        if text.gaps[edge] & SLASH or not fits:
+        if (edge != at and text.gaps[edge] & SLASH) or not fits:
             return at
         edge += direction
         for _ in range(_LONGEST_NUMBER - 1 if wanted == _ANY_NUMBER else 0):

@@ -29,6 +29,8 @@ LINK = 1 << 8  # The signs & and ×.
 BLANK, DASH, WALL = 1 << 9, 1 << 10, 1 << 11  # A title may run on over a blank or a dash, and never over a wall.
 TOKEN_BREAK = 1 << 12
 ASKED, CUT = 1 << 13, 1 << 14  # Whether the analyzer has seen this place, and whether it cuts there.
+# A stroke such as 丨 is there. The analyzer is asked only about letters that touch, so beside EDGE that bit is free.
+STROKE = CUT
 TEXT_EDGE = EDGE | SEPARATED | SLASH | WALL | TOKEN_BREAK
 
 MOST_LETTERS = 4  # One character folds to at most this many letters, which bounds the memory for a text.

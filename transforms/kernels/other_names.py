@@ -29,7 +29,7 @@ from beam_pipeline.transforms.kernels.layout import (
     Text,
     is_inside_run,
 )
-from beam_pipeline.transforms.kernels.places import REACH, goes_on, groups_before, script_at
+from beam_pipeline.transforms.kernels.places import REACH, Place, goes_on, groups_before, script_at
 from beam_pipeline.transforms.kernels.verdicts import (
     IN_EPISODE_NAME,
     IN_GROUP_NAME,
@@ -39,15 +39,17 @@ from beam_pipeline.transforms.kernels.verdicts import (
 )
 
 _W = ord("w") << 8 | LATIN
+_ISSUE = ord("期") << 8 | HAN  # Variety shows count their episodes with it.
 _FIRST_KATAKANA = 0x30A0 << 8
 # A longer keyword is hardly ever inside a word by chance, and these scripts often glue a subtitle to a title.
 _MOST_HANGUL, _MOST_KANA = 4, 6
 
 
 @step
-def in_other_name(text: Text, start: int, end: int, is_one_word: bool, descriptors: Descriptors) -> int:
+def in_other_name(text: Text, place: Place, is_one_word: bool, descriptors: Descriptors) -> int:
     """`is_one_word` says whether the keyword is one Latin word."""
-    verdict = _after_title(text, start, end, is_one_word, descriptors)
+    start, end = place.start, place.end
+    verdict = _after_title(text, place, is_one_word, descriptors)
     if _is_www(text, start - 3) or _leads_group_name(text, end, descriptors):
         verdict |= IN_GROUP_NAME
     if is_one_word and _is_mid_phrase(text, start, end, descriptors):
@@ -58,19 +60,32 @@ def in_other_name(text: Text, start: int, end: int, is_one_word: bool, descripto
 
 
 @step
-def _after_title(text: Text, start: int, end: int, is_one_word: bool, descriptors: Descriptors) -> int:
-    """In Title.S01E02.Name.1080p-GROUP, the nearest mark before a match says which part it is in."""
+def _after_title(text: Text, place: Place, is_one_word: bool, descriptors: Descriptors) -> int:
+    """In Title.S01E02.Name.1080p-GROUP, the nearest mark before a match says which part it is in.
+
+    A wall ends an episode's name, unless that is the blurb of a variety show that has been matched.
+    """
+    start, end = place.start, place.end
     at = start
-    while not text.gaps[at] & WALL and at > start - REACH:
+    is_walled = False
+    while not text.gaps[at] & SLASH and at > start - REACH:
+        is_walled |= bool(text.gaps[at] & WALL)
         at -= 1
+        follows_match = place.first_title_end <= at
+        if is_walled and not follows_match:
+            break
         if is_inside_run(text, at):
             continue
         if at < past_descriptor(text, at, FORMAT, descriptors) <= start:
             is_hung_on = text.gaps[start] & (DASH | BLANK) == DASH and script_at(text, start - 1) < HAN
-            return IN_GROUP_NAME if is_one_word and is_hung_on and _has_title_before(text, at, descriptors) else PASSES
-        if at < _past_episode_number(text, at, descriptors) <= start:
-            has_own_number = _past_episode_number(text, end, descriptors) != end
-            return IN_EPISODE_NAME if not has_own_number and _has_title_before(text, at, descriptors) else PASSES
+            is_group = is_one_word and is_hung_on and not is_walled and _has_title_before(text, at, descriptors)
+            return IN_GROUP_NAME if is_group else PASSES
+        number_end = _past_episode_number(text, at, descriptors)
+        if at < number_end <= start:
+            has_own_number = not text.gaps[end] & SLASH and _past_episode_number(text, end, descriptors) != end
+            if has_own_number or (is_walled and text.letters[number_end - 1] != _ISSUE):
+                return PASSES
+            return IN_EPISODE_NAME if follows_match or _has_title_before(text, at, descriptors) else PASSES
     return PASSES
 
 

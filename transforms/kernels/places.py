@@ -1,11 +1,24 @@
 """What stands at one position of a folded text. Several steps of the rule ask this."""
 
+from typing import NamedTuple
+
 from beam_pipeline.transforms.kernels.jit import inlined_step, step
 from beam_pipeline.transforms.kernels.layout import BLANK, CLOSER, DASH, EDGE, KIND, LATIN, OPENER, SLASH, WALL, Text
 from beam_pipeline.transforms.kernels.numbers import as_int64
 
 # No step looks further than this from a match, so that time is linear in the length of the text.
 REACH = 200
+NO_TITLE = 1 << 62
+
+
+class Place(NamedTuple):
+    """Where a keyword's letters stand."""
+
+    row: int
+    start: int
+    end: int
+    is_overlapped: bool  # Whether a match that starts first, or is longer, has taken the place.
+    first_title_end: int  # Where the row's first match ends, or else NO_TITLE.
 
 
 @inlined_step

@@ -20,6 +20,7 @@ from beam_pipeline.transforms.kernels.descriptors import (
 from beam_pipeline.transforms.kernels.jit import inlined_step, step
 from beam_pipeline.transforms.kernels.layout import (
     ASKED,
+    BLANK,
     CAPITAL,
     CLOSER,
     CUT,
@@ -37,6 +38,7 @@ from beam_pipeline.transforms.kernels.layout import (
     SEPARATED,
     SLASH,
     SMALL_NUMBER,
+    STROKE,
     TINY,
     TITLE_CLOSER,
     TITLE_OPENER,
@@ -48,7 +50,7 @@ from beam_pipeline.transforms.kernels.layout import (
 )
 from beam_pipeline.transforms.kernels.numbers import Array, as_int64
 from beam_pipeline.transforms.kernels.other_names import in_other_name
-from beam_pipeline.transforms.kernels.places import REACH, goes_on, groups_before, script_at
+from beam_pipeline.transforms.kernels.places import REACH, Place, goes_on, groups_before, script_at
 from beam_pipeline.transforms.kernels.verdicts import (
     CROSSES_FOLDERS,
     INSIDE_RUN,
@@ -82,12 +84,13 @@ class Settings(NamedTuple):
 
 @step
 def judge(
-    text: Text, start: int, end: int, spelling: int, spellings: Spellings, descriptors: Descriptors, settings: Settings
+    text: Text, place: Place, spelling: int, spellings: Spellings, descriptors: Descriptors, settings: Settings
 ) -> int:
-    """Gives the verdict of steps 1 to 4 on a spelling whose letters stand at `text[start:end]`."""
+    """Gives the verdict of steps 1 to 4 on a spelling whose letters stand at that place."""
+    start, end = place.start, place.end
     shape = spellings.shapes[spelling]
     rule = spellings.rules[spelling] or settings.mode
-    verdict = _separators(text, start, end, spelling, spellings)
+    verdict = _separators(text, start, end, spelling, spellings, descriptors)
     if shape == SMALL_NUMBER:
         verdict |= IS_SMALL_NUMBER
     elif shape == RENUMBERED:
@@ -105,7 +108,7 @@ def judge(
     elif rule == NAMES and shape == TWO_HAN:
         verdict |= _stands_apart(text, start, end, descriptors)
     if rule in (NAMES, TITLES) and (verdict == PASSES or settings.explaining):
-        verdict |= in_other_name(text, start, end, _is_one_latin_word(spelling, spellings), descriptors)
+        verdict |= in_other_name(text, place, _is_one_latin_word(spelling, spellings), descriptors)
     if verdict == PASSES or settings.explaining:  # The analyzer is slow, so it is asked last.
         verdict |= _chinese_edge(text, start, settings) or _chinese_edge(text, end, settings)
     return verdict
@@ -123,7 +126,13 @@ def _digits_at(text: Text, at: int) -> tuple[int, int]:
 
 
 @inlined_step
-def _separators(text: Text, start: int, end: int, spelling: int, spellings: Spellings) -> int:
+def _is_year(text: Text, at: int) -> bool:
+    digits, year = _digits_at(text, at)
+    return digits == 4 and 1900 <= year < 2100
+
+
+@inlined_step
+def _separators(text: Text, start: int, end: int, spelling: int, spellings: Spellings, descriptors: Descriptors) -> int:
     """Step 1 says which separators a keyword may jump."""
     verdict = PASSES
     shift = spellings.offsets[spelling] - start  # From a position of the text to the same letter of the spelling.
@@ -139,9 +148,18 @@ def _separators(text: Text, start: int, end: int, spelling: int, spellings: Spel
             and gap & SEPARATED
             and not own & EDGE
             and script_at(text, at) == script_at(text, at - 1)
+            and not _is_broken_by_stroke(text, start, at, end, descriptors)
         ):
             verdict |= JUMPS_SEPARATOR
     return verdict
+
+
+@step
+def _is_broken_by_stroke(text: Text, start: int, at: int, end: int, descriptors: Descriptors) -> bool:
+    """A stroke may as well part two phrases, so the pieces on both sides must be the whole of theirs."""
+    if text.gaps[at] & (STROKE | BLANK | DASH) != STROKE or script_at(text, at) != HAN:
+        return False
+    return not _chinese_precedes(text, start, descriptors) and not _chinese_follows(text, end, descriptors)
 
 
 @step
@@ -169,8 +187,11 @@ def _is_one_latin_word(spelling: int, spellings: Spellings) -> bool:
 @step
 def _latin_edges(text: Text, start: int, end: int, descriptors: Descriptors) -> int:
     """Step 2 keeps a match from starting or ending inside a run of Latin letters, or of digits."""
-    if is_inside_run(text, start) or (is_inside_run(text, end) and not _is_glued_episode(text, end, descriptors)):
+    if is_inside_run(text, start):
         return INSIDE_RUN
+    if is_inside_run(text, end) and not _is_glued_episode(text, end, descriptors):
+        # A folder is often a title and its year, as 问心22026 is.
+        return PASSES if script_at(text, start) != DIGIT and _is_year(text, end) else INSIDE_RUN
     may_have_unit = script_at(text, end - 1) == DIGIT and not text.gaps[end] & EDGE
     return TAKES_FORMAT_DIGIT if may_have_unit and past_descriptor(text, end, UNIT, descriptors) != end else PASSES
 
@@ -224,8 +245,7 @@ def _number_has_place(text: Text, start: int, end: int, descriptors: Descriptors
         return True
     if text.gaps[start] & OPENER:  # Further on, a number in a bracket of its own is a year or an episode.
         return False
-    digits, year = _digits_at(text, end)
-    if digits == 4 and 1900 <= year < 2100 and not text.gaps[end] & SLASH and groups_before(text, start) > 0:
+    if _is_year(text, end) and not text.gaps[end] & SLASH and groups_before(text, start) > 0:
         return True
     at = start
     while at > start - REACH:
@@ -256,6 +276,11 @@ def _chinese_follows(text: Text, at: int, descriptors: Descriptors) -> bool:
     return is_between_chinese(text, at) and past_descriptor(text, at, AFTER, descriptors) == at
 
 
+@inlined_step
+def _chinese_precedes(text: Text, at: int, descriptors: Descriptors) -> bool:
+    return is_between_chinese(text, at) and past_descriptor(text, at, BEFORE, descriptors) == at
+
+
 @step
 def _stands_apart(text: Text, start: int, end: int, descriptors: Descriptors) -> int:
     """Under the rule `names`, step 4 lets two Chinese characters touch only a descriptor or a sequel's numeral."""
@@ -263,9 +288,7 @@ def _stands_apart(text: Text, start: int, end: int, descriptors: Descriptors) ->
         is_sequel = is_numeral(as_int64(text.letters[end])) and not _chinese_follows(text, end + 1, descriptors)
         if not is_sequel:
             return TOUCHES_CHINESE
-    if is_between_chinese(text, start) and past_descriptor(text, start, BEFORE, descriptors) == start:
-        return TOUCHES_CHINESE
-    return PASSES
+    return TOUCHES_CHINESE if _chinese_precedes(text, start, descriptors) else PASSES
 
 
 @step

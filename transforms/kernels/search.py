@@ -10,14 +10,25 @@ from beam_pipeline.transforms.kernels.folding import fold
 from beam_pipeline.transforms.kernels.hashing import EMPTY_HASH, Hash, extended
 from beam_pipeline.transforms.kernels.intrinsics import pointers, prefetch
 from beam_pipeline.transforms.kernels.jit import inlined_step, kernel, step
-from beam_pipeline.transforms.kernels.layout import BLOCK, PADDING, VARIANT, Characters, Spellings, Text, most_positions
+from beam_pipeline.transforms.kernels.layout import (
+    BLOCK,
+    PADDING,
+    RULES,
+    VARIANT,
+    Characters,
+    Spellings,
+    Text,
+    most_positions,
+)
 from beam_pipeline.transforms.kernels.numbers import LOW_HALF, Array, as_int64, as_uint64
+from beam_pipeline.transforms.kernels.places import NO_TITLE, Place
 from beam_pipeline.transforms.kernels.prefilter import find_starts
 from beam_pipeline.transforms.kernels.rule import Settings, judge
 from beam_pipeline.transforms.kernels.verdicts import OVERLAPPED, PASSES
 
 # The columns of a finding. Its span is in characters of the original text.
 ROW, ENTRY, START, END, VERDICT = range(5)
+_BLOCKS = RULES.index("block")
 
 
 class Scratch(NamedTuple):
@@ -31,13 +42,6 @@ class Scratch(NamedTuple):
     def for_search_of(cls, spellings: Spellings) -> "Scratch":
         longest = np.diff(spellings.offsets).max(initial=0)
         return cls(np.zeros(BLOCK, np.int64), np.zeros(BLOCK, np.uint32), np.zeros(longest + 1, np.uint64))
-
-
-class _Place(NamedTuple):
-    row: int
-    start: int
-    end: int
-    is_overlapped: bool  # Whether a match that starts first, or is longer, has taken the place.
 
 
 class Tables(NamedTuple):
@@ -64,20 +68,24 @@ def search(
         texts = _fold_some(data, offsets, first_row, rows, tables.characters, text, ends, settings.callback)
         nth = 0  # Which of those texts the search has reached.
         taken_until = 0  # The end of the last match.
+        first_title_end = NO_TITLE
         for block in range(0, ends[texts - 1], BLOCK):
             for index in range(_starts_in(text, block, ends[texts - 1], tables.filters, settings, scratch.starts)):
                 start = as_int64(scratch.starts[index])
                 while start >= ends[nth] + PADDING:
                     nth += 1
+                    first_title_end = NO_TITLE
                 # Step 5 takes the leftmost match, and of those the longest.
                 if start < taken_until and not settings.explaining:
                     continue
                 most = min(ends[nth] - start, longest)
                 for length in range(_hash_prefixes(text, start, most, tables.filters, scratch.prefixes), 0, -1):
                     near = _spellings_near(scratch.prefixes[length], last_slot, tables.filters, tables.spellings)
-                    place = _Place(first_row + nth, start, start + length, start < taken_until)
-                    count, is_taken = _judge_each(near, place, text, tables, settings, findings, count)
-                    if is_taken:
+                    place = Place(first_row + nth, start, start + length, start < taken_until, first_title_end)
+                    count, winner = _judge_each(near, place, text, tables, settings, findings, count)
+                    if winner >= 0:
+                        if tables.spellings.rules[winner] != _BLOCKS:
+                            first_title_end = min(first_title_end, place.end)
                         taken_until = place.end
                         if not settings.explaining:
                             break
@@ -87,17 +95,17 @@ def search(
 
 @inlined_step
 def _judge_each(
-    near: range, place: _Place, text: Text, tables: Tables, settings: Settings, findings: Array, count: int
-) -> tuple[int, bool]:
-    """Notes the spellings that stand in this place. Gives the new count of findings, and whether any has passed."""
-    row, start, end, is_overlapped = place
+    near: range, place: Place, text: Text, tables: Tables, settings: Settings, findings: Array, count: int
+) -> tuple[int, int]:
+    """Notes the spellings that stand in this place. Gives the new count of findings, and one that has passed, or -1."""
+    row, start, end, is_overlapped, _ = place
     spellings = tables.spellings
     winner = noted_at = -1
     for spelling in near:
         _fetch(spelling, spellings)
         if not _has_letters(text, start, end, spelling, spellings):
             continue
-        verdict = judge(text, start, end, spelling, spellings, tables.descriptors, settings)
+        verdict = judge(text, place, spelling, spellings, tables.descriptors, settings)
         verdict |= OVERLAPPED if is_overlapped else PASSES
         first_character = text.spans[start] >> 32
         end_character = text.spans[end - 1] & LOW_HALF
@@ -112,7 +120,7 @@ def _judge_each(
         elif _distance(text, start, spelling, spellings) < _distance(text, start, winner, spellings):
             winner = spelling
             _note(findings, noted_at, finding)
-    return count, winner >= 0
+    return count, winner
 
 
 @step

@@ -79,6 +79,13 @@ def additions(table: pa.Table, stored: KeywordRows) -> Changes:
     return changes
 
 
+def doubled_by(changes: Changes, stored: KeywordRows) -> list[str]:
+    """Gives the keywords that get a new row, and keep an old one of another category or none."""
+    added = changes.new.filter(pc.invert(pc.is_in(_joined(changes.new, 2), _joined(stored.table, 2))))["keyword"]
+    doubled: list[str] = pc.unique(added.filter(pc.is_in(added, stored.column("keyword")))).to_pylist()
+    return doubled
+
+
 def replacements(table: pa.Table, stored: KeywordRows) -> Changes:
     """Gives each keyword of the table exactly its categories, title and rule. Other fields of a record stay."""
     keywords = flat(table["keyword"])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.keywords.changes import Changes, Imported, Planner, detached_cells, removals
 from beam_pipeline.transforms.keywords.documents import (
     DOCUMENTS_AT_ONCE,
@@ -65,8 +66,21 @@ def import_into_collection(
     with collection.connect() as documents:
         stored = _stored_in(documents, separator)
         changes = plan(table.all_rows(), stored.rows.with_category_names(category_names))
-        _apply(changes.with_stored_categories(category_names), documents, stored, separator)
+        _refuse_names_beside_numbers(changes.with_stored_categories(category_names), stored.rows)
+        _apply(changes, documents, stored, separator)
     return changes.counts
+
+
+def _refuse_names_beside_numbers(changes: Changes, stored: KeywordRows) -> None:
+    """Other programs read the collection too, and expect a number where all documents have one."""
+    present = set(filter(None, stored.column("category").unique().to_pylist()))
+    coming = {*changes.new["category"].unique().to_pylist(), *(one.get("category") for one in changes.updates.values())}
+    names = sorted(name for name in coming if name and not name.isdecimal())
+    if names and present and all(map(str.isdecimal, present)):
+        raise PipelineError(
+            f"The table's categories are numbers, and {names[0]} is none. Say which number each name has, as in "
+            "`categories` 2=综艺,3=韩剧."
+        )
 
 
 def remove_keywords(keywords: pa.Array, collection: MongoCollection, separator: str) -> int:

@@ -12,7 +12,7 @@ from beam_pipeline.transforms.core.metrics import largest_first
 from beam_pipeline.transforms.core.queries import group_by, join, with_columns
 from beam_pipeline.transforms.profiles.counts import NO_COUNTS, SUMS, Members, of_known_users
 from beam_pipeline.transforms.profiles.profile import Tastes
-from beam_pipeline.transforms.profiles.scope import Trend
+from beam_pipeline.transforms.profiles.trend import Trend
 from beam_pipeline.transforms.records.model import TIME_TYPE
 
 _TABLES_HELD = 16
@@ -79,9 +79,13 @@ class Figures(_Tables):
         self.titles = SummedTable(dict.fromkeys(["category", "title"], _TEXT), "records")
         self.categories = SummedTable({"day": pa.date32(), "category": _TEXT}, "records")
         self.days = SummedTable({"day": pa.date32()}, "tagged", *SUMS)
+        self.without_user = SummedTable({"keyword": _TEXT}, "records", "last_seen")
         if not len(counts):
             return
         members = Members.of(counts)
+        if counts["user"].null_count:
+            anonymous = group_by(counts.filter(counts["user"].is_null()), ["keywords"], **SUMS)
+            self.without_user.add_rows(join(anonymous, "keywords", members.keywords))
         by_day = group_by(counts, ["keywords", "day"], **SUMS)
         by_set = group_by(by_day, ["keywords"], records="sum")
         self.keywords.add_rows(join(by_set, "keywords", members.keywords))
@@ -139,8 +143,10 @@ class UserFigures(_Tables):
         figures.categories.add_rows(group_by(categories, ["category"], count="users", labels="sum", profiles="sum"))
         figures.titles.add_rows(group_by(tastes.titles, ["category", "title"], count="users"))
         titles = Members.of(counts).titles if trend else None
-        for name, days in trend._asdict().items() if trend else ():
-            touched = join(days.rows_inside(counts), "keywords", titles)
+        has_days = trend and "day" in counts.schema.names
+        for name, days in (("before", trend.before), ("after", trend.after)) if trend and has_days else ():
+            is_compared = pc.is_in(counts["day"].view(pa.int32()), pa.array(days, pa.int32()))
+            touched = join(counts.filter(is_compared), "keywords", titles)
             by_user = group_by(touched, ["category", "title", "user"], records="sum")
             rows = group_by(by_user, ["category", "title"], count=f"users_{name}", records="sum")
             figures.titles.add_rows(rows.rename_columns({"records": name}))

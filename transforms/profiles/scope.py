@@ -1,7 +1,7 @@
 """Which days the profiles count, and how current they are."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.profiles.counts import of_known_users
+from beam_pipeline.transforms.profiles.trend import Trend
 from beam_pipeline.transforms.records.model import TIME_TYPE
 from beam_pipeline.transforms.records.times import TimeParser, date_of
 
 _DAY_SECONDS = 86_400
-_LONGEST_TREND_DAYS = 7
 _NEVER = np.iinfo(np.int64).min
 
 
@@ -61,20 +61,6 @@ class Window(NamedTuple):
         return [date_of(self.start), date_of(self.end - 1)]
 
 
-class Trend(NamedTuple):
-    """The days that Rising and Falling compare."""
-
-    before: Window
-    after: Window
-
-    @classmethod
-    def of(cls, days: Sequence[int]) -> "Trend | None":
-        """Compares the last week that has data with the week before, or else the two halves of a shorter period."""
-        end = max(days, default=0) + 1
-        length = min((end - min(days, default=0)) // 2, _LONGEST_TREND_DAYS)
-        return cls(Window(end - 2 * length, end - length), Window(end - length, end)) if length else None
-
-
 class Scope(NamedTuple):
     """What is known of all the counts that the profiles are made of. Times are in milliseconds."""
 
@@ -87,11 +73,14 @@ class Scope(NamedTuple):
 
     @classmethod
     def of(cls, days: pa.RecordBatch, window: Window | None, high_water_mark: int | None = None) -> "Scope":
-        """`days` has the `day`, `first_seen` and `last_seen` of the users' records, inside the window or not."""
+        """`days` has each `day` with its `records`, `first_seen` and `last_seen`, inside the window or not."""
         days = window.rows_inside(days) if window else days
         first = pc.min(days["first_seen"].cast(pa.int64())).as_py()
         last = pc.max(days["last_seen"].cast(pa.int64())).as_py()
-        trend = Trend.of(days["day"].view(pa.int32()).drop_null().to_pylist())
+        dated = days.filter(days["day"].is_valid())
+        trend = Trend.of(
+            dict(zip(dated["day"].view(pa.int32()).to_pylist(), dated["records"].to_pylist(), strict=True))
+        )
         return cls(window, first, last, latest(last, high_water_mark), trend)
 
     def counted(self, counts: pa.RecordBatch) -> pa.RecordBatch:
@@ -103,6 +92,13 @@ class Scope(NamedTuple):
 def latest(*times: int | None) -> int | None:
     """Gives the latest of the times that are known."""
     return max((time for time in times if time is not None), default=None)
+
+
+def latest_of_each(several: Iterable[Mapping[str, int | None]]) -> dict[str, int | None]:
+    times: dict[str, int | None] = {}
+    for some in several:
+        times |= {name: latest(time, times.get(name)) for name, time in some.items()}
+    return times
 
 
 def mark_of_profiles(high_water_mark: int | None, window_end: int | None, is_end_stated: bool) -> int | None:

@@ -262,7 +262,7 @@ class Forgetter:
         """
         kept = []
         for row in rows:
-            text = "\t".join(str(value) for name, value in row.items() if name in ("keyword", "evidence"))
+            text = "\t".join(str(value) for name, value in row.items() if name in ("keyword", "evidence", "shared_cue"))
             if self._without_names(text) == text:
                 kept.append(row | {"example": ""})
         return kept
@@ -273,7 +273,7 @@ class Forgetter:
         profiles = self._count_again(result)
         if statistics["suggestions"]:
             statistics["suggestions"] = self._suggestions_without(statistics["suggestions"])
-        statistics["suggestion_examples"] = {}
+        statistics |= {"suggestion_examples": {}, "suggestion_marks": {}}
         self._drop_examples(statistics["top_titles"])
         notes = list(map(self._without_names, summary["notes"]))
         if is_changed:
@@ -291,13 +291,13 @@ class Forgetter:
         for counts in result.counted() if statistics["counted"] else ():
             days.add(UserDays(counts))
             figures.add(Figures(counts))
-        trend = Scope.of(days.days.total(), None).trend
+        scope = Scope.of(days.days.total(), result.window)
         for counts in result.counted():
-            users.add(UserFigures.of(Tastes.of(counts, result.rule), counts, trend))
+            users.add(UserFigures.of(Tastes.of(counts, result.rule), counts, scope.trend))
         statistics |= {name: users.by_category(name) for name in ("users", "labels")}
         if statistics["counted"]:
             index = KeywordIndex(result.keywords())
-            statistics["counted"] = counted_statistics(figures, users, trend, result.state.manifest, index)
+            statistics["counted"] = counted_statistics(figures, users, scope, result.state.manifest, index)
         if result.has(TITLE_HITS):
             titles = figures.titles.total()
             if not statistics["counted"]:

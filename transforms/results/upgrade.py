@@ -51,6 +51,8 @@ _LATER_STATISTICS: dict[str, Any] = {
     "table_categories": [],
     "suggestion_examples": {},
     "encoding": "utf-8",
+    "suggestion_marks": {},
+    "suggestions_are_cut": False,
 }
 
 
@@ -163,8 +165,11 @@ def upgraded_statistics(stored: dict[str, Any]) -> dict[str, Any]:
     statistics = stored | {name: value for name, value in _LATER_STATISTICS.items() if name not in stored}
     # Before 0.2.0 labels had no votes, and titles rose and fell by their records.
     statistics["settings"] = {"min_affinity": 0, "min_days": 1} | statistics["settings"]
-    if statistics["counted"] and statistics["counted"]["trend"]:
-        statistics["counted"]["trend"].setdefault("ranked_by", "records")
+    statistics.setdefault("rejects_have_bytes", statistics["suggestions"] is not None)
+    if counted := statistics["counted"]:
+        counted.setdefault("has_other_tables", False)
+        if counted["trend"]:
+            counted["trend"] = {"ranked_by": "records", "incomplete_days": [], "titles_left_out": 0} | counted["trend"]
     return statistics
 
 

@@ -57,8 +57,8 @@ class Candidate:
     sightings: list[Sighting] = field(default_factory=list)
 
 
-def candidates_in(sightings: pa.Table, keywords: pa.Array, ignored: pa.Array) -> list[Candidate]:
-    """Gives the commonest phrases that are neither keywords nor ignored, the commonest first.
+def candidates_in(sightings: pa.Table, keywords: pa.Array, ignored: pa.Array) -> tuple[list[Candidate], bool]:
+    """Gives the commonest phrases that are neither keywords nor ignored, in order, and whether there are more.
 
     The sightings must all have a phrase, and be in the order of their row hashes.
     """
@@ -81,7 +81,7 @@ def candidates_in(sightings: pa.Table, keywords: pa.Array, ignored: pa.Array) ->
     records = np.bincount(key_ids, minlength=len(keys))
 
     common = np.flatnonzero(users[key_of_spelling] >= MIN_USERS)
-    is_keyword = _are_keywords(keys.take(key_of_spelling[common]), keywords)
+    is_keyword = are_keywords(keys.take(key_of_spelling[common]), keywords)
     common = common[may_be_titles(spellings.take(common)) & ~is_keyword]
     common = common[~are_ignored(keys.take(key_of_spelling[common]), ignored)]
     owners = key_of_spelling[common]
@@ -103,10 +103,10 @@ def candidates_in(sightings: pa.Table, keywords: pa.Array, ignored: pa.Array) ->
         for key, keyword in zip(key_of_spelling[best].tolist(), spellings.take(best).to_pylist(), strict=True)
     }
     _add_sightings(candidates, sightings, key_ids, record_ids, records)
-    return list(candidates.values())
+    return list(candidates.values()), len(best_of_each_key) > _MOST_CANDIDATES
 
 
-def _are_keywords(keys: pa.Array, keywords: pa.Array) -> Array:
+def are_keywords(keys: pa.Array, keywords: pa.Array) -> Array:
     """The keywords may be millions, so they are folded some at a time, and only the keys are put into a set."""
     found = [keys[:0]]
     step = max(_KEYWORDS_AT_ONCE, len(keys))

@@ -37,6 +37,7 @@ _DIGIT = re.compile(r"\d")
 _RESOLUTION = re.compile(r"(?:HD)?\d{3,4}[PI]|[248]K")
 _LATER_SEASON = re.compile(r"第(?![一1]季)\w{1,3}季|(?i:s(?:0?[2-9]|[1-9]\d)e\d)")
 _OF_A_RELEASE = re.compile(rf"{_SEASON_AND_EPISODE}|{_FANSUB}|[中双]字|字幕|(?i:web[-. ]?(?:dl|rip)|hdtv|blu-?ray)")
+_EPISODE_COUNT = re.compile(r"[(（\[【][全共]?\d+ ?集全?[)）\]】]")
 _FILINGS = (re.compile(rf"^[A-Za-z][ -]?{_HAN}"), re.compile(r"(?:19|20)\d\d\W?$"))
 
 
@@ -54,6 +55,7 @@ class Cue(NamedTuple):
 
 BARE_NUMBER = Cue(Kind.NUMBERING, _BARE_NUMBER)
 _OF_A_LATER_SEASON = Cue(Kind.COMMONPLACE, "are of a later season")
+_WITH_EPISODE_COUNT = Cue(Kind.MARK, "have a count like （80集）")
 
 
 @lru_cache(NAMES_REMEMBERED)
@@ -67,12 +69,19 @@ def cues_in(names: Sequence[str]) -> list[Cue]:
     cues += _cues_in_file(names[-1])
     if any(map(_is_of_later_season, names[-2:])):
         cues.append(_OF_A_LATER_SEASON)
+    if any(map(_has_episode_count, names)):
+        cues.append(_WITH_EPISODE_COUNT)
     return cues
 
 
 @lru_cache(NAMES_REMEMBERED)
 def _is_of_later_season(name: str) -> bool:
     return bool(_LATER_SEASON.search(name))
+
+
+@lru_cache(NAMES_REMEMBERED)
+def _has_episode_count(name: str) -> bool:
+    return bool(_EPISODE_COUNT.search(name))
 
 
 def filings_of(names: Sequence[str]) -> set[int]:

@@ -4,8 +4,8 @@ No guess is better than a poor one. So each kind of evidence must be nearly unan
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,9 @@ import pyarrow as pa
 from beam_pipeline.transforms.core.arrays import encode
 from beam_pipeline.transforms.keywords.sheets import KIND_OF_SHOW
 from beam_pipeline.transforms.suggestions.candidates import Candidate
-from beam_pipeline.transforms.suggestions.cues import Cue, Kind, cues_in, folder_cue
+from beam_pipeline.transforms.suggestions.cues import BARE_NUMBER, Cue, Kind, cues_in, folder_cue
 from beam_pipeline.transforms.suggestions.known_shows import KnownShows, Verdict
+from beam_pipeline.transforms.suggestions.untagged_shows import UntaggedShows
 from beam_pipeline.transforms.tagging.selection import EXTENSION_GROUPS
 
 _OTHER_EXTENSIONS = " ".join(EXTENSION_GROUPS[kind] for kind in ("document", "image", "audio")).split()
@@ -25,6 +26,8 @@ _PIECES = re.compile(r"[\[\]【】()（）★|. _-]+")
 _MAJORITY = 0.6
 _ENOUGH_USERS = 5
 _CHANCE = 0.05
+_FEWEST_IN_A_GROUP = 3
+_NONE_OF_YOURS = "it may be of none of your categories"
 
 
 class Guess(NamedTuple):
@@ -38,6 +41,13 @@ def are_other_files(paths: list[list[str]]) -> bool:
     return sum(bool(_OTHER_FILE.search(names[-1])) for names in paths) >= _MAJORITY * len(paths)
 
 
+def _cues_of_show(paths: list[list[str]]) -> Counter[Cue]:
+    """Counts the paths that have each cue. Files that are neither videos nor numbered are no show's, and give none."""
+    cues = Counter(cue for names in paths for cue in cues_in(names))
+    is_show = any(cue.kind is Kind.NUMBERING for cue in cues) or any(_VIDEO.search(names[-1]) for names in paths)
+    return cues if is_show and not are_other_files(paths) else Counter()
+
+
 def commonest(values: Iterable[str | None]) -> tuple[str, int]:
     """Gives the commonest of the values that are not empty, and its count."""
     counts = Counter(filter(None, values))
@@ -45,10 +55,13 @@ def commonest(values: Iterable[str | None]) -> tuple[str, int]:
 
 
 class CategoryGuesser:
-    def __init__(self, known: pa.Table, categories: Iterable[str]) -> None:
-        """`known` has the records of the sample that are of a known show."""
+    def __init__(self, known: pa.Table, categories: Iterable[str], untagged: Iterable[list[list[str]]]) -> None:
+        """`known` has the sample's records that are of a known show, and `untagged` some paths of each other show."""
         self._categories = {name.casefold(): name for name in categories if name and not name.isdigit()}
         self._known = KnownShows(known)
+        # Home videos are untagged too, but they say nothing of the kinds of show that there are.
+        cue_sets = (set(_cues_of_show(paths)) for paths in untagged if self._known.would_file(paths))
+        self._untagged = UntaggedShows(self._known.cue_sets, list(filter(None, cue_sets)))
         self._kinds: dict[str, str | None] = {}  # By name.
         self._tastes = _tastes(known) if "user" in known.column_names else {}
         self._taste_counts = Counter(self._tastes.values())
@@ -62,8 +75,8 @@ class CategoryGuesser:
         )
         if named.casefold() in self._categories and count >= _MAJORITY * len(paths):
             return Guess(self._categories[named.casefold()], "", f"{count} of {len(paths)} of its paths say {named}")
-        cues = Counter(cue for names in paths for cue in cues_in(names))
-        if not any(cue.kind is Kind.NUMBERING for cue in cues) and not any(_VIDEO.search(names[-1]) for names in paths):
+        cues = _cues_of_show(paths)
+        if not cues:
             return Guess()
         # A path that names some other kind of show outweighs all but what is known of that very folder.
         if named and count >= _MAJORITY * len(paths) and not self._known.verdict(folder_cue(named)):
@@ -78,7 +91,37 @@ class CategoryGuesser:
         category = verdicts[0].category
         if not by_company and not self._names_suffice(category, folders + of_files, paths):
             return Guess()
+        if self._untagged.may_be_of_other_kinds:
+            verdicts = self._verdicts_among_other_kinds(folders + of_files)
+            if not verdicts:
+                return Guess(evidence=_NONE_OF_YOURS)
         return Guess(category, "", "; ".join(verdict.evidence for verdict in verdicts[:2]))
+
+    def _verdicts_among_other_kinds(self, cues: list[Cue]) -> list[Verdict]:
+        """Only cues that set a category apart from the untagged shows count. Any show may have a bare number."""
+        telling = [cue for cue in cues if cue != BARE_NUMBER and self._known.verdict(cue)]
+        telling = list(filter(self._untagged.is_distinctive, telling))
+        is_strange = any(self._untagged.has_strange_cue(cues, cue) for cue in telling)
+        return [] if is_strange else self._known.verdicts(telling)
+
+    def shared_cues(self, unguessed: Mapping[int, list[list[str]]]) -> dict[int, str]:
+        """Puts shows that have no guess into groups, and gives the words for the cue that each one's group shares.
+
+        The cue that is rarest among the known shows comes first, as it is likeliest to mark a kind of its own.
+        """
+        members = defaultdict(list)
+        for key, paths in unguessed.items():
+            for cue, count in Counter(cue for names in paths for cue in cues_in(names)).items():
+                if cue.kind is not Kind.COMMONPLACE and cue != BARE_NUMBER and count >= _MAJORITY * len(paths):
+                    members[cue].append(key)
+        known = Counter(cue for cues in self._known.cue_sets for cue in cues)
+        words: dict[int, str] = {}
+        for cue in sorted(members, key=lambda cue: ((known[cue] + 1) / len(members[cue]), cue)):
+            group = [key for key in members[cue] if key not in words]
+            is_the_drives_root = cue.kind is Kind.FOLDER and len(group) == len(unguessed)
+            if len(group) >= _FEWEST_IN_A_GROUP and not is_the_drives_root:
+                words |= dict.fromkeys(group, f"files {cue.words}")
+        return words
 
     def _names_suffice(self, category: str, cues: list[Cue], paths: list[list[str]]) -> bool:
         return self._known.would_file(paths) and not any(self._known.speaks_against(cue, category) for cue in cues)

@@ -39,6 +39,7 @@ class KnownShows:
         for show, names in zip(shows, paths, strict=True):
             cues[show].update(cues_in(names))
             filings[show].update(filings_of(names))
+        self.cue_sets = list(cues.values())
         self._all = Counter(category for category, _ in cues)
         self._with_cue: defaultdict[Cue, Counter[str]] = defaultdict(Counter)
         for (category, _), of_show in cues.items():

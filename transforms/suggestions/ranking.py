@@ -2,18 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import compress, islice
+from itertools import chain, compress, islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_pipeline.transforms.analysis.protocol import AnalyzerChoice
+from beam_pipeline.transforms.analysis.registry import build_analyzer
 from beam_pipeline.transforms.core.arrays import flat, mask_of
 from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.keywords.table import KeywordTable
-from beam_pipeline.transforms.suggestions.candidates import MIN_USERS, Candidate, candidates_in
+from beam_pipeline.transforms.storage.parts import Row
+from beam_pipeline.transforms.suggestions.candidates import MIN_USERS, Candidate, are_keywords, candidates_in
 from beam_pipeline.transforms.suggestions.cues import NAMES_REMEMBERED
 from beam_pipeline.transforms.suggestions.guessing import (
     CategoryGuesser,
@@ -21,7 +25,10 @@ from beam_pipeline.transforms.suggestions.guessing import (
     are_other_files,
     commonest,
 )
+from beam_pipeline.transforms.suggestions.ignoring import are_ignored
 from beam_pipeline.transforms.suggestions.phrases import names_in
+from beam_pipeline.transforms.suggestions.trial import Example, examples_that_match
+from beam_pipeline.transforms.tagging.folding import keys_of
 from beam_pipeline.transforms.tagging.review import LATIN_WORD
 
 MOST_SHOWS = 1000
@@ -37,9 +44,11 @@ COLUMNS = (
     "guessed_category",
     "guessed_title",
     "evidence",
+    "shared_cue",
 )
 
 _CHINESE = re.compile(r"[\u3400-\u9fff]")
+_CHINESE_WORD = r"^\PL*\p{Han}{1,2}\PL*$"
 _KANA = re.compile(r"[\u3040-\u30ff]")
 _NOT_AN_EPISODE = re.compile(r"(?i)\d{3,4}[pi]|\d+x\d+|[248]k|[xh]\.?26[45]|\d+bit|\d\.\d(?!\d)|\.\w+$")
 _SIGNATURE = re.compile(r"\s*[\[【]([^\]】]+)")
@@ -51,14 +60,101 @@ _FEWEST_MEMBERS = 3
 _MOST_TRANSLATIONS = 6
 
 
-def rank(sightings: pa.Table, table: KeywordTable) -> pa.Table:
-    """Turns the table of a sample's `Sightings` into that of suggestions.tsv."""
-    rows = list(_suggestions(sightings, table)) if len(sightings) else []
-    column_type = None if rows else pa.string()
-    columns = {name: pa.array([row.get(name, "") for row in rows], column_type) for name in COLUMNS}
-    for name in ("example", "evidence"):
-        columns[name] = pc.replace_substring_regex(columns[name], r"[\pC\p{Zl}\p{Zp}]", " ")
-    return pa.table(columns)
+class Suggestions(NamedTuple):
+    rows: Sequence[Mapping[str, object]] = ()  # Those of suggestions.tsv.
+    examples: Mapping[str, list[Example]] = {}  # By keyword.
+    are_cut: bool = False  # Whether there are more than are listed.
+
+    def table(self) -> pa.Table:
+        column_type = None if self.rows else pa.string()
+        columns = {name: pa.array([row.get(name, "") for row in self.rows], column_type) for name in COLUMNS}
+        for name in ("example", "evidence", "shared_cue"):
+            columns[name] = pc.replace_substring_regex(columns[name], r"[\pC\p{Zl}\p{Zp}]", " ")
+        return pa.table(columns)
+
+
+def rank(sightings: pa.Table, table: KeywordTable, analyzer: AnalyzerChoice, match: str) -> Suggestions:
+    """Takes the table of a sample's `Sightings`, and the settings with which the job matches."""
+    if not len(sightings) or sightings["phrase"].null_count == len(sightings):
+        return Suggestions()
+    by_row_hash = np.argsort(sightings[ROW_HASH].to_numpy(), stable=True)
+    has_phrase = mask_of(flat(sightings["phrase"]).is_valid()).take(by_row_hash)
+    candidates, has_more = candidates_in(
+        sightings.take(by_row_hash[has_phrase]), table.column("keyword"), table.ignored
+    )
+    if not candidates:
+        return Suggestions()
+    paths = _paths_by_key(candidates)
+    candidates = [candidate for candidate in candidates if not _is_collection(candidate, paths[candidate.key])]
+    examples = examples_that_match(candidates, build_analyzer(analyzer), match)
+    by_key = {candidate.key: candidate for candidate in candidates if candidate.key in examples}
+
+    translations = {key: main for key, candidate in by_key.items() if (main := _main_name(candidate, by_key))}
+    aliases = {key: alias for key, candidate in by_key.items() if (alias := _as_alias(candidate, paths[key]))}
+    others = (key for key in by_key if key not in aliases and key not in translations)
+    all_shows = [key for key in others if by_key[key].untagged_users >= MIN_USERS]
+    new_shows = {key: paths[key] for key in all_shows[:MOST_SHOWS]}
+    categories = pc.unique(table.column("category")).to_pylist()
+    guesser = CategoryGuesser(sightings.take(by_row_hash[~has_phrase]), categories, new_shows.values())
+    shows = {key: guesser.guess(by_key[key], paths[key]) for key in new_shows}
+    shared_cues = guesser.shared_cues({key: paths[key] for key, guess in shows.items() if not guess.category})
+    for key, main in translations.items():
+        main = translations.get(main.key, main)
+        if key not in aliases and main.key in shows:
+            evidence = f"it nearly always stands beside {main.keyword}"
+            aliases[key] = Guess(shows[main.key].category, main.keyword, evidence)
+    aliases = _safe_aliases(
+        {key: one for key, one in aliases.items() if not _is_group(by_key[key], paths[key])}, by_key
+    )
+
+    guesses = shows | dict(islice(aliases.items(), MOST_ALIASES))
+    rows = [
+        {
+            "keyword": by_key[key].keyword,
+            "users": by_key[key].users,
+            "records": by_key[key].records,
+            "example": examples[key][0].text,
+            "guessed_category": guess.category,
+            "guessed_title": guess.title,
+            "evidence": guess.evidence,
+            "shared_cue": shared_cues.get(key, ""),
+        }
+        for key, guess in guesses.items()
+    ]
+    are_cut = has_more or len(guesses) < len(all_shows) + len(aliases)
+    return Suggestions(rows, {by_key[key].keyword: examples[key] for key in guesses}, are_cut)
+
+
+def carried_over(earlier: Iterable[Sequence[Row]], table: KeywordTable) -> Suggestions:
+    """Joins the suggestions of earlier results, but for those that the table has now. The last guess counts.
+
+    Their users cannot be told apart, so each suggestion has as many as in the result where it had most.
+    """
+    by_keyword: dict[str, Row] = {}
+    for row in chain.from_iterable(earlier):
+        if isinstance(row.get("users"), int) and isinstance(row.get("records"), int):  # People edit these files.
+            old = by_keyword.get(row["keyword"], {"users": 0, "records": 0})
+            counts = {"users": max(old["users"], row["users"]), "records": old["records"] + row["records"]}
+            by_keyword[row["keyword"]] = row | counts
+    keys = keys_of(pa.array(list(by_keyword), pa.string()))
+    is_new = ~are_keywords(keys, table.column("keyword")) & ~are_ignored(keys, table.ignored)
+    rows = sorted(
+        compress(by_keyword.values(), is_new), key=lambda row: (bool(row.get("guessed_title")), -row["users"])
+    )
+    return Suggestions(rows[: MOST_SHOWS + MOST_ALIASES], {}, len(rows) > MOST_SHOWS + MOST_ALIASES)
+
+
+def _safe_aliases(aliases: dict[int, Guess], by_key: dict[int, Candidate]) -> dict[int, Guess]:
+    """Drops the aliases that are a piece of their show's title, and takes the guess off those that are one word."""
+    keywords = pa.array([by_key[key].keyword for key in aliases], pa.string())
+    title_keys = keys_of(pa.array([alias.title for alias in aliases.values()], pa.string())).to_pylist()
+    are_words = pc.match_substring_regex(keywords, f"{LATIN_WORD}|{_CHINESE_WORD}").to_pylist()
+    facts = zip(aliases.items(), keys_of(keywords).to_pylist(), title_keys, are_words, strict=True)
+    return {
+        key: _in_evidence_only(alias) if is_word else alias
+        for (key, alias), own_key, title_key, is_word in facts
+        if own_key not in title_key
+    }
 
 
 def _paths_by_key(candidates: list[Candidate]) -> dict[int, list[list[str]]]:
@@ -66,52 +162,6 @@ def _paths_by_key(candidates: list[Candidate]) -> dict[int, list[list[str]]]:
     texts = [sighting.text for candidate in candidates for sighting in candidate.sightings]
     paths = iter(names_in(pa.array(texts, pa.string())).to_pylist())
     return {candidate.key: list(islice(paths, len(candidate.sightings))) for candidate in candidates}
-
-
-def _suggestions(sightings: pa.Table, table: KeywordTable) -> Iterator[dict[str, object]]:
-    by_row_hash = np.argsort(sightings[ROW_HASH].to_numpy(), stable=True)
-    has_phrase = mask_of(flat(sightings["phrase"]).is_valid()).take(by_row_hash)
-    if not has_phrase.any():
-        return
-    candidates = candidates_in(sightings.take(by_row_hash[has_phrase]), table.column("keyword"), table.ignored)
-    paths = _paths_by_key(candidates)
-    by_key = {
-        candidate.key: candidate for candidate in candidates if not _is_collection(candidate, paths[candidate.key])
-    }
-    categories = pc.unique(table.column("category")).to_pylist()
-    guesser = CategoryGuesser(sightings.take(by_row_hash[~has_phrase]), categories)
-
-    shows: dict[int, Guess] = {}
-    aliases: dict[int, Guess] = {}
-    main_names = {key: _main_name(candidate, by_key) for key, candidate in by_key.items()}
-    translations = {key: main for key, main in main_names.items() if main}
-    for key, candidate in by_key.items():
-        alias = _as_alias(candidate, paths[key])
-        if alias:
-            aliases[key] = alias
-        elif key not in translations and candidate.untagged_users >= MIN_USERS and len(shows) < MOST_SHOWS:
-            shows[key] = guesser.guess(candidate, paths[key])
-    for key, main in translations.items():
-        main = translations.get(main.key, main)
-        if key not in aliases and main.key in shows:
-            aliases[key] = Guess(
-                shows[main.key].category, main.keyword, f"it nearly always stands beside {main.keyword}"
-            )
-    aliases = {key: alias for key, alias in aliases.items() if not _is_group(by_key[key], paths[key])}
-    aliases = dict(islice(aliases.items(), MOST_ALIASES))
-    are_words = pc.match_substring_regex(pa.array([by_key[key].keyword for key in aliases], pa.string()), LATIN_WORD)
-    aliases |= {key: _in_evidence_only(aliases[key]) for key in compress(aliases, are_words.to_pylist())}
-    for key, guess in [*shows.items(), *aliases.items()]:
-        candidate = by_key[key]
-        yield {
-            "keyword": candidate.keyword,
-            "users": candidate.users,
-            "records": candidate.records,
-            "example": candidate.sightings[0].text,
-            "guessed_category": guess.category,
-            "guessed_title": guess.title,
-            "evidence": guess.evidence,
-        }
 
 
 def _is_collection(candidate: Candidate, paths: list[list[str]]) -> bool:
@@ -144,7 +194,7 @@ def _is_group(candidate: Candidate, paths: list[list[str]]) -> bool:
 
 
 def _in_evidence_only(alias: Guess) -> Guess:
-    """One Latin word, such as Wednesday, tags other files too. So --accept_guesses must not take it unread."""
+    """One word, such as Wednesday or 命运, tags other files too. So --accept_guesses must not take it unread."""
     category = f" ({alias.category})" if alias.category else ""
     doubt = f"it may be a name of {alias.title}{category}, but one word may tag other files too"
     return Guess(evidence=f"{doubt}; {alias.evidence}")

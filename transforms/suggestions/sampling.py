@@ -26,7 +26,7 @@ _FEWEST_RECORDS_CUT = 2000  # Compiling the patterns costs about as much as cutt
 _SAMPLED_COLUMNS = ("text", "matches", "user", ROW_HASH, FILE)
 _MOST_BYTES_SHUFFLED = limits.MIB
 _LONGEST_NAME_BYTES = 2048
-_EXAMPLE_CHARACTERS = 200
+EXAMPLE_CHARACTERS = 200
 _KNOWN_TITLE_COVERAGE = 0.75
 # An archive can hold far more than its size suggests. Past this many sightings, the sample is halved.
 _MOST_SIGHTINGS = 2_000_000
@@ -187,7 +187,7 @@ def _sightings_in(sample: pa.RecordBatch) -> pa.Table:
     columns = {
         "phrase": pa.concat_arrays([phrases.take(kept), pa.nulls(len(known), pa.string())]),
         "level": np.append(levels[kept], np.zeros(len(known))).astype(np.int16),
-        "text": pc.utf8_slice_codeunits(sample["text"].take(rows), 0, _EXAMPLE_CHARACTERS),
+        "text": pc.utf8_slice_codeunits(sample["text"].take(rows), 0, EXAMPLE_CHARACTERS),
         **{name: nested(first_matches, [name]) for name in ("title", "category")},
     }
     for name in (ROW_HASH, "user", FILE):

@@ -34,6 +34,7 @@ from beam_pipeline.transforms.kernels.layout import (
     SEPARATOR,
     SEVERAL,
     SLASH,
+    STROKE,
     TITLE_CLOSER,
     TITLE_OPENER,
     TOKEN_BREAK,
@@ -61,6 +62,7 @@ _SCRIPTS = regex.compile(
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 # These are Chinese characters to Unicode. People write them for a bar, which a file's name may not have, or a comma.
 _STROKES = ("丨", "丶", "丿")
+_BARS = ("｜", "│", "┃")  # Like the strokes, these are put inside a title to get it past a filter.
 # Neither Unicode nor OpenCC relates these a character at a time.
 _SAME_AS = {"æ": "ae", "œ": "oe", "ı": "i", "ð": "d", "þ": "th", "著": "着"}
 
@@ -95,8 +97,8 @@ def symbols_of(character: str) -> list[int]:
         return [ord(normal[0]) << 8 | JAMO]
     is_raised = (category, style) == ("So", "<super>")  # ™ is not the letters tm.
     if not any(map(str.isalnum, normal)) or is_raised or normal in _STROKES:
-        slash = SLASH if character in "/\\" else 0
-        return [_separator(normal[0], ESCAPE if character in "%&\\" else SEPARATOR) | slash << FLAGS_SHIFT]
+        own = SLASH if character in "/\\" else STROKE if character in (*_STROKES, *_BARS) else 0
+        return [_separator(normal[0], ESCAPE if character in "%&\\" else SEPARATOR) | own << FLAGS_SHIFT]
     plain = "".join(_plain(letter) for letter in normal if not unicodedata.category(letter).startswith("M"))
     if sum(map(str.isalnum, plain)) > MOST_LETTERS or len(plain) > MOST_LETTERS + 1:
         return [ord(character) << 8 | OTHER]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from beam_pipeline.jobs.settings import TagJob
 from beam_pipeline.jobs.steps import all_parts, commit, summary_of
 from beam_pipeline.jobs.tag.hiding import HiddenNames, path_checker
-from beam_pipeline.jobs.tag.plan import TagPlan
+from beam_pipeline.jobs.tag.plan import TagPlan, earlier_results
 from beam_pipeline.transforms.core.batches import FILTERED, OTHER_EXTENSION, OUTSIDE_PERIOD
 from beam_pipeline.transforms.core.metrics import Totals
 from beam_pipeline.transforms.core.spreadsheet import tsv_bytes, tsv_of_batches
@@ -32,7 +32,7 @@ from beam_pipeline.transforms.outputs.parts import STATE, Part
 from beam_pipeline.transforms.profiles.counts import NO_COUNTS
 from beam_pipeline.transforms.profiles.figures import CountedFigures, InputFigures, UserFigures
 from beam_pipeline.transforms.profiles.mongo import DatabaseMetrics
-from beam_pipeline.transforms.profiles.scope import Scope, latest
+from beam_pipeline.transforms.profiles.scope import Scope, latest, latest_of_each
 from beam_pipeline.transforms.records.metrics import ReadMetrics
 from beam_pipeline.transforms.records.model import COLUMN_TYPES, PROFILE_COLUMNS, TAG_COLUMNS, TIME_TYPE
 from beam_pipeline.transforms.records.times import TimeParser, date_of, time_zone
@@ -42,11 +42,10 @@ from beam_pipeline.transforms.results.statistics import (
     KEYWORD_COLUMNS,
     KeywordHits,
     counted_statistics,
-    listed_suggestions,
-    suggestion_examples,
+    suggestion_statistics,
     title_hits,
 )
-from beam_pipeline.transforms.suggestions.ranking import rank
+from beam_pipeline.transforms.suggestions.ranking import Suggestions, carried_over, rank
 from beam_pipeline.transforms.suggestions.sampling import Sightings
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.metrics import TagMetrics
@@ -79,8 +78,8 @@ def result_files(
     notes = _profile_notes(job, scope, totals)
     summary = summary_of("tag", plan, totals, index.table, _totals(job, totals), notes) | more_totals
     summary["notes"] = list(map(hidden.from_text, summary["notes"]))
-    suggestions = None if job.no_tagged else rank(sightings, index.table)
-    statistics = _statistics(job, plan, scope, totals, hits, index) | _suggestion_statistics(suggestions, sightings)
+    suggestions = _suggestions(job, plan, sightings, index)
+    statistics = _statistics(job, plan, scope, totals, hits, index) | suggestion_statistics(suggestions)
     titles = totals[CountedFigures if job.counts_other_records else InputFigures].titles.total()
     files = {
         SUMMARY: json_bytes(summary),
@@ -90,7 +89,7 @@ def result_files(
         TITLE_HITS: tsv_bytes(title_hits(titles, totals[UserFigures] if job.has_users else None)),
     }
     if suggestions is not None:
-        files[SUGGESTIONS] = tsv_bytes(suggestions)
+        files[SUGGESTIONS] = tsv_bytes(suggestions.table())
     return files | {REPORT: render(summary, statistics, listings_of(files, statistics))}
 
 
@@ -129,7 +128,9 @@ def _statistics(
     profile_ends = pa.array([scope.first, scope.last], TIME_TYPE).drop_null()
     counted = None
     if plan.manifest and job.counts_other_records:
-        counted = counted_statistics(totals[CountedFigures], users, scope.trend, plan.manifest, index)
+        counted = counted_statistics(
+            totals[CountedFigures], users, scope, _with_hits_without_user(plan.manifest, totals), index
+        )
     return {
         "format_version": STATISTICS_VERSION,
         "users": users.by_category("users"),
@@ -151,15 +152,24 @@ def _statistics(
         "until": _local_time(job.selection.until, timezone),
         "table_categories": list(filter(None, index.category_names[:_LISTED_CATEGORIES].to_pylist())),
         "encoding": job.input.encoding,
+        "rejects_have_bytes": not job.input.private,
     }
 
 
-def _suggestion_statistics(suggestions: pa.Table | None, sightings: pa.Table) -> dict[str, Any]:
-    return {
-        "suggestions": None if suggestions is None else listed_suggestions(suggestions),
-        "suggestion_count": 0 if suggestions is None else len(suggestions),
-        "suggestion_examples": {} if suggestions is None else suggestion_examples(suggestions, sightings),
-    }
+def _suggestions(job: TagJob, plan: TagPlan, sightings: pa.Table, index: KeywordIndex) -> Suggestions | None:
+    if job.no_tagged:
+        return None
+    # What an earlier result suggests may name a user whom another has forgotten.
+    if job.merge_with and not plan.listing.files and plan.manifest and not any(plan.manifest.forgotten.values()):
+        results = earlier_results(job.merge_with, job.output)
+        return carried_over((one.listings().suggestions.rows for one in results), index.table)
+    return rank(sightings, index.table, job.analyzer, job.match)
+
+
+def _with_hits_without_user(manifest: Manifest, totals: Totals) -> Manifest:
+    hits = totals[InputFigures].without_user.total()
+    own = dict(zip(hits["keyword"].to_pylist(), hits["last_seen"].cast(pa.int64()).to_pylist(), strict=True))
+    return replace(manifest, hit_without_user=latest_of_each([manifest.hit_without_user, own]))
 
 
 def _local_time(instant: int | None, timezone: str) -> str | None:
@@ -187,7 +197,7 @@ def manifest_with(
     new_inputs = [one._replace(period=period, reading=reading, path_check=check_of(one.path)) for one in read]
     state = {path: part for path, part in parts.items() if part.dataset.name == STATE}
     return replace(
-        planned,
+        _with_hits_without_user(planned, totals),
         inputs=[one._replace(path=hidden.from_text(one.path)) for one in (*planned.inputs, *new_inputs)],
         parts=len(state),
         reach=latest(planned.reach, scope.last),

@@ -38,6 +38,7 @@ from beam_pipeline.transforms.history.ledger import (
 )
 from beam_pipeline.transforms.history.merging import notes_on_copies
 from beam_pipeline.transforms.history.publishing import CHANGES, PENDING_NAME, ChangeMetrics, Delivery
+from beam_pipeline.transforms.history.remapping import TableChanges
 from beam_pipeline.transforms.history.state import Manifest, StatePart
 from beam_pipeline.transforms.history.updating import BucketFile, Policy, Survey, Update, survey
 from beam_pipeline.transforms.outputs.folder import CHANGES_FILE, MANIFEST, Content
@@ -174,6 +175,7 @@ def plan_update(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPl
         has_days=bool(job.input.time_fields),
         reach=old.reach,
         forgotten=old.forgotten,
+        changed_titles=_changed_titles(job, comparison, index),
     )
     window, mark = window_and_mark(job, manifest)
     if job.profiles_to and not comparison.is_idle:
@@ -199,6 +201,16 @@ def plan_update(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPl
     )
     staged = stage(replace(comparison, listing=listing), staging)
     return TagPlan(listing, context, plan.notes, manifest, window, mark, comparison=staged)
+
+
+def _changed_titles(job: TagJob, comparison: Comparison, index: KeywordIndex) -> dict[str, int]:
+    """Only the files that stay as another table tagged them make a title's days unlike."""
+    kept = (entry for entry in comparison.survey.kept if not index.fingerprint.startswith(entry.table))
+    last_day = max((day for entry in kept if (day := entry.last_day) is not None), default=None)
+    changes = TableChanges(index.table)
+    if last_day is not None:
+        changes.add(job.output, comparison.old, last_day)
+    return changes.titles
 
 
 def _bucket_files(job: TagJob, old: Manifest, buckets: dict[str, int]) -> list[BucketFile]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+import pyarrow as pa
+
 from beam_pipeline.jobs.plan import Plan, pinned_input, start_run
 from beam_pipeline.jobs.settings import Execution, TagJob
 from beam_pipeline.jobs.tag.hiding import path_checker
@@ -12,13 +14,15 @@ from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.history.forgotten import ForgottenUsers
 from beam_pipeline.transforms.history.known_files import TraitsOf
 from beam_pipeline.transforms.history.merging import History
-from beam_pipeline.transforms.history.remapping import notes_on_gained_keywords
+from beam_pipeline.transforms.history.remapping import TableChanges
 from beam_pipeline.transforms.history.state import Manifest, State, StatePart
 from beam_pipeline.transforms.profiles.counts import buckets_wanted
 from beam_pipeline.transforms.profiles.privacy import UserHasher
-from beam_pipeline.transforms.profiles.scope import Window, latest, mark_of_profiles
+from beam_pipeline.transforms.profiles.scope import Window, latest, latest_of_each, mark_of_profiles
+from beam_pipeline.transforms.records.model import TIME_TYPE
 from beam_pipeline.transforms.records.read import layout_of, traits_of
 from beam_pipeline.transforms.records.spec import InputSpec
+from beam_pipeline.transforms.records.times import TimeParser
 from beam_pipeline.transforms.results.result import Result
 from beam_pipeline.transforms.storage.listing import list_files, list_folders
 from beam_pipeline.transforms.storage.model import File
@@ -49,7 +53,13 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
     inputs = [one._replace(path=new.renamed.get(one, one.path)) for one in manifest.inputs]
     listing = listing._replace(files=new.files, starts=new.starts)
     notes = [*new.notes, *history.notes, *[note for state in history.runs for note in state.notes][:1]]
-    notes += notes_on_gained_keywords(index.table, history.runs)
+    changes = TableChanges(index.table)
+    for run in history.runs:
+        reach = pa.array([run.manifest.reach], TIME_TYPE).drop_null()
+        changes.add(
+            run.folder, run.manifest, max(TimeParser(manifest.settings["timezone"]).days(reach).tolist(), default=None)
+        )
+    notes += changes.notes()
     window, mark = window_and_mark(job, manifest)
     if window:
         _refuse_rows_left_out(history, *window.edges(manifest.settings["timezone"]))
@@ -62,7 +72,7 @@ def plan_tag(job: TagJob, execution: Execution, index: KeywordIndex) -> TagPlan:
     earlier_state = tuple(
         (part, run.manifest.keywords_fingerprint != index.fingerprint) for run in history.runs for part in run.parts
     )
-    manifest = replace(manifest, inputs=inputs)
+    manifest = replace(manifest, inputs=inputs, changed_titles=changes.titles)
     return TagPlan(plan.listing, plan.context, plan.notes, manifest, window, mark, earlier_state, new.checksums)
 
 
@@ -107,6 +117,7 @@ def _manifest(
         reach=latest(corrected, *(manifest.reach for manifest in earlier)),
         timezones=sorted({zone for manifest in earlier for zone in manifest.zones_of_days}),
         forgotten=ForgottenUsers(*(manifest.forgotten for manifest in remembering)).to_json(),
+        hit_without_user=latest_of_each(manifest.hit_without_user for manifest in earlier),
     )
 
 

@@ -120,7 +120,10 @@ def test_import_is_repeatable_and_export_gives_it_back(here, mongo):
     cli("keywords", "export", f"--keywords={mongo.uri()}", "--output=back.csv", names)
     assert table("back.csv") == table("k.tsv")
     assert "--overwrite" in error_of("keywords", "export", "k.tsv", "back.csv")
-    assert "not authorized" in error_of("keywords", "import", "k.tsv", mongo.uri("reader"))
+    more = write("more.tsv", "跑男\t韩剧\n")
+    assert "not authorized" in error_of("keywords", "import", more, mongo.uri("reader"), names)
+    assert "numbers, and 韩剧 is none" in error_of("keywords", "import", more, target)
+    assert "again with --replace" in cli("keywords", "import", more, target, names).stdout
 
 
 def test_each_way_that_mongodb_fails_is_named(here, mongo):

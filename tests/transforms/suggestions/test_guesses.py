@@ -1,6 +1,7 @@
 import pyarrow as pa
 import pytest
 
+from beam_pipeline import Tagger
 from beam_pipeline.transforms.suggestions import candidates, ranking
 from beam_pipeline.transforms.suggestions.ignoring import are_ignored
 from beam_pipeline.transforms.tagging.folding import keys_of
@@ -76,3 +77,28 @@ def test_what_was_ignored_never_comes_back_and_takes_no_place(here, monkeypatch)
 )
 def test_an_ignored_phrase_stands_for_its_wrappings_only(ignored, key, expected):
     assert are_ignored(keys_of(pa.array([key])), pa.array([ignored])).tolist() == [expected]
+
+
+def test_a_table_with_one_kind_of_show_does_not_claim_the_others(here):
+    def titles(kind, count):
+        return [f"云{chr(0x5000 + 200 * kind + number)}小镇" for number in range(count)]
+
+    files = ["第1期.1080p.AAC.mp4", "S01E01.1080p.AAC.mkv", "01.1080p.AAC.mp4"]
+    paths = [f"{title}/{name}" for kind, name in enumerate(files) for title in titles(kind, 30)]
+    table(*((title, "综艺") for title in titles(0, 20)))
+    found = suggested(paths + [f"{title}（80集）/01.mp4" for title in titles(3, 4)])
+    assert {title for title, row in found.items() if row["guessed_category"]} == set(titles(0, 30)[20:])
+    assert "none of your categories" in found[titles(1, 1)[0]]["evidence"]
+    assert {title for title, row in found.items() if "（80集）" in row["shared_cue"]} == set(titles(3, 4))
+
+
+def test_a_suggestion_tags_its_own_records_and_a_fragment_is_no_alias(here):
+    table(("命运之夜", "动漫"))
+    paths = [f"{folder}/0{n}.mp4" for folder in ("W问心22026", "Q棋士2025", "Y云端小镇2025") for n in (1, 2)]
+    names = ["[组][命运之夜 / 命运][0{}].mkv", "[组][命运之夜 / 天杯][0{}].mkv"]
+    found = suggested(paths + [name.format(n) for name in names for n in (1, 2)])
+    assert {key: row["guessed_title"] for key, row in found.items()} == dict.fromkeys(
+        ["问心2", "棋士", "云端小镇", "天杯"], ""
+    )
+    tagger = Tagger([(keyword, "剧") for keyword in found])
+    assert all(tagger.match_many(paths))

@@ -22,7 +22,11 @@ from tests.support.running import json_lines
 from tests.support.slow_rule import slow_match
 from tests.support.tools import DATA
 
-CASES = [case for name in ("cases", "reported-names") for case in json_lines((DATA / f"{name}.jsonl").read_bytes())]
+CASES = [
+    case
+    for name in ("cases", "reported-names", "blurbs-and-strokes")
+    for case in json_lines((DATA / f"{name}.jsonl").read_bytes())
+]
 
 
 def categories(keywords, text, **settings):
@@ -135,6 +139,10 @@ NAMES = [
     "Lost S02",
 ]
 PARTS = [
+    "第3期",
+    "（上）",
+    "侣丨行",
+    "2026",
     "The",
     "Lost",
     "Rem",

@@ -4,20 +4,35 @@
 // A decision is { kind: "show", category }, { kind: "alias", title, category } or { kind: "ignore" }.
 class Decisions {
   #byPhrase = new Map();
+  #downloaded = new Map(); // Each phrase's row, as it last went into a download.
   #undoable = [];
   #phrases;
   #storageKey;
   isKept = true;
+  view = {}; // What the page wants to find again after a reload.
 
   constructor(phrases, storageKey) {
-    this.#phrases = phrases;
+    this.#phrases = new Set(phrases);
     this.#storageKey = storageKey;
     this.load();
   }
 
   load() {
     try {
-      this.#byPhrase = new Map(JSON.parse(localStorage.getItem(this.#storageKey)));
+      const { decided, downloaded, view } = JSON.parse(localStorage.getItem(this.#storageKey)) ?? {};
+      this.#byPhrase = new Map(decided);
+      this.#downloaded = new Map(downloaded);
+      this.view = view ?? {};
+    } catch {
+      this.isKept = false;
+    }
+  }
+
+  save() {
+    try {
+      const stored = { decided: [...this.#byPhrase], downloaded: [...this.#downloaded], view: this.view };
+      localStorage.setItem(this.#storageKey, JSON.stringify(stored));
+      this.isKept = true;
     } catch {
       this.isKept = false;
     }
@@ -40,32 +55,53 @@ class Decisions {
     return changes.map(([phrase]) => phrase);
   }
 
-  // An alias of another suggestion follows what is decided for that one, whichever was decided first.
-  of(phrase) {
-    let decision = this.#byPhrase.get(phrase);
-    const seen = new Set([phrase]);
-    while (decision?.kind === "alias" && !seen.has(decision.title)) {
-      seen.add(decision.title);
-      const main = this.#byPhrase.get(decision.title);
-      decision = { kind: "alias", title: main?.title ?? decision.title, category: main?.category || decision.category };
-    }
-    return decision;
+  // Gives the phrase, the show that it is an alias of, the show that that is an alias of, and so on.
+  lineOf(phrase) {
+    const line = [phrase];
+    for (let title; (title = this.#byPhrase.get(line.at(-1))?.title) && !line.includes(title); ) line.push(title);
+    return line;
   }
 
-  // An alias stays open while its show has no category, since the table could not take it.
+  // An alias of another suggestion follows what is decided for that one, and has no category until then.
+  of(phrase) {
+    const own = this.#byPhrase.get(phrase);
+    if (own?.kind !== "alias") return own;
+    const [lastAlias, title] = this.lineOf(phrase).slice(-2);
+    const main = this.#byPhrase.get(title);
+    if (main?.kind === "ignore") return { kind: "ignore", title };
+    const isOfTheTable = !main && !this.#phrases.has(title);
+    return { kind: "alias", title, category: isOfTheTable ? this.#byPhrase.get(lastAlias).category : main?.category };
+  }
+
   stateOf(phrase) {
     const decision = this.of(phrase);
     return decision?.kind === "ignore" || decision?.category ? decision.kind : "open";
   }
 
-  // Gives the table that `keywords import` reads.
-  rows() {
-    const decided = this.#phrases.filter((phrase) => this.stateOf(phrase) !== "open");
-    const rows = decided.map((phrase) => {
-      const { kind, category = "", title = "" } = this.of(phrase);
-      return [phrase, category, title, kind === "ignore" ? "ignore" : ""];
-    });
+  wasDownloaded(phrase) {
+    return this.#downloaded.has(phrase);
+  }
+
+  // Gives the rows that no download has had yet. Their phrases may have been suggested only by an earlier run.
+  pending() {
+    const rows = [...this.#byPhrase.keys()].flatMap((phrase) => this.#rowsOf(phrase));
+    return rows.filter((row) => this.#downloaded.get(row[0]) !== JSON.stringify(row));
+  }
+
+  // Gives the table that `keywords import` reads, and notes that it was downloaded.
+  download() {
+    const phrases = new Set([...this.#phrases, ...this.pending().map(([phrase]) => phrase)]);
+    const rows = [...phrases].flatMap((phrase) => this.#rowsOf(phrase));
+    for (const row of rows) this.#downloaded.set(row[0], JSON.stringify(row));
+    this.save();
     return [["keyword", "category", "title", "rule"], ...rows];
+  }
+
+  #rowsOf(phrase) {
+    const state = this.stateOf(phrase);
+    if (state === "open") return [];
+    const { category, title = "" } = this.of(phrase);
+    return [state === "ignore" ? [phrase, "", "", "ignore"] : [phrase, category, title, ""]];
   }
 
   #apply(changes) {
@@ -73,11 +109,6 @@ class Decisions {
       if (decision) this.#byPhrase.set(phrase, decision);
       else this.#byPhrase.delete(phrase);
     }
-    try {
-      localStorage.setItem(this.#storageKey, JSON.stringify([...this.#byPhrase]));
-      this.isKept = true;
-    } catch {
-      this.isKept = false;
-    }
+    this.save();
   }
 }

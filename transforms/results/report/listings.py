@@ -3,7 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Mapping
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 from beam_pipeline.transforms.core.spreadsheet import unguarded
@@ -43,14 +43,24 @@ def listings_of(files: Mapping[str, bytes], statistics: Row, stand_ins: Listings
     )
 
 
-def with_examples(suggestions: Head, examples: Mapping[str, list[str]]) -> Head:
-    """Gives each row a list of `examples`, and an empty cell for each column that it lacks."""
-    blank = dict.fromkeys(["example", "guessed_category", "guessed_title", "evidence", *_NUMBERS], "")
-    rows = [blank | row for row in suggestions.rows]
-    for row in rows:
-        more = map(readable, examples.get(row["keyword"], []))
-        row["examples"] = list(filter(None, dict.fromkeys([*more] or [row["example"]])))
-    return suggestions._replace(rows=rows)
+def with_examples(suggestions: Head, statistics: Row) -> Head:
+    """Gives each row a list of `examples`, and an empty cell for each column that it lacks.
+
+    The rows that share a cue come together, where the first of them stood.
+    """
+    blank = dict.fromkeys(["example", "guessed_category", "guessed_title", "evidence", "shared_cue", *_NUMBERS], "")
+    groups: dict[object, list[Row]] = {}
+    for place, row in enumerate(blank | row for row in suggestions.rows):
+        texts = statistics["suggestion_examples"].get(row["keyword"]) or filter(None, [row["example"]])
+        marks = chain(statistics["suggestion_marks"].get(row["keyword"], []), repeat((0, 0)))
+        row["examples"] = [_in_pieces(text, *mark) for text, mark in zip(texts, marks, strict=False)]
+        groups.setdefault(row["shared_cue"] or place, []).append(row)
+    return suggestions._replace(rows=list(chain.from_iterable(groups.values())))
+
+
+def _in_pieces(text: str, start: int, end: int, encoding: str = "utf-8") -> dict[str, str]:
+    pieces = {"before": text[:start], "match": text[start:end], "after": text[end:]}
+    return {name: readable(piece, encoding) for name, piece in pieces.items()}
 
 
 def day_cells(days: dict[str, dict[str, int]]) -> list[list[Any]]:
@@ -76,7 +86,9 @@ def _head(files: Mapping[str, bytes], name: str, key: str, encoding: str = "utf-
             if row.get(column, "").isdecimal():
                 row[column] = int(row[column])
         if row.get("example"):
-            row["example"] = readable(row["example"], encoding)
+            span = (int(row.get(edge) or 0) for edge in ("match_start", "match_end"))
+            row |= _in_pieces(row["example"], next(span), next(span), encoding)
+            row["example"] = row["before"] + row["match"] + row["after"]
     return Head(rows, len(rows) + rest, name)
 
 

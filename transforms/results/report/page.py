@@ -11,15 +11,16 @@ import jinja2
 from beam_pipeline.transforms.core.settings import from_values
 from beam_pipeline.transforms.profiles.rule import VOTES_IN_WORDS, LabelRule
 from beam_pipeline.transforms.results.report import listings
-from beam_pipeline.transforms.results.report.listings import Listings
+from beam_pipeline.transforms.results.report.listings import Head, Listings
 from beam_pipeline.transforms.results.report.periods import captions_of, period, timeline_of
 from beam_pipeline.transforms.results.report.text import in_order, readable
 
 _FOLDER = Path(__file__).parent
-_SCRIPTS = ("common.js", "search.js", "decisions.js", "review.js")  # Each may use those before it.
+_SCRIPTS = ("variants.js", "common.js", "search.js", "decisions.js", "review.js")  # Each may use those before it.
 _COLOURS = 12  # The categories after these share one colour.
 _MOST_VALUES = 10  # In categories, for one day or one column of the chart.
 _MOST_BARS = 200
+_MOST_REASONS = 20
 
 
 def render(summary: dict[str, Any], statistics: dict[str, Any], heads: Listings) -> bytes:
@@ -28,19 +29,24 @@ def render(summary: dict[str, Any], statistics: dict[str, Any], heads: Listings)
     categories = list(dict.fromkeys([*counted["categories"], *summary["categories"], *statistics["users"]]))
     colours = {category: rank for rank, category in enumerate(categories[:_COLOURS])}
     keywords, titles, _ = heads
-    phrases = listings.with_examples(heads.suggestions, statistics["suggestion_examples"])
+    phrases = listings.with_examples(heads.suggestions, statistics)
     of_table = statistics["table_categories"] or [row["category"] for row in keywords.rows]
     data = {
-        "fingerprint": summary["keywords"]["fingerprint"],
         "hasInput": statistics["has_input"],
         "hasAllTitles": bool(titles.file) and titles.total == len(titles.rows),
         "categories": list(filter(None, dict.fromkeys([*categories, *of_table]))),
         "coloured": list(colours),
+        "marks": {
+            index: [_script_length(row["before"]), _script_length(row["match"])]
+            for index, row in enumerate(keywords.rows)
+            if row.get("match")
+        },
         "tables": {
+            "top-titles": Head(statistics["top_titles"], 0, None).cells("title", "category", "records"),
             "keywords": keywords.cells("keyword", "category", "title", "records", "example"),
             "titles": titles.cells("title", "category", "records", "users"),
             "suggestions": phrases.cells(
-                "keyword", "users", "records", "example", "guessed_category", "guessed_title", "evidence"
+                "keyword", "users", "records", "example", "guessed_category", "guessed_title", "evidence", "shared_cue"
             ),
             "categories": _category_cells(categories, summary, statistics),
             "days": listings.day_cells(statistics["days"]),
@@ -66,6 +72,7 @@ def render(summary: dict[str, Any], statistics: dict[str, Any], heads: Listings)
         most_rows=listings.MOST_ROWS,
         most_values=_MOST_VALUES,
         most_bars=_MOST_BARS,
+        most_reasons=_MOST_REASONS,
     )
     return page.encode(errors="replace")
 
@@ -84,10 +91,22 @@ def _template(encoding: str) -> jinja2.Template:
     environment.filters["timeline"] = lambda days: timeline_of({day: counts for day, counts in days.items() if counts})
     environment.filters["count"] = lambda number: number if isinstance(number, str) else f"{number:,}"
     environment.filters["share"] = lambda part, whole: f"{part / whole if whole else 0:.1%}"
+    environment.filters["percent"] = _percent
     environment.filters["period"] = period
     environment.filters["readable"] = lambda example: readable(example, encoding)
     environment.filters["largest"] = lambda counts: Counter(counts).most_common(_MOST_VALUES)
     return environment.get_template("page.html")
+
+
+def _script_length(text: str) -> int:
+    """JavaScript counts a text in UTF-16."""
+    return len(text.encode("utf-16-le", "replace")) // 2
+
+
+def _percent(part: int, whole: int) -> str:
+    """A few are never called 0%, nor nearly all 100%."""
+    text = f"{part / whole if whole else 0:.1%}"
+    return {"0.0%": "Under 0.1%", "100.0%": "Over 99.9%"}.get(text, text) if 0 < part < whole else text
 
 
 def _allowed_by_hash(script: str) -> str:

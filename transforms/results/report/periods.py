@@ -3,14 +3,12 @@
 import math
 from collections import Counter
 from datetime import date
-from itertools import pairwise
 from typing import Any, NamedTuple
 
+from beam_pipeline.transforms.profiles.trend import plausible_days
+
 _MOST_COLUMNS = 62
-_LEAST_OUTLYING_GAP_DAYS = 60
-_MOST_OUTLYING_SHARE = 0.25
-_UNSET_CLOCK = date(1971, 1, 1).toordinal()  # A clock that was never set gives a day before this one.
-_SET_CLOCK = date(1990, 1, 1).toordinal()  # Beside a later day than this, such a day is always a stray.
+_EPOCH = date(1970, 1, 1).toordinal()
 
 
 class Column(NamedTuple):
@@ -66,22 +64,7 @@ def without_strays(ends: list[str], days: dict[str, dict[str, int]]) -> list[str
 
 
 def _real_period(totals: dict[int, int]) -> list[int]:
-    """Gives the days without the few that a wide gap parts from the rest, as when a broken clock says 1970."""
-
-    def tags_in(days: list[int]) -> int:
-        return sum(totals[day] for day in days)
-
-    days = sorted(totals)
-    if days[-1] > _SET_CLOCK:
-        days = [day for day in days if day >= _UNSET_CLOCK]
-    while len(days) > 1:
-        gap, cut = max((later - earlier, index) for index, (earlier, later) in enumerate(pairwise(days), 1))
-        minor, major = sorted([days[:cut], days[cut:]], key=lambda side: (tags_in(side), side))
-        is_far = gap > max(_LEAST_OUTLYING_GAP_DAYS, (days[-1] - days[0]) / 4)
-        if not is_far or not tags_in(major) or tags_in(minor) > _MOST_OUTLYING_SHARE * sum(totals.values()):
-            break
-        days = major
-    return days
+    return [day + _EPOCH for day in plausible_days({ordinal - _EPOCH: count for ordinal, count in totals.items()})]
 
 
 def _round_up(value: int) -> int:

@@ -8,14 +8,13 @@ if (byId("phrases")) {
   const list = byId("phrases");
   const dialog = byId("review-dialog");
   const rows = rowsOf("suggestions").map((row, index) => ({ ...row, item: list.children[index] }));
-  // All files share one store in some browsers, so the key names the page and the table that it reviews.
-  const storageKey = `beam-pipeline review ${data.fingerprint} ${location.pathname}`;
-  const decisions = new Decisions(rows.map((row) => row.keyword), storageKey);
+  // All files share one store in some browsers, so the key names the page. A later run into its folder finds it again.
+  const decisions = new Decisions(rows.map((row) => row.keyword), `beam-pipeline decisions ${location.pathname}`);
   const guessed = rows.map((row) => row.guessed_category).filter(Boolean);
-  const categories = new Set([...data.categories, ...guessed]);
+  const categories = new Set([...(decisions.view.categories ?? []), ...data.categories, ...guessed]);
   const selected = new Set();
   let shown = rows;
-  let current = rows[0];
+  let current = rows.find((row) => row.keyword === decisions.view.place) ?? rows[0];
 
   const say = (text) => (byId("review-status").textContent = inOrder(text));
   const targets = () => (selected.size ? [...selected] : current ? [current] : []);
@@ -26,13 +25,13 @@ if (byId("phrases")) {
 
   function wordsFor(decision) {
     if (!decision) return "";
-    if (decision.kind === "ignore") return "Ignored";
+    if (decision.kind === "ignore") return decision.title ? `Ignored with ${decision.title}` : "Ignored";
     if (!decision.category) return `Waits for the category of ${decision.title}`;
     return `✓ ${decision.category}${decision.title ? `, alias of ${decision.title}` : ""}`;
   }
 
   function isWanted(row, text, guess, state) {
-    return row.searched.includes(text) && (!guess || guess === guessOf(row)) && (!state || state === row.state);
+    return holds(row.searched, text) && (!guess || [guessOf(row), row.shared_cue].includes(guess)) && (!state || state === row.state);
   }
 
   function drawDecisions() {
@@ -47,7 +46,9 @@ if (byId("phrases")) {
     const decided = rows.filter((row) => row.state !== "open").length;
     Object.assign(byId("review-progress"), { max: rows.length, value: decided });
     byId("review-count").textContent = `${counted(decided)} of ${counted(rows.length)} decided`;
-    byId("review-download").disabled = !decided;
+    const pending = decisions.pending().length;
+    byId("review-pending").textContent = pending ? `${counted(pending)} not downloaded yet` : "";
+    byId("review-download").disabled = !decided && !pending;
     byId("review-unsaved").hidden = decisions.isKept;
     section.querySelector("[data-action=undo]").disabled = !decisions.canUndo;
     drawCategories();
@@ -67,7 +68,7 @@ if (byId("phrases")) {
 
   // A row that the filter hides leaves the selection, so that nothing is decided unseen.
   function filter() {
-    const wanted = [searchable(byId("review-text").value), byId("review-guess").value, byId("review-state").value];
+    const wanted = [formsOf(byId("review-text").value), byId("review-guess").value, byId("review-state").value];
     for (const row of rows) {
       row.item.hidden = !isWanted(row, ...wanted);
       if (row.item.hidden) selected.delete(row);
@@ -92,14 +93,23 @@ if (byId("phrases")) {
 
   // Moving and selecting
 
+  // Only the list scrolls, so that the buttons stay under the pointer. The next row shows too, to be read ahead.
+  function revealCurrent() {
+    const pane = list.getBoundingClientRect();
+    const next = shown[shown.indexOf(current) + 1] ?? current;
+    list.scrollTop += Math.max(next.item.getBoundingClientRect().bottom - pane.bottom, 0);
+    list.scrollTop -= Math.max(pane.top - current.item.getBoundingClientRect().top, 0);
+  }
+
   function goTo(row) {
     current = row ?? current;
     drawSelection();
-    if (!current) return list.focus();
+    if (!current) return list.focus({ preventScroll: true });
     current.item.focus({ preventScroll: true });
-    // The next row comes into view too, so that it can be read ahead.
-    shown[shown.indexOf(current) + 1]?.item.scrollIntoView({ block: "nearest" });
-    current.item.scrollIntoView({ block: "nearest" });
+    revealCurrent();
+    // The number keys keep their categories, and the review its place.
+    decisions.view = { place: current.keyword, categories: [...categories].slice(0, NUMBERED_CATEGORIES) };
+    decisions.save();
   }
 
   function selectUpTo(row) {
@@ -124,10 +134,18 @@ if (byId("phrases")) {
     drawSelection();
   }
 
+  function selectGroup(row) {
+    if (!row?.shared_cue) return say("This one shares no cue with others.");
+    selected.clear();
+    shown.filter((one) => one.shared_cue === row.shared_cue).forEach((one) => selected.add(one));
+    drawSelection();
+  }
+
   // Deciding
 
-  function decide(some, decisionOf, words, remark = "") {
-    if (!some.length) return say(remark);
+  function apply(some, decisionOf, words, remarks) {
+    const said = remarks.filter(Boolean).join(" ");
+    if (!some.length) return say(said);
     const last = Math.max(...some.map((row) => shown.indexOf(row)));
     const next = shown[last + 1] ?? shown[last];
     decisions.decide(some.map((row) => [row.keyword, decisionOf(row)]));
@@ -135,26 +153,42 @@ if (byId("phrases")) {
     current = next;
     drawDecisions();
     goTo(current);
-    say(`${named(some)}: ${words}. ${remark}`);
+    say(`${named(some)}: ${words}. ${said}`);
+  }
+
+  // An action on many rows leaves alone those that are decided. On one row it says what it has replaced.
+  function decide(decisionOf, words) {
+    const all = targets();
+    const open = all.length > 1 ? all.filter((row) => !decisions.of(row.keyword)) : all;
+    const some = open.filter(decisionOf);
+    const replaced = some.length === 1 && wordsFor(decisions.of(some[0].keyword));
+    apply(some, decisionOf, words, [
+      replaced && `It was: ${replaced}.`,
+      open.length > some.length && `No guess to accept for ${named(open.filter((row) => !decisionOf(row)))}: pick a category.`,
+      all.length > open.length && `${counted(all.length - open.length)} decided before stay as they are. Reopen them to change them.`,
+    ]);
   }
 
   function giveCategory(category) {
-    decide(targets(), () => ({ kind: "show", category }), category);
+    decide(() => ({ kind: "show", category }), category);
   }
 
-  // Accepting many at once leaves alone what was decided one by one.
-  function accept() {
-    const all = targets();
-    const open = all.length > 1 ? all.filter((row) => row.state === "open") : all;
-    const some = open.filter((row) => guessOf(row) !== "none");
-    const remarks = [
-      open.length > some.length && `No guess to accept for ${named(open.filter((row) => !some.includes(row)))}: pick a category.`,
-      all.length > open.length && `${counted(all.length - open.length)} decided before stay as they are.`,
-    ];
-    const asGuessed = ({ guessed_title: title, guessed_category: category }) =>
-      title ? { kind: "alias", title, category } : { kind: "show", category };
-    decide(some, asGuessed, "accepted", remarks.filter(Boolean).join(" "));
+  // A show that was made an alias of its own alias would leave both with no category.
+  const leadsBack = (title, row) => decisions.lineOf(title).includes(row.keyword);
+
+  function asGuessed(row) {
+    const { guessed_title: title, guessed_category: category } = row;
+    if (title) return leadsBack(title, row) ? undefined : { kind: "alias", title, category };
+    return category ? { kind: "show", category } : undefined;
   }
+
+  function reopen() {
+    const wasDownloaded = targets().some((row) => decisions.wasDownloaded(row.keyword));
+    const remark = "What you have imported stays in the table until you import another decision.";
+    apply(targets(), () => undefined, "open again", [wasDownloaded && remark]);
+  }
+
+  const accept = () => decide(asGuessed, "accepted");
 
   function undo() {
     const phrases = new Set(decisions.undo());
@@ -181,6 +215,7 @@ if (byId("phrases")) {
     titleField.value = isAlias ? (known?.title ?? some[0].guessed_title) : "";
     categoryField.value = isAlias ? known?.category || some[0].guessed_category : "";
     byId("known-categories").replaceChildren(...[...categories].map((category) => new Option(category)));
+    byId("dialog-problem").textContent = "";
     offerTitles();
     dialog.showModal();
     (isAlias ? titleField : categoryField).select();
@@ -188,27 +223,46 @@ if (byId("phrases")) {
 
   // A show is one of the table, or another suggestion. Naming it, by any of its keywords, fills its category in.
   function offerTitles() {
-    const wanted = searchable(titleField.value);
+    const wanted = formsOf(titleField.value);
     const suggested = rows
-      .filter((row) => row.state !== "ignore" && !targets().includes(row))
-      .map((row) => ({ title: row.keyword, category: decisions.of(row.keyword)?.category, keys: [row.key], isNew: true }));
-    const alike = wanted ? [...shows(), ...suggested].filter((show) => show.keys.some((key) => key.includes(wanted))) : [];
+      .filter((row) => !targets().includes(row) || targets().length > 1)
+      .map((row) => ({ title: row.keyword, category: decisions.of(row.keyword)?.category, names: [row.forms], row }));
+    const alike = wanted[0] ? [...shows(), ...suggested].filter((show) => show.names.some((name) => holds(name, wanted))) : [];
     const offered = alike.slice(0, TITLES_OFFERED).map((show) => new Option(show.category ?? "", show.title));
     byId("known-titles").replaceChildren(...offered);
-    const exact = alike.filter((show) => show.keys.includes(wanted));
+    const exact = alike.filter((show) => show.names.some((name) => isSame(name, wanted)));
     const show = exact.find((one) => one.category === typed(categoryField)) ?? exact[0];
-    if (show?.category) categoryField.value = show.category;
-    categoryField.required = !show?.isNew;
+    categoryField.required = !show?.row;
     return show;
+  }
+
+  function fillCategory() {
+    const show = offerTitles();
+    if (show) categoryField.value = show.category ?? "";
+    byId("dialog-problem").textContent = "";
+  }
+
+  function problemWith(show, title, category) {
+    const others = targets().filter((row) => row.keyword !== title);
+    if (!others.length) return "A phrase cannot be its own alias. Give it a category.";
+    if (!show) return `No show on this page is called ${title}. Save again to make it a new title.`;
+    if (show.row?.state === "ignore") return `${title} is ignored. Reopen it first.`;
+    if (others.some((row) => leadsBack(title, row))) return `${title} is itself an alias of this one. Reopen it first.`;
+    if (others.length < targets().length || category === (show.category ?? "")) return "";
+    return show.category ? `${title} is ${show.category}, and so are its aliases.` : `Give that category to ${title} itself, and its aliases follow.`;
   }
 
   function save() {
     const category = typed(categoryField);
-    const title = titleField.disabled ? "" : (offerTitles()?.title ?? typed(titleField));
+    const show = titleField.disabled ? undefined : offerTitles();
+    const title = titleField.disabled ? "" : (show?.title ?? typed(titleField));
+    const problem = title && inOrder(problemWith(show, title, category));
+    const isConfirmed = !show && problem.includes("Save again") && problem === byId("dialog-problem").textContent;
+    if (problem && !isConfirmed) return (byId("dialog-problem").textContent = problem);
     dialog.close();
     if (!title) return giveCategory(category);
-    const decisionOf = (row) => (row.keyword === title ? { kind: "show", category } : { kind: "alias", title, category });
-    decide(targets(), decisionOf, `alias of ${title}`);
+    const decisionOf = (row) => (row.keyword !== title ? { kind: "alias", title, category } : category && { kind: "show", category });
+    decide(decisionOf, `alias of ${title}`);
   }
 
   // Wiring
@@ -218,13 +272,14 @@ if (byId("phrases")) {
     undo,
     category: () => ask(false),
     alias: () => ask(true),
-    ignore: () => decide(targets(), () => ({ kind: "ignore" }), "ignored"),
-    reopen: () => decide(targets(), () => undefined, "open again"),
+    ignore: () => decide(() => ({ kind: "ignore" }), "ignored"),
+    reopen,
   };
   const steps = { arrowdown: 1, j: 1, arrowup: -1, k: -1, pagedown: 10, pageup: -10, end: rows.length, home: -rows.length };
   const keys = {
     x: () => toggle(current),
     " ": () => toggle(current),
+    g: () => selectGroup(current),
     enter: accept,
     "*": () => selectAll(true),
     escape: () => selectAll(false),
@@ -246,19 +301,23 @@ if (byId("phrases")) {
     }
     if (!act) return;
     event.preventDefault();
+    if (event.repeat && !(key in steps)) return; // A key that is held down decides only one row.
     act();
+    if (list.contains(document.activeElement)) current?.item.scrollIntoView({ block: "nearest" });
   }
 
   for (const row of rows) {
-    row.key = searchable(row.keyword);
-    row.searched = searchable(row.item.textContent);
+    row.forms = formsOf(row.keyword);
+    row.searched = formsOf(row.item.textContent).map((form, index) => `${row.forms[index]} ${form}`);
     row.box = Object.assign(element("input"), { type: "checkbox", tabIndex: -1, ariaLabel: `Select ${inOrder(row.keyword)}` });
     row.badge = element("span", "decision");
     row.item.prepend(row.box);
     row.item.append(row.badge);
     row.item.tabIndex = -1;
+    row.item.addEventListener("mousedown", (event) => event.shiftKey && event.preventDefault()); // It would select text.
     row.item.addEventListener("click", (event) => {
       if (event.shiftKey) selectUpTo(row);
+      else if (event.target.matches(".group")) selectGroup(row);
       else if (event.target === row.box) toggle(row);
       current = row;
       drawSelection();
@@ -267,18 +326,22 @@ if (byId("phrases")) {
   }
   byId("review-guess").append(new Option("Any guess", ""));
   const guesses = [...new Set(guessed)].map((category) => [`in ${category}`, `Guessed ${inOrder(category)}`]);
-  for (const [value, text] of [...guesses, ["alias", "Guessed an alias"], ["none", "No guess"]]) {
-    const count = rows.filter((row) => guessOf(row) === value).length;
+  const groups = [...new Set(rows.map((row) => row.shared_cue).filter(Boolean))].map((cue) => [cue, `No guess: ${inOrder(cue)}`]);
+  for (const [value, text] of [...guesses, ["alias", "Guessed an alias"], ["none", "No guess"], ...groups]) {
+    const count = rows.filter((row) => [guessOf(row), row.shared_cue].includes(value)).length;
     if (count) byId("review-guess").append(new Option(`${text} (${counted(count)})`, value));
   }
   for (const button of section.querySelectorAll("[data-action]")) {
     button.addEventListener("click", actions[button.dataset.action]);
   }
-  for (const id of ["review-text", "review-guess", "review-state"]) byId(id).addEventListener("input", filter);
+  for (const id of ["review-text", "review-guess", "review-state"]) whenTyped(byId(id), filter);
   byId("review-all").addEventListener("change", (event) => selectAll(event.target.checked));
-  byId("review-download").addEventListener("click", () => downloadCsv("decisions.csv", decisions.rows()));
+  byId("review-download").addEventListener("click", () => {
+    downloadCsv("decisions.csv", decisions.download());
+    drawDecisions();
+  });
   byId("dialog-cancel").addEventListener("click", () => dialog.close());
-  titleField.addEventListener("input", offerTitles);
+  whenTyped(titleField, fillCategory);
   dialog.addEventListener("submit", (event) => {
     event.preventDefault();
     save();
@@ -292,4 +355,5 @@ if (byId("phrases")) {
     drawDecisions();
   });
   drawDecisions();
+  revealCurrent();
 }

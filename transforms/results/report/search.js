@@ -9,14 +9,14 @@ function shows() {
   const byName = new Map();
   function showOf({ title, category }, records) {
     const name = JSON.stringify([title, category]);
-    if (!byName.has(name)) byName.set(name, { title, category, records, keywords: [], keys: [searchable(title)] });
+    if (!byName.has(name)) byName.set(name, { title, category, records, keywords: [], names: [formsOf(title)] });
     return byName.get(name);
   }
   for (const row of rowsOf("titles")) showOf(row, row.records).users = row.users;
-  for (const row of rowsOf("keywords")) {
+  for (const [index, row] of rowsOf("keywords").entries()) {
     const show = showOf(row, null);
-    show.keywords.push(row);
-    show.keys.push(searchable(row.keyword));
+    show.keywords.push({ ...row, mark: data.marks[index] });
+    show.names.push(formsOf(row.keyword));
   }
   return (allShows = [...byName.values()]);
 }
@@ -26,17 +26,17 @@ function shows() {
   const table = byId("found");
   let found = [];
 
-  function marked(example, keyword) {
-    const letters = keyword.match(/[\p{L}\p{N}]/gu) ?? [];
-    const match = letters.length && new RegExp(letters.join("[^\\p{L}\\p{N}]*"), "iu").exec(example);
-    if (!match) return [example];
-    return [example.slice(0, match.index), element("mark", "", match[0]), example.slice(match.index + match[0].length)];
+  // The mark is where the job matched. A result of an older release does not say.
+  function marked(example, mark) {
+    if (!mark) return [example];
+    const [start, length] = mark;
+    return [example.slice(0, start), element("mark", "", example.slice(start, start + length)), example.slice(start + length)];
   }
 
-  function keywordLines({ keyword, records, example }) {
+  function keywordLines({ keyword, records, example, mark }) {
     const hits = records ? `${counted(records)} record(s)` : "never hit";
     const name = element("div", "", keyword, " ", element("small", "", data.hasInput ? hits : ""));
-    return example ? [name, element("div", "example", ...marked(example, keyword))] : [name];
+    return example ? [name, element("div", "example", ...marked(example, mark))] : [name];
   }
 
   // One record may have two keywords of a title, so their counts cannot be added up to a total that the page lacks.
@@ -66,18 +66,19 @@ function shows() {
   }
 
   function search() {
-    const wanted = searchable(byId("search").value);
-    const all = wanted ? shows().filter((show) => show.keys.some((key) => key.includes(wanted))) : [];
-    const isExact = (show) => show.keys.includes(wanted);
+    const wanted = formsOf(byId("search").value);
+    const isAsked = Boolean(wanted[0]);
+    const all = isAsked ? shows().filter((show) => show.names.some((name) => holds(name, wanted))) : [];
+    const isExact = (show) => show.names.some((name) => isSame(name, wanted));
     found = [...all.filter(isExact), ...all.filter((show) => !isExact(show))];
     table.tBodies[0].replaceChildren();
     showMore();
     table.hidden = !found.length;
-    byId("top-titles").hidden = Boolean(wanted);
+    byId("top-titles").hidden = isAsked;
     const outcome = found.length ? `${counted(found.length)} title(s) found.` : "No title or keyword on this page has that.";
-    byId("search-status").textContent = wanted && outcome;
+    byId("search-status").textContent = isAsked ? outcome : "";
   }
 
-  byId("search").addEventListener("input", search);
+  whenTyped(byId("search"), search);
   byId("more-found").addEventListener("click", showMore);
 }
