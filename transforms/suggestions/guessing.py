@@ -86,16 +86,15 @@ class CategoryGuesser:
         by_company = [*self._known.verdicts(folders), *self._by_users(candidate)]
         by_names = self._known.verdicts(of_files)
         verdicts = by_company + by_names
+        no_guess = Guess(evidence=_NONE_OF_YOURS if self._untagged.may_be_of_other_kinds else "")
         if len({verdict.category for verdict in verdicts}) != 1:
-            return Guess()
+            return no_guess
         category = verdicts[0].category
         if not by_company and not self._names_suffice(category, folders + of_files, paths):
-            return Guess()
+            return no_guess
         if self._untagged.may_be_of_other_kinds:
             verdicts = self._verdicts_among_other_kinds(folders + of_files)
-            if not verdicts:
-                return Guess(evidence=_NONE_OF_YOURS)
-        return Guess(category, "", "; ".join(verdict.evidence for verdict in verdicts[:2]))
+        return Guess(category, "", "; ".join(verdict.evidence for verdict in verdicts[:2])) if verdicts else no_guess
 
     def _verdicts_among_other_kinds(self, cues: list[Cue]) -> list[Verdict]:
         """Only cues that set a category apart from the untagged shows count. Any show may have a bare number."""

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_pipeline.transforms.core.arrays import encode, encode_pairs, first_appearances, first_few
+from beam_pipeline.transforms.suggestions.candidates import MIN_USERS
 from beam_pipeline.transforms.suggestions.cues import BARE_NUMBER, Cue, Kind, cues_in, filings_of, is_release
 from beam_pipeline.transforms.suggestions.phrases import names_in
 
@@ -39,7 +41,11 @@ class KnownShows:
         for show, names in zip(shows, paths, strict=True):
             cues[show].update(cues_in(names))
             filings[show].update(filings_of(names))
-        self.cue_sets = list(cues.values())
+        # A show is suggested only if it has several records. Like must be compared with like, as fewer have fewer cues.
+        sizes = known.group_by(["category", "title"], use_threads=False).aggregate([([], "count_all")])
+        common = sizes.filter(pc.greater_equal(sizes["count_all"], MIN_USERS))
+        common_shows = set(zip(common["category"].to_pylist(), common["title"].to_pylist(), strict=True))
+        self.cue_sets = [own for show, own in cues.items() if show in common_shows]
         self._all = Counter(category for category, _ in cues)
         self._with_cue: defaultdict[Cue, Counter[str]] = defaultdict(Counter)
         for (category, _), of_show in cues.items():

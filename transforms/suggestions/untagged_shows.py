@@ -6,7 +6,7 @@ from cue to cue, a cue tells a category only if the table has as much of its sho
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from beam_pipeline.transforms.suggestions.cues import Cue
@@ -20,6 +20,7 @@ _ENOUGH_KNOWN_SHOWS = 15
 _FEWEST_STRANGERS = 3
 _FAR_LESS = 0.4
 _RARE = 0.25
+_HALF = 0.5
 
 
 class UntaggedShows:
@@ -35,9 +36,17 @@ class UntaggedShows:
     @cached_property
     def may_be_of_other_kinds(self) -> bool:
         common = max(_COMMON * len(self._untagged), _FEWEST_SHOWS)
-        if any(count >= common and not self._known_with[cue] for cue, count in self._untagged_with.items()):
+        common_cues = {cue for cue, count in self._untagged_with.items() if count >= common}
+        if any(not self._known_with[cue] for cue in common_cues):
             return True
-        return _has_uneven_share(self._known, self._untagged, _SURELY_NO_CHANCE)
+        # Few cues are common, so chance is less likely to single one of them out.
+        uneven = common_cues.intersection(_uneven_cues(self._known, self._untagged, _HARDLY_CHANCE))
+        return any(map(self._differs_much, uneven.union(_uneven_cues(self._known, self._untagged, _SURELY_NO_CHANCE))))
+
+    def _differs_much(self, cue: Cue) -> bool:
+        """Release groups like some shows better than others, so among many shows a small difference is no chance."""
+        rates = self._known_with[cue] * len(self._untagged), self._untagged_with[cue] * len(self._known)
+        return min(rates) < _HALF * max(rates)
 
     def is_distinctive(self, cue: Cue) -> bool:
         """Says whether the shows with this cue seem to be of one kind, and that is a kind which the table has."""
@@ -49,7 +58,7 @@ class UntaggedShows:
             self._is_distinctive[cue] = (
                 len(known) >= _ENOUGH_KNOWN_SHOWS
                 and chance < _HARDLY_CHANCE
-                and not _has_uneven_share(known, untagged, _PERHAPS_NO_CHANCE)
+                and not any(_uneven_cues(known, untagged, _PERHAPS_NO_CHANCE))
             )
         return self._is_distinctive[cue]
 
@@ -70,8 +79,8 @@ def _shows_by_cue(shows: Iterable[set[Cue]]) -> Counter[Cue]:
     return Counter(cue for cues in shows for cue in cues)
 
 
-def _has_uneven_share(known: Sequence[set[Cue]], untagged: Sequence[set[Cue]], chance: float) -> bool:
-    """Says whether the table has more, or fewer, of the shows with some cue than that chance would give it."""
+def _uneven_cues(known: Sequence[set[Cue]], untagged: Sequence[set[Cue]], chance: float) -> Iterator[Cue]:
+    """Yields the cues of whose shows the table has more, or fewer, than that chance would give it."""
     known_with, untagged_with = _shows_by_cue(known), _shows_by_cue(untagged)
     for cue, shows in (known_with + untagged_with).items():
         if shows >= _FEWEST_SHOWS:
@@ -80,8 +89,7 @@ def _has_uneven_share(known: Sequence[set[Cue]], untagged: Sequence[set[Cue]], c
                 _chance_of_drawing(untagged_with[cue], shows, len(untagged), len(known) + len(untagged)),
             )
             if least < chance:
-                return True
-    return False
+                yield cue
 
 
 def _chance_of_drawing(hits: int, draws: int, marked: int, total: int) -> float:

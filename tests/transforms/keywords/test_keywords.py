@@ -123,7 +123,7 @@ def test_import_is_repeatable_and_export_gives_it_back(here, mongo):
     more = write("more.tsv", "跑男\t韩剧\n")
     assert "not authorized" in error_of("keywords", "import", more, mongo.uri("reader"), names)
     assert "numbers, and 韩剧 is none" in error_of("keywords", "import", more, target)
-    assert "again with --replace" in cli("keywords", "import", more, target, names).stdout
+    assert "again with --replace" in cli("keywords", "import", more, target, names).stderr
 
 
 def test_each_way_that_mongodb_fails_is_named(here, mongo):
