@@ -92,6 +92,9 @@ class Bench:
         write = functools.partial(material.write_log, self.material, rows, users)
         return self.made(f"log-{rows}-{users}.tsv", write)
 
+    def popular_log(self) -> Path:
+        return self.made(f"popular-{self.rows}.tsv", functools.partial(material.write_popular_log, self.log(self.rows)))
+
     def access_log(self) -> Path:
         """Gives the log's rows as nginx writes them."""
 

@@ -119,7 +119,7 @@ def _two_rounds(names: list[dict[str, Any]], categories: Sequence[str], seed: in
         keywords = KeywordTable.of(Keyword(*row) for row in table.items())
         matcher = Matcher(KeywordIndex(keywords), Jieba())
         sample = Sightings(uncut=[with_tags(batch, matcher.find(batch["text"]), matcher)]).table()
-        guesses = [row for row in rank(sample, keywords, "jieba", "names").rows if row["guessed_category"]]
+        guesses = [row for row in rank(sample, keywords, "names").rows if row["guessed_category"]]
         right = sum(truth.get(row["example"]) == row["guessed_category"] for row in guesses)
         rounds.append(Counter(guessed=len(guesses), right=right))
         table |= {row["keyword"]: row["guessed_category"] for row in guesses}

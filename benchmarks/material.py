@@ -93,6 +93,17 @@ def write_log(material: Path, rows: int, users: int, path: Path) -> None:
             log.write(f"{time}\t{user:08}\t/d{folder}/{name}\t{size}\n")
 
 
+def write_popular_log(log: Path, path: Path) -> None:
+    """Writes the log again, with paths that recur: the nth most popular of a million is in 1/n as many rows."""
+    chance = random.Random(1)
+    with log.open("rb") as rows:
+        paths = [row.split(b"\t")[2] for row in itertools.islice(rows, 1_000_000)]
+    with log.open("rb") as rows, path.open("wb") as out:
+        for row in rows:
+            time, user, _, size = row.split(b"\t")
+            out.write(b"\t".join([time, user, paths[int(len(paths) ** chance.random()) - 1], size]))
+
+
 def write_keywords(material: Path, count: int, path: Path) -> None:
     """Writes a table of that many keywords: the material's, or a sample of them, and then made-up titles.
 

@@ -48,6 +48,8 @@ class Launch:
     using_storage_settings: Callable[[], AbstractContextManager[object]] = nullcontext
     useful_workers: int = 0  # As many as the input can keep busy, if the launcher has seen it.
     extras: Collection[str] = ()  # Those of this package that the workers need.
+    # An engine that starts its own workers calls this in each of them, while they wait for the graph to be built.
+    warm_up: Callable[[], None] | None = None
 
     def gives(self, flag: str) -> bool:
         return any(argument.partition("=")[0] == f"--{flag}" for argument in self.arguments)

@@ -16,6 +16,7 @@ from beam_pipeline.transforms.analysis.vocabulary import compile_word_frequencie
 from beam_pipeline.transforms.core.arrays import read_only, string_hashes
 from beam_pipeline.transforms.kernels.json_records import find_seam
 from beam_pipeline.transforms.outputs.formats import VECTOR_SIZE, OutputFormat
+from beam_pipeline.transforms.outputs.jsontext import to_json
 from beam_pipeline.transforms.records.read import checked_columns, read_item
 from beam_pipeline.transforms.records.spec import InputSpec
 from beam_pipeline.transforms.records.work import Piece, WorkItem
@@ -27,6 +28,7 @@ from beam_pipeline.transforms.tagging.matcher import load_kernels
 def compile_all() -> None:
     load_kernels()
     string_hashes(pa.array(["user"]))
+    to_json(pa.array([{"text": "a"}]))
     compile_word_frequencies()
     list(PhraseJoiner(pa.array(["a b"])).tokenize("a b", str.split))
     with tempfile.TemporaryDirectory() as name:

@@ -11,10 +11,11 @@ from beam_pipeline.cli.output import print_documents_packed, printable
 from beam_pipeline.cli.parser import Call
 from beam_pipeline.cli.settings import seqdirectory_job, tag_job, tokenize_job, vectorize_job
 from beam_pipeline.jobs.settings import TagJob, TokenizeJob
-from beam_pipeline.jobs.tag.incremental import NOTHING_TO_DO, compare
 from beam_pipeline.jobs.tag.plan import history_of, inputs_that_overwriting_drops
 from beam_pipeline.transforms.analysis.registry import prepare_for_forking
 from beam_pipeline.transforms.core import limits, notices
+from beam_pipeline.transforms.results.report.page import compile_templates
+from beam_pipeline.transforms.tagging.folding import learn_everyday_characters
 from beam_pipeline.transforms.tagging.matcher import load_kernels
 from beam_pipeline.transforms.vectors.settings import DictionarySettings
 
@@ -36,6 +37,7 @@ def tag(call: Call) -> None:
         _tell_what_overwriting_drops(job)
     with importing_quickly([]):
         from beam_pipeline.jobs.tag.graph import build_tag
+        from beam_pipeline.jobs.tag.incremental import NOTHING_TO_DO, compare
 
     useful_workers = 0.0
     if launcher.is_local:
@@ -53,7 +55,13 @@ def tag(call: Call) -> None:
         with importing_quickly(["scipy"]):  # Numba would look there for linear algebra.
             load_kernels()
         prepare_for_forking(job.analyzer)
-    launcher.run(job, build_tag, [job.keywords.place], useful_workers)
+    launcher.run(job, build_tag, [job.keywords.place], useful_workers, warm_up=_warm_up_for_tagging)
+
+
+def _warm_up_for_tagging() -> None:
+    """Does what needs no input, and would otherwise hold the job up at its start or at its end."""
+    learn_everyday_characters()
+    compile_templates()
 
 
 def tokenize(call: Call) -> None:

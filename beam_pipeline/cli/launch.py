@@ -71,6 +71,7 @@ class Launcher:
         other_places: Sequence[object],
         useful_workers: float,
         show: Callable[[str, float], None] = print_result,
+        warm_up: Callable[[], None] | None = None,
     ) -> None:
         """Runs the graph that `build(pipeline, job, execution)` makes, and prints the result."""
         from beam_pipeline.transforms.storage.connecting import using_settings  # It imports Beam.
@@ -92,6 +93,7 @@ class Launcher:
                 settings,
                 workers,
                 _extras_for_workers(self._call),
+                warm_up,
             )
         )
         if not self.is_local and not self._is_template:

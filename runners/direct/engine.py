@@ -27,6 +27,7 @@ class DirectEngine(Engine):
 
     def __init__(self, launch: Launch) -> None:
         self._options = launch.options
+        self._warm_up = launch.warm_up
         direct = launch.options.view_as(DirectOptions)
         if launch.gives("direct_num_workers"):
             self.workers = max(direct.direct_num_workers, 0) or usable_cores()
@@ -37,7 +38,7 @@ class DirectEngine(Engine):
 
     def run(self, build: Build, show: Report | None) -> None:
         with contextlib.ExitStack() as stack:
-            workers = stack.enter_context(LocalWorkers(self.workers, self._options))
+            workers = stack.enter_context(LocalWorkers(self.workers, self._options, self._warm_up))
             return_freed_memory()
             stack.enter_context(listening_on_loopback())
             # Beam gives no counters until a job ends, so the workers note their progress in a file.

@@ -11,6 +11,7 @@ import os
 import signal
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
@@ -41,11 +42,12 @@ environments.Environment.register_urn(_URN, bytes, lambda *parts: _Environment()
 
 
 class LocalWorkers:
-    def __init__(self, count: int, options: PipelineOptions) -> None:
+    def __init__(self, count: int, options: PipelineOptions, warm_up: Callable[[], None] | None = None) -> None:
         self.environment = _Environment(capabilities=environments.python_sdk_capabilities())
         self._processes: list[BaseProcess] = []
         self._idle: list[Connection] = []
         self._count = count
+        self._warm_up = warm_up
         self._settings = options.get_all_options(drop_default=True)
 
     def __enter__(self) -> "LocalWorkers":
@@ -57,7 +59,7 @@ class LocalWorkers:
         gc.freeze()  # The collector would otherwise copy every page that the processes share.
         for _ in range(self._count):
             orders, sender = context.Pipe(duplex=False)
-            arguments = (orders, self._settings, logging.root.manager.disable)
+            arguments = (orders, self._settings, logging.root.manager.disable, self._warm_up)
             self._processes.append(context.Process(target=_work, args=arguments, daemon=True))
             self._processes[-1].start()
             self._idle.append(sender)
@@ -102,7 +104,9 @@ class LocalWorkers:
         self._traces.cleanup()
 
 
-def _work(orders: Connection, settings: dict[str, Any], silenced_level: int) -> None:
+def _work(
+    orders: Connection, settings: dict[str, Any], silenced_level: int, warm_up: Callable[[], None] | None
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the driver acts on it.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     end_with_parent()
@@ -114,6 +118,8 @@ def _work(orders: Connection, settings: dict[str, Any], silenced_level: int) -> 
     # A bundle ends only when the thread that times its steps next wakes, which by default is up to 0.2 s later.
     statesampler.StateSampler = partial(statesampler.StateSampler, sampling_period_ms=5)
     FileSystems.set_options(PipelineOptions.from_dictionary(settings))
+    if warm_up:
+        warm_up()
     address, worker_id = orders.recv()
     try:
         SdkHarness(address, worker_id=worker_id, runner_capabilities=worker_handlers.FNAPI_RUNNER_CAPABILITIES).run()

@@ -8,6 +8,7 @@ from beam_pipeline.transforms.kernels.numbers import Array
 
 _BYTE_ORDER_MARK = tuple(codecs.BOM_UTF8)
 _RETURN = ord("\r")
+QUOTE, BACKSLASH, CONTROL = 1, 2, 4
 
 
 @kernel
@@ -78,3 +79,29 @@ def find_blank_lines(data: Array, starts: Array, ends: Array, is_filler: Array, 
         while at < ends[line] and is_filler[data[at]]:
             at += 1
         blank[line] = at >= ends[line]
+
+
+@kernel
+def specials_in(data: Array) -> int:
+    """Gives a bit for each kind of character in these bytes that JSON escapes. CONTROL covers Unicode's line ends."""
+    has_quote = has_backslash = has_control = False
+    for at in range(len(data)):
+        has_quote |= data[at] == ord('"')
+        has_backslash |= data[at] == ord("\\")
+        has_control |= data[at] < ord(" ")
+    for at in range(len(data) - 1):  # In UTF-8, those line ends are C2 85, E2 80 A8 and E2 80 A9.
+        has_control |= (data[at] == 0xC2) & (data[at + 1] == 0x85)
+    for at in range(len(data) - 2):
+        has_control |= (data[at] == 0xE2) & (data[at + 1] == 0x80) & ((data[at + 2] == 0xA8) | (data[at + 2] == 0xA9))
+    return QUOTE * has_quote + BACKSLASH * has_backslash + CONTROL * has_control
+
+
+@kernel
+def append_to_rows(data: Array, offsets: Array, cursors: Array, rows: Array) -> None:
+    """Copies a piece of `data` to each cursor in `rows`, and moves the cursor on. One piece alone goes to them all."""
+    stride = 1 if len(offsets) > 2 else 0
+    for row in range(len(cursors)):
+        start = offsets[row * stride]
+        size = offsets[row * stride + 1] - start
+        copy_bytes(pointers(data), start, pointers(rows), cursors[row], size)
+        cursors[row] += size

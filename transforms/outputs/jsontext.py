@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, lists_of, mask_of
+from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, lists_of, mask_of, offsets_of, read_only
 from beam_pipeline.transforms.errors import PipelineError
+from beam_pipeline.transforms.kernels.text_blocks import BACKSLASH, CONTROL, QUOTE, append_to_rows, specials_in
 
 # JSON does not demand these escapes, but some readers end a line at these characters.
 LINE_ENDS = {0x85: r"\u0085", 0x2028: r"\u2028", 0x2029: r"\u2029"}
@@ -25,7 +26,7 @@ def to_json(values: pa.Array) -> pa.Array:
         text = _objects(kind.names, values.flatten(), "}")
     elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         items = lists_of(pc.list_value_length(values).fill_null(0).to_numpy(), to_json(values.flatten()))
-        text = pc.binary_join_element_wise("[", pc.binary_join(items, ","), "]", "")
+        text = _side_by_side(["[", pc.binary_join(items, ","), "]"], len(items))
     elif pa.types.is_timestamp(kind):
         text = pc.binary_join_element_wise('"', iso_times(values), '"', "")
     elif pa.types.is_floating(kind):  # JSON has no NaN and no infinity.
@@ -33,7 +34,7 @@ def to_json(values: pa.Array) -> pa.Array:
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
         text = values.cast(pa.string())
     else:
-        text = _strings(values.cast(pa.string()))
+        text = pc.binary_join_element_wise('"', _escaped(values.cast(pa.string())), '"', "")
     if values.null_count:
         text = pc.if_else(values.is_valid(), text, None)
     return text.fill_null("null")
@@ -113,27 +114,45 @@ def iso_times(times: pa.Array) -> pa.Array:
 
 def _objects(names: list[str], columns: list[pa.Array], ending: str) -> pa.Array:
     pieces: list[str | pa.Array] = []
+    closing = ""
     for name, column in zip(names, columns, strict=True):
-        pieces += (_key(name, is_first=not pieces), to_json(column))
-    return pc.binary_join_element_wise(*pieces, ending, "")
+        key = _key(name, is_first=not pieces)
+        if pa.types.is_string(column.type) and not column.null_count:  # Its quotes join the keys, which saves a copy.
+            pieces += (f'{closing}{key}"', _escaped(column))
+            closing = '"'
+        else:
+            pieces += (closing + key, to_json(column))
+            closing = ""
+    return _side_by_side([*pieces, closing + ending], len(columns[0]) if columns else 0)
 
 
-def _strings(values: pa.Array) -> pa.Array:
-    data = bytes_and_offsets(values)[0]
+def _side_by_side(pieces: list[str | pa.Array], count: int) -> pa.Array:
+    """Joins columns that have no nulls, and constants. Arrow's binary_join_element_wise takes three times as long."""
+    parts = [bytes_and_offsets(pa.array([one]) if isinstance(one, str) else one) for one in pieces]
+    sizes = np.zeros(count, np.int64)
+    for _, offsets in parts:
+        sizes += np.diff(offsets)
+    edges = offsets_of(sizes)
+    joined = np.empty(edges[-1], np.uint8)
+    cursors = edges[:-1].copy()
+    for data, offsets in parts:
+        append_to_rows(read_only(data), read_only(offsets, np.int32), cursors, joined)
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(joined)]
+    return pa.Array.from_buffers(pa.large_string(), count, buffers).cast(pa.string())
+
+
+def _escaped(values: pa.Array) -> pa.Array:
+    """Gives each string as it stands between JSON's quotes. Python escapes the rare control characters."""
+    data = read_only(bytes_and_offsets(values)[0])
+    found = specials_in(data)
     escaped = values
-    for character in '\\"':
-        if (data == ord(character)).any():
+    for character, special in (("\\", BACKSLASH), ('"', QUOTE)):
+        if found & special:
             escaped = pc.replace_substring(escaped, character, "\\" + character)
-    quoted = pc.binary_join_element_wise('"', escaped, '"', "")
-    # In UTF-8, the characters of LINE_ENDS are C2 85, E2 80 A8 and E2 80 A9.
-    leads = np.flatnonzero((data == 0xC2) | (data == 0xE2))
-    may_end_lines = (data[leads + 1] == 0x85) | (
-        (data[leads + 1] == 0x80) & (data.take(leads + 2, mode="clip") | 1 == 0xA9)
-    )
-    if data.min(initial=0x20) >= 0x20 and not may_end_lines.any():
-        return quoted
+    if not found & CONTROL:
+        return escaped
     needs_python = mask_of(pc.match_substring_regex(values, _NEEDS_PYTHON))
-    texts = [
-        json.dumps(text, ensure_ascii=False).translate(LINE_ENDS) for text in values.filter(needs_python).to_pylist()
-    ]
-    return pc.replace_with_mask(quoted, needs_python, pa.array(texts, pa.string()))
+    texts = [json.dumps(text, ensure_ascii=False)[1:-1] for text in values.filter(needs_python).to_pylist()]
+    return pc.replace_with_mask(
+        escaped, needs_python, pa.array([text.translate(LINE_ENDS) for text in texts], pa.string())
+    )

@@ -28,6 +28,7 @@ from beam_pipeline.transforms.core.arrays import (
 )
 from beam_pipeline.transforms.core.batches import FILTERED, LEFT_OUT, ROW_HASH
 from beam_pipeline.transforms.kernels.text_blocks import find_blank_lines
+from beam_pipeline.transforms.kernels.utf8 import is_valid_utf8
 from beam_pipeline.transforms.records.fields import Field, MissingFieldError
 from beam_pipeline.transforms.records.model import INEXACT_DOUBLES, WHOLE_NUMBER, Reject, plain_user
 from beam_pipeline.transforms.records.spec import Condition, InputSpec
@@ -144,12 +145,7 @@ def undecodable_reason(encoding: str, subject: str = "") -> str:
 
 
 def is_utf8(data: bytes) -> bool:
-    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
-    try:
-        pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)]).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
+    return is_valid_utf8(read_only(np.frombuffer(data, np.uint8)))
 
 
 def to_utf8(raw: Spans, encoding: str) -> Decoded:

@@ -55,19 +55,21 @@ def commonest(values: Iterable[str | None]) -> tuple[str, int]:
 
 
 class CategoryGuesser:
-    def __init__(self, known: pa.Table, categories: Iterable[str], untagged: Iterable[list[list[str]]]) -> None:
+    def __init__(self, known: pa.Table, categories: Iterable[str], untagged: Mapping[int, list[list[str]]]) -> None:
         """`known` has the sample's records that are of a known show, and `untagged` some paths of each other show."""
         self._categories = {name.casefold(): name for name in categories if name and not name.isdigit()}
         self._known = KnownShows(known)
+        self._paths = untagged
+        self._cues = {key: _cues_of_show(paths) for key, paths in untagged.items()}
         # Home videos are untagged too, but they say nothing of the kinds of show that there are.
-        cue_sets = (set(_cues_of_show(paths)) for paths in untagged if self._known.would_file(paths))
+        cue_sets = (set(self._cues[key]) for key, paths in untagged.items() if self._known.would_file(paths))
         self._untagged = UntaggedShows(self._known.cue_sets, list(filter(None, cue_sets)))
         self._kinds: dict[str, str | None] = {}  # By name.
         self._tastes = _tastes(known) if "user" in known.column_names else {}
         self._taste_counts = Counter(self._tastes.values())
 
-    def guess(self, candidate: Candidate, paths: list[list[str]]) -> Guess:
-        """`paths` has the names in each of the candidate's sightings."""
+    def guess(self, candidate: Candidate) -> Guess:
+        paths = self._paths[candidate.key]
         if are_other_files(paths):
             return Guess()
         named, count = commonest(
@@ -75,7 +77,7 @@ class CategoryGuesser:
         )
         if named.casefold() in self._categories and count >= _MAJORITY * len(paths):
             return Guess(self._categories[named.casefold()], "", f"{count} of {len(paths)} of its paths say {named}")
-        cues = _cues_of_show(paths)
+        cues = self._cues[candidate.key]
         if not cues:
             return Guess()
         # A path that names some other kind of show outweighs all but what is known of that very folder.
@@ -103,15 +105,19 @@ class CategoryGuesser:
         is_strange = any(self._untagged.has_strange_cue(cues, cue) for cue in telling)
         return [] if is_strange else self._known.verdicts(telling)
 
-    def shared_cues(self, unguessed: Mapping[int, list[list[str]]]) -> dict[int, str]:
+    def shared_cues(self, unguessed: Sequence[int]) -> dict[int, str]:
         """Puts shows that have no guess into groups, and gives the words for the cue that each one's group shares.
 
         The cue that is rarest among the known shows comes first, as it is likeliest to mark a kind of its own.
         """
         members = defaultdict(list)
-        for key, paths in unguessed.items():
-            for cue, count in Counter(cue for names in paths for cue in cues_in(names)).items():
-                if cue.kind is not Kind.COMMONPLACE and cue != BARE_NUMBER and count >= _MAJORITY * len(paths):
+        for key in unguessed:
+            for cue, count in self._cues[key].items():
+                if (
+                    cue.kind is not Kind.COMMONPLACE
+                    and cue != BARE_NUMBER
+                    and count >= _MAJORITY * len(self._paths[key])
+                ):
                     members[cue].append(key)
         known = Counter(cue for cues in self._known.cue_sets for cue in cues)
         words: dict[int, str] = {}

@@ -161,7 +161,9 @@ def _pieces(stems: pa.Array, are_parted: pa.Array) -> tuple[Array, pa.Array]:
     """In a name whose translations are parted already, Latin words that follow Chinese ones are of the same title."""
     spaced = _replace(_replace(stems, r"[._\pZ\pC]+", " "), _patterns().leading_noise, r"\1")
     spaced = pc.if_else(are_parted, spaced, _replace(spaced, _TRANSLATION_FOLLOWS, r"\1|\2"))
-    lists = pc.split_pattern(_replace(spaced, f"{_patterns().from_a_mark}|[{_BRACKETS}]| [-–] ", "|"), "|")
+    lists = pc.split_pattern(
+        pc.replace_substring_regex(spaced, f"{_patterns().from_a_mark}|[{_BRACKETS}]| [-–] ", "|"), "|"
+    )
     ids, pieces = encode(lists.flatten())
     pieces = _replace(pieces, _EDGES, "")
     kept = np.flatnonzero(may_be_titles(pieces)[ids])

@@ -11,8 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.transforms.analysis.protocol import AnalyzerChoice
-from beam_pipeline.transforms.analysis.registry import build_analyzer
 from beam_pipeline.transforms.core.arrays import flat, mask_of
 from beam_pipeline.transforms.core.batches import ROW_HASH
 from beam_pipeline.transforms.keywords.table import KeywordTable
@@ -73,8 +71,8 @@ class Suggestions(NamedTuple):
         return pa.table(columns)
 
 
-def rank(sightings: pa.Table, table: KeywordTable, analyzer: AnalyzerChoice, match: str) -> Suggestions:
-    """Takes the table of a sample's `Sightings`, and the settings with which the job matches."""
+def rank(sightings: pa.Table, table: KeywordTable, match: str) -> Suggestions:
+    """Takes the table of a sample's `Sightings`, and the mode in which the job matches."""
     if not len(sightings) or sightings["phrase"].null_count == len(sightings):
         return Suggestions()
     by_row_hash = np.argsort(sightings[ROW_HASH].to_numpy(), stable=True)
@@ -86,7 +84,7 @@ def rank(sightings: pa.Table, table: KeywordTable, analyzer: AnalyzerChoice, mat
         return Suggestions()
     paths = _paths_by_key(candidates)
     candidates = [candidate for candidate in candidates if not _is_collection(candidate, paths[candidate.key])]
-    examples = examples_that_match(candidates, build_analyzer(analyzer), match)
+    examples = examples_that_match(candidates, match)
     by_key = {candidate.key: candidate for candidate in candidates if candidate.key in examples}
 
     translations = {key: main for key, candidate in by_key.items() if (main := _main_name(candidate, by_key))}
@@ -95,9 +93,9 @@ def rank(sightings: pa.Table, table: KeywordTable, analyzer: AnalyzerChoice, mat
     all_shows = [key for key in others if by_key[key].untagged_users >= MIN_USERS]
     new_shows = {key: paths[key] for key in all_shows[:MOST_SHOWS]}
     categories = pc.unique(table.column("category")).to_pylist()
-    guesser = CategoryGuesser(sightings.take(by_row_hash[~has_phrase]), categories, new_shows.values())
-    shows = {key: guesser.guess(by_key[key], paths[key]) for key in new_shows}
-    shared_cues = guesser.shared_cues({key: paths[key] for key, guess in shows.items() if not guess.category})
+    guesser = CategoryGuesser(sightings.take(by_row_hash[~has_phrase]), categories, new_shows)
+    shows = {key: guesser.guess(by_key[key]) for key in new_shows}
+    shared_cues = guesser.shared_cues([key for key, guess in shows.items() if not guess.category])
     for key, main in translations.items():
         main = translations.get(main.key, main)
         if key not in aliases and main.key in shows:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_pipeline.transforms.analysis.protocol import Analyzer
 from beam_pipeline.transforms.core.arrays import bytes_and_offsets
 from beam_pipeline.transforms.kernels.verdicts import OVERLAPPED
 from beam_pipeline.transforms.keywords.table import Keyword, KeywordTable
@@ -27,14 +26,21 @@ class Example(NamedTuple):
     end: int = 0
 
 
-def examples_that_match(candidates: Sequence[Candidate], analyzer: Analyzer, match: str) -> dict[int, list[Example]]:
+class _Characters:
+    """It cuts everywhere. A job's analyzer cuts round a keyword too, as it has that in its dictionary."""
+
+    def tokenize(self, text: str) -> list[str]:
+        return list(text)
+
+
+def examples_that_match(candidates: Sequence[Candidate], match: str) -> dict[int, list[Example]]:
     """Gives a few different examples of each candidate that, as a keyword, would tag most of those that were tried."""
     tried = {one.key: list(dict.fromkeys(seen.text for seen in one.sightings))[:_TEXTS_TRIED] for one in candidates}
     owners = [one for one in candidates for _ in tried[one.key]]
     examples = [Example(text) for texts in tried.values() for text in texts]
     index = KeywordIndex(KeywordTable.of([Keyword(one.keyword, "suggested") for one in candidates]))
     data, offsets = bytes_and_offsets(pa.array([example.text for example in examples], pa.string()))
-    findings = Matcher(index, analyzer, match).findings(data, offsets, int(np.diff(offsets).max(initial=0)), True)
+    findings = Matcher(index, _Characters(), match).findings(data, offsets, int(np.diff(offsets).max(initial=0)), True)
     own_keys = keys_of(pa.array([one.keyword for one in owners], pa.string())).to_pylist()
     entry_keys = keys_of(index.keywords_of(np.arange(len(index)))).to_pylist()
     for row, entry, start, end, verdict in findings[::-1].tolist():

@@ -23,6 +23,12 @@ def fold(texts: pa.Array) -> Folded:
     return Folded(folded.letters[:size], folded.gaps[:size], folded.offsets)
 
 
+def learn_everyday_characters() -> None:
+    """Folds the 3,755 characters of GB 2312's first level, so that they are known when a text has them."""
+    codes = b"".join(bytes([row, cell]) for row in range(0xB0, 0xD8) for cell in range(0xA1, 0xFF))
+    fold(pa.array([codes.decode("gb2312", "ignore")]))
+
+
 def _learn(question: int, point: int, unused: int) -> int:
     learn(point)
     return 0

@@ -9,7 +9,17 @@ import pyarrow.compute as pc
 
 from beam_pipeline.transforms.analysis.protocol import Analyzer, cuts_in
 from beam_pipeline.transforms.analysis.word_set import utf8_of
-from beam_pipeline.transforms.core.arrays import Array, bytes_and_offsets, distinct_pairs, lists_of, mask_of, read_only
+from beam_pipeline.transforms.core.arrays import (
+    Array,
+    bytes_and_offsets,
+    distinct_pairs,
+    encode,
+    lists_of,
+    mask_of,
+    offsets_of,
+    ranges,
+    read_only,
+)
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.kernels.callback import IS_INITIAL, LEARN_CHARACTER, Callback
 from beam_pipeline.transforms.kernels.layout import ASKED, CUT, RULES, Spellings, Text
@@ -27,6 +37,8 @@ from beam_pipeline.transforms.tagging.pinyin import initials_of
 MATCH_MODES = ("names", "prose", "titles")
 _USUAL_TEXT_BYTES = 1 << 16
 _USUAL_FINDINGS = 1 << 16
+_ROWS_TRIED = 512
+_MOST_DISTINCT = 0.85
 
 
 class Hits(NamedTuple):
@@ -123,6 +135,18 @@ class Matcher:
         findings[:, START : END + 1] = self.escapes.places_in(text).take(findings[:, START : END + 1])
 
     def find(self, texts: pa.Array) -> Hits:
+        """In real logs popular files recur. If the first rows show that, each distinct text is searched only once."""
+        first = texts[:_ROWS_TRIED]
+        if len(texts) <= _ROWS_TRIED or len(first.unique()) > _MOST_DISTINCT * len(first):
+            return self._find_in_each(texts)
+        text_ids, distinct_texts = encode(texts)
+        hits = self._find_in_each(distinct_texts)
+        counts = np.bincount(hits.rows, minlength=len(distinct_texts))
+        own_counts = counts.take(text_ids)
+        places = ranges(offsets_of(counts).take(text_ids), own_counts)
+        return Hits(np.repeat(np.arange(len(texts)), own_counts), *(column.take(places) for column in hits[1:]))
+
+    def _find_in_each(self, texts: pa.Array) -> Hits:
         decoded = self.escapes.decoded_all(texts)
         data, offsets = bytes_and_offsets(decoded)
         findings = self.findings(data, offsets, int(np.diff(offsets).max(initial=0)))

@@ -163,7 +163,7 @@ def _suggestions(job: TagJob, plan: TagPlan, sightings: pa.Table, index: Keyword
     if job.merge_with and not plan.listing.files and plan.manifest and not any(plan.manifest.forgotten.values()):
         results = earlier_results(job.merge_with, job.output)
         return carried_over((one.listings().suggestions.rows for one in results), index.table)
-    return rank(sightings, index.table, job.analyzer, job.match)
+    return rank(sightings, index.table, job.match)
 
 
 def _with_hits_without_user(manifest: Manifest, totals: Totals) -> Manifest:

@@ -600,9 +600,11 @@ def find_quoted(data: bytes, delimiter: bytes, final: bool, within_lines: bool =
 
 
 def _plainly_quoted(data: bytes, cell: re.Pattern[bytes], is_final: bool) -> Quoted | None:
-    if cell == _CELL_WITH_QUOTE and b'""' not in data:
+    quotes = offsets_of_byte(data, ord('"'))
+    if cell == _CELL_WITH_QUOTE and not (np.diff(quotes) == 1).any():
         return None
-    if b'\t"' not in data and b'\n"' not in data and not data.startswith(b'"'):
+    before = np.frombuffer(data, np.uint8).take(quotes - 1)
+    if not ((before == ord("\t")) | (before == ord("\n")) | (quotes == 0)).any():
         return None
     last_row = max(data.rfind(b"\r"), len(data) - _EXCELS_CELL_BYTES, 0)
     still_open = None if is_final else _OPEN_EXCEL_CELL.search(data, last_row)

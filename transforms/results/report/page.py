@@ -1,6 +1,7 @@
 """One self-contained page from a run's summary, statistics and listings. It can be read without scripts."""
 
 import base64
+import functools
 import hashlib
 from collections import Counter
 from pathlib import Path
@@ -55,29 +56,39 @@ def render(summary: dict[str, Any], statistics: dict[str, Any], heads: Listings)
     }
     rule = from_values(LabelRule, statistics["settings"])
     scripts = [(_FOLDER / name).read_text(encoding="utf-8") for name in _SCRIPTS]
-    page = _template(statistics["encoding"]).render(
-        statistics,
-        summary=summary,
-        captions=captions_of(summary, statistics),
-        colours=colours,
-        label_rule=f"{rule.in_words()} {VOTES_IN_WORDS if rule.min_affinity else ''}",
-        label_counts=statistics["labels"] | {name: statistics["labels"].get(name, 0) for name in categories},
-        keywords=keywords,
-        titles=titles,
-        phrases=phrases,
-        data=data,
-        scripts=scripts,
-        script_sources=" ".join(map(_allowed_by_hash, scripts)),
-        most_days=listings.MOST_DAYS,
-        most_rows=listings.MOST_ROWS,
-        most_values=_MOST_VALUES,
-        most_bars=_MOST_BARS,
-        most_reasons=_MOST_REASONS,
+    page = (
+        _environment()
+        .get_template("page.html")
+        .render(
+            statistics,
+            summary=summary,
+            captions=captions_of(summary, statistics),
+            colours=colours,
+            label_rule=f"{rule.in_words()} {VOTES_IN_WORDS if rule.min_affinity else ''}",
+            label_counts=statistics["labels"] | {name: statistics["labels"].get(name, 0) for name in categories},
+            keywords=keywords,
+            titles=titles,
+            phrases=phrases,
+            data=data,
+            scripts=scripts,
+            script_sources=" ".join(map(_allowed_by_hash, scripts)),
+            most_days=listings.MOST_DAYS,
+            most_rows=listings.MOST_ROWS,
+            most_values=_MOST_VALUES,
+            most_bars=_MOST_BARS,
+            most_reasons=_MOST_REASONS,
+        )
     )
     return page.encode(errors="replace")
 
 
-def _template(encoding: str) -> jinja2.Template:
+def compile_templates() -> None:
+    for path in _FOLDER.glob("*.html"):
+        _environment().get_template(path.name)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER),
         autoescape=True,
@@ -93,9 +104,9 @@ def _template(encoding: str) -> jinja2.Template:
     environment.filters["share"] = lambda part, whole: f"{part / whole if whole else 0:.1%}"
     environment.filters["percent"] = _percent
     environment.filters["period"] = period
-    environment.filters["readable"] = lambda example: readable(example, encoding)
+    environment.filters["readable"] = readable
     environment.filters["largest"] = lambda counts: Counter(counts).most_common(_MOST_VALUES)
-    return environment.get_template("page.html")
+    return environment
 
 
 def _script_length(text: str) -> int:
