@@ -43,9 +43,11 @@ def are_other_files(paths: list[list[str]]) -> bool:
 
 def _cues_of_show(paths: list[list[str]]) -> Counter[Cue]:
     """Counts the paths that have each cue. Files that are neither videos nor numbered are no show's, and give none."""
+    if are_other_files(paths):
+        return Counter()
     cues = Counter(cue for names in paths for cue in cues_in(names))
     is_show = any(cue.kind is Kind.NUMBERING for cue in cues) or any(_VIDEO.search(names[-1]) for names in paths)
-    return cues if is_show and not are_other_files(paths) else Counter()
+    return cues if is_show else Counter()
 
 
 def commonest(values: Iterable[str | None]) -> tuple[str, int]:
