@@ -15,6 +15,7 @@ from benchmarks import (
     keywords,
     labels,
     library,
+    long_run,
     matching,
     material,
     suggestions,
@@ -26,6 +27,7 @@ from benchmarks.bench import Bench, compile_bytecode
 
 SUITES = {
     "tag": tag.compare,
+    "long": long_run.compare,
     "formats": formats.compare,
     "keywords": keywords.compare,
     "matching": matching.compare,
@@ -50,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         "--material", type=Path, default=Path("../shared"), help="the real material; without it, material is made up"
     )
     parser.add_argument(
-        "--cache", type=Path, default=Path(".cache/benchmarks"), help="for the inputs and peers: about 20 GB"
+        "--cache", type=Path, default=Path(".cache/benchmarks"), help="for the inputs and peers: about 35 GB"
     )
     parser.add_argument("--rows", type=int, default=10_000_000, help="rows of the log, which the other sizes follow")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each program, whose median is reported")

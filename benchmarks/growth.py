@@ -18,6 +18,7 @@ def compare(bench: Bench, flink_flags: Sequence[str] = ()) -> None:
         f"{file_count:,} small files": [bench.tag(bench.log_in_files(file_count, ".tsv"))],
         "20 gzip files": [bench.tag(bench.log_in_files(20, ".tsv.gz"))],
         "4 SequenceFiles, Snappy blocks": [bench.tag(bench.log_in_files(4, ".seq"))],
+        "Popular files that recur": [bench.tag(bench.popular_log())],
         "JSON Lines output": [bench.tag(log, "--output_format=jsonl")],
     }
     if flink_flags:

@@ -357,3 +357,12 @@ def test_unrelated_keywords_do_not_displace_one():
     chance = random.Random(1)
     noise = [("".join(chr(chance.randrange(0x4E00, 0x9FA5)) for _ in range(4)), "其他") for _ in range(100_000)]
     assert categories([("我们的歌", "综艺"), *noise], "我们的歌第五季.E01.mp4") == ["综艺"]
+
+
+@pytest.mark.parametrize("distinct_count", [1, 30, 2000])
+def test_names_that_recur_in_a_batch_get_the_matches_that_each_has_alone(distinct_count):
+    tagger = Tagger([Keyword("跑男", "综艺"), Keyword("太阳的后裔", "韩剧")])
+    shapes = ["{}/照片.jpg", "{}/跑男.mp4", "{}/太陽的後裔 跑男.mkv", "{}/%E8%B7%91%E7%94%B7.mp4", ""]
+    names = [shapes[(number + 2) % len(shapes)].format(number) for number in range(distinct_count)]
+    texts = random.Random(0).choices(names, k=1000)
+    assert tagger.match_many(texts) == [tagger.match(text) for text in texts]
