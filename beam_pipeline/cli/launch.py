@@ -19,6 +19,7 @@ from beam_pipeline.jobs.settings import Execution, Job
 from beam_pipeline.runners.engine import FlagError, Launch, Progress, Report
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.outputs.folder import locked, marked
+from beam_pipeline.transforms.storage.model import extra_for
 from beam_pipeline.transforms.storage.mongo import is_mongo_uri
 from beam_pipeline.transforms.storage.secrets import is_in_cloud, path_in
 
@@ -128,7 +129,7 @@ def _check_addresses(call: Call) -> None:
 def _extras_for_workers(call: Call) -> set[str]:
     """Nobody knows yet whether the input is a table, so the workers get that extra if this machine has it."""
     # A place that is on no storage is a secret in Google's Secret Manager.
-    extras = {storage.extra_for(path_in(place)) or "gcp" for place in _cloud_places(call)}
+    extras = {extra_for(path_in(place)) or "gcp" for place in _cloud_places(call)}
     return extras | {"tables"} if find_spec("pyiceberg") and find_spec("hudi") else extras
 
 

@@ -261,7 +261,7 @@ def test_two_jobs_on_one_worker_keep_their_own_storage_settings():
     def endpoint_in_job(endpoint):
         with using_settings({"s3_endpoint_url": endpoint}):
             both_have_begun.wait()
-            return storage.file_system("s3://bucket")._client.client_kwargs["endpoint_url"]
+            return storage.file_system("s3://bucket").client.client_kwargs["endpoint_url"]
 
     endpoints = ["http://127.0.0.1:1", "http://127.0.0.1:2"]
     with ThreadPoolExecutor(2) as threads:

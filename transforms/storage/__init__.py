@@ -11,14 +11,10 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from beam_pipeline.transforms.errors import PipelineError
-from beam_pipeline.transforms.storage.model import File, FileSystem, GlobMatch, Watcher, is_hidden
+from beam_pipeline.transforms.storage.model import S3_SCHEMES, File, FileSystem, GlobMatch, Watcher, is_hidden
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _HDFS_ADDRESS = re.compile(r"(?is)hdfs:(?://([^/]*)|(?=/))(.*)")
-# Hadoop's names for Alibaba's OSS, Tencent's COS and Huawei's OBS, which all speak S3's protocol.
-OTHER_CLOUDS = ("oss", "cosn", "obs")
-S3_SCHEMES = ("s3", "s3a", *OTHER_CLOUDS)
-_EXTRAS = {"gs": "gcp", "hdfs": "hadoop"} | dict.fromkeys(S3_SCHEMES, "aws")
 
 
 def is_remote(path: str) -> bool:
@@ -44,11 +40,6 @@ def without_alias(path: str) -> str:
     if scheme == "hdfs":
         return "hdfs:///" + rest.partition("/")[2]
     return f"s3://{rest}" if scheme in S3_SCHEMES else path
-
-
-def extra_for(path: str) -> str | None:
-    """Names the extra of this package that opens a remote path, if there is one."""
-    return _EXTRAS.get(path.partition("://")[0])
 
 
 def file_system(path: str) -> FileSystem:

@@ -14,9 +14,9 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options import pipeline_options
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.errors import PipelineError
 from beam_pipeline.transforms.storage.hdfs import NativeHdfs, WebHdfs
+from beam_pipeline.transforms.storage.model import OTHER_CLOUDS, S3_SCHEMES, extra_for
 from beam_pipeline.transforms.storage.remote import ObjectStore, RemoteStore
 
 # A listing must show what another worker has just written, and a client must follow the options.
@@ -40,12 +40,12 @@ def using_settings(settings: dict[str, Any]) -> Iterator[None]:
 def check_address(path: str) -> None:
     """Raises if no store can open this remote path with the job's options. It connects to nothing."""
     scheme = path.partition("://")[0]
-    if not storage.extra_for(path):
-        known = ", ".join(f"{name}://" for name in ("hdfs", "gs", *storage.S3_SCHEMES))
+    if not extra_for(path):
+        known = ", ".join(f"{name}://" for name in ("hdfs", "gs", *S3_SCHEMES))
         raise PipelineError(f"{scheme}:// is not a storage that can be opened. Use one of {known}.")
     if scheme == "hdfs":
         _web_hosts(_options())
-    elif scheme in storage.OTHER_CLOUDS and not _s3_endpoint(_options()):
+    elif scheme in OTHER_CLOUDS and not _s3_endpoint(_options()):
         raise PipelineError(f"{scheme}:// needs the address of the bucket's region in `s3_endpoint_url`.")
 
 
@@ -56,7 +56,7 @@ def remote_file_system(path: str) -> RemoteStore:
     try:
         return _connected(scheme, cluster, os.getpid(), _options())
     except ImportError:
-        extra = storage.extra_for(path)
+        extra = extra_for(path)
         raise PipelineError(f"{scheme}:// needs the {extra} extra: install beam-pipeline[{extra}].") from None
 
 
@@ -97,7 +97,7 @@ def _s3(scheme: str, options: Any) -> ObjectStore:
         # Few servers but Amazon's take a body in chunks, with a checksum after it.
         config |= {"request_checksum_calculation": "when_required", "response_checksum_validation": "when_required"}
         host = urlsplit(endpoint).hostname or ""
-        if host.endswith(_OTHER_CLOUDS_DOMAINS) or (scheme in storage.OTHER_CLOUDS and _HOST_NAME.fullmatch(host)):
+        if host.endswith(_OTHER_CLOUDS_DOMAINS) or (scheme in OTHER_CLOUDS and _HOST_NAME.fullmatch(host)):
             config["s3"] = {"addressing_style": "virtual"}
     given = {name: value for name, value in settings.items() if value is not None}
     return ObjectStore(s3fs.S3FileSystem(client_kwargs=given, config_kwargs=config, **_NO_CACHES))

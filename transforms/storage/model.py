@@ -1,4 +1,4 @@
-"""What local and remote storage have in common: a listed file, and the calls that every store offers."""
+"""What local and remote storage have in common: the schemes, a listed file, and the calls that every store offers."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -6,6 +6,15 @@ from fnmatch import fnmatchcase
 from typing import BinaryIO, NamedTuple, Protocol
 
 WILDCARD = re.compile(r"[*?\[]")
+# Hadoop's names for Alibaba's OSS, Tencent's COS and Huawei's OBS, which all speak S3's protocol.
+OTHER_CLOUDS = ("oss", "cosn", "obs")
+S3_SCHEMES = ("s3", "s3a", *OTHER_CLOUDS)
+_EXTRAS = {"gs": "gcp", "hdfs": "hadoop"} | dict.fromkeys(S3_SCHEMES, "aws")
+
+
+def extra_for(path: str) -> str | None:
+    """Names the extra of this package that opens a remote path, if there is one."""
+    return _EXTRAS.get(path.partition("://")[0])
 
 
 class File(NamedTuple):
