@@ -4,6 +4,8 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 
+import pyarrow as pa
+
 from beam_pipeline import sample
 from beam_pipeline.cli.importing import importing_quickly
 from beam_pipeline.cli.launch import Launcher
@@ -15,6 +17,7 @@ from beam_pipeline.jobs.tag.plan import history_of, inputs_that_overwriting_drop
 from beam_pipeline.transforms.analysis.registry import prepare_for_forking
 from beam_pipeline.transforms.core import limits, notices
 from beam_pipeline.transforms.results.report.page import compile_templates
+from beam_pipeline.transforms.suggestions.phrases import phrases_in
 from beam_pipeline.transforms.tagging.folding import learn_everyday_characters
 from beam_pipeline.transforms.tagging.matcher import load_kernels
 from beam_pipeline.transforms.vectors.settings import DictionarySettings
@@ -61,6 +64,7 @@ def tag(call: Call) -> None:
 def _warm_up_for_tagging() -> None:
     """Does what needs no input, and would otherwise hold the job up at its start or at its end."""
     learn_everyday_characters()
+    phrases_in(pa.array([""]))  # This builds the patterns of the suggestions.
     compile_templates()
 
 

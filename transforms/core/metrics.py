@@ -29,6 +29,10 @@ class Totals:
         for part in parts:
             self[type(part)].add(part)
 
+    def finish(self) -> list[Self]:
+        """With this, totals serve as an `Accumulator`."""
+        return [self]
+
 
 class Accumulator(Protocol):
     """Takes the elements of one bundle in turn, and then gives what it has made of them: metrics, or partial sums."""

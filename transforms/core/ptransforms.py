@@ -201,6 +201,13 @@ class _FoldBundleFn(beam.DoFn):
         return metrics
 
 
+class SumBundle(FoldBundle):
+    """Adds large metrics up before they leave their worker. A runner would otherwise hold those of every work item."""
+
+    def __init__(self) -> None:
+        super().__init__(Totals)
+
+
 class SumMetrics(beam.CombineFn):
     """Adds metrics of any kinds up into one `Totals`."""
 

@@ -1,7 +1,7 @@
 """The figures of the summary and the report, as queries over counts. Each is a small table that adds up."""
 
 from collections import Counter
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -38,6 +38,10 @@ class SummedTable:
     def add(self, other: "SummedTable") -> None:
         for table in other._tables:
             self._hold(table)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.total()  # Only the sum travels.
+        return vars(self)
 
     def _hold(self, table: pa.Table) -> None:
         if len(table):

@@ -87,18 +87,22 @@ class UsageCounter:
     def finish(self) -> list[pa.RecordBatch]:
         """Gives one table of counts. The records that have no user are in it too."""
         rows = pa.concat_tables(self._rows, promote_options="default")
+        self._rows.clear()
         match_counts = flat(rows["matches"]).to_numpy()
         tagged = np.flatnonzero(match_counts)
         keywords = concat([pa.record_batch({"keyword": some}) for some in self._keywords])["keyword"]
         tagged_sets = _sets_of(keywords, match_counts.take(tagged))
-        set_ids = np.zeros(len(rows), np.int32)
-        set_ids[tagged] = tagged_sets.indices.to_numpy() + 1
         sets = pa.concat_arrays([pa.array([""]), tagged_sets.dictionary])
-        columns = {
-            "user": _encoded_users(rows["user"] if "user" in rows.column_names else pa.nulls(len(rows), pa.string())),
-            "keywords": pa.DictionaryArray.from_arrays(set_ids, sets, safe=False),
-            "records": np.ones(len(rows), np.int64),
-        }
+        users = _encoded_users(rows["user"] if "user" in rows.column_names else pa.nulls(len(rows), pa.string()))
+        rows = rows.select([name for name in ("time", FILE_COLUMN) if name in rows.column_names])
+        set_ids = np.zeros(len(users), np.int32)
+        set_ids[tagged] = tagged_sets.indices.to_numpy() + 1
+        if rows.num_columns:
+            records = np.ones(len(users), np.int64)
+        else:
+            users, set_ids, records = _with_untagged_added_up(users, set_ids)
+        columns = {"user": users, "keywords": pa.DictionaryArray.from_arrays(set_ids, sets, safe=False)}
+        columns["records"] = records
         if "time" in rows.column_names:
             times = flat(rows["time"])
             days = self._time_parser.days(filled(times, 0)).astype(np.int32)
@@ -114,6 +118,24 @@ def _encoded_users(users: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
     encoded = flat(users).dictionary_encode()
     empty = encoded.dictionary.index("").as_py()
     return encoded if empty < 0 else pc.if_else(pc.equal(encoded.indices, empty), None, encoded)
+
+
+def _with_untagged_added_up(users: pa.DictionaryArray, set_ids: Array) -> tuple[pa.DictionaryArray, Array, Array]:
+    """Gives the users, sets and numbers of records of fewer rows: one for all the untagged records of a user.
+
+    Most records are untagged. If no day or file tells them apart, they can be counted with no sort.
+    """
+    no_user = len(users.dictionary)
+    user_ids = filled(users.indices, no_user).to_numpy()
+    tagged = np.flatnonzero(set_ids)
+    untagged_counts = np.bincount(user_ids[set_ids == 0])
+    with_untagged = np.flatnonzero(untagged_counts).astype(np.int32)
+    user_ids = np.append(with_untagged, user_ids.take(tagged))
+    return (
+        pa.DictionaryArray.from_arrays(pa.array(user_ids, mask=user_ids == no_user), users.dictionary, safe=False),
+        np.append(np.zeros(len(with_untagged), np.int32), set_ids.take(tagged)),
+        np.append(untagged_counts.take(with_untagged), np.ones(len(tagged), np.int64)),
+    )
 
 
 def _keywords_of(matches: pa.Array, entries: pa.Array | None) -> pa.DictionaryArray:

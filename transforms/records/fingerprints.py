@@ -1,9 +1,10 @@
 """What the reader notes of each file's bytes as they pass, so that a later run can know the file again."""
 
 import hashlib
-import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
+
+from zlib_ng import zlib_ng  # Its CRC-32 is that of zlib, and several times as fast.
 
 from beam_pipeline.transforms import storage
 from beam_pipeline.transforms.core import limits
@@ -59,7 +60,7 @@ class Fingerprinter:
     def add(self, piece: bytes) -> None:
         self.size += len(piece)
         self.head += piece[: END_BYTES - len(self.head)]
-        self.checksum = zlib.crc32(piece, self.checksum or 0)
+        self.checksum = zlib_ng.crc32(piece, self.checksum or 0)
         self._tail = (self._tail + piece[-END_BYTES:])[-END_BYTES:]
 
     @property
@@ -81,7 +82,7 @@ def digest_of(data: bytes) -> str:
 
 
 def prefixes_of(head: bytes) -> str:
-    return "".join(f"{zlib.crc32(head[:size]):08x}" for size in _PREFIX_BYTES if size <= len(head))
+    return "".join(f"{zlib_ng.crc32(head[:size]):08x}" for size in _PREFIX_BYTES if size <= len(head))
 
 
 class RangeChecksum(NamedTuple):
@@ -124,7 +125,7 @@ class RangeWatcher:
     def see(self, offset: int, data: bytes) -> None:
         if offset <= self._next < min(offset + len(data), self._end):
             new = memoryview(data)[self._next - offset : self._end - offset]
-            self._checksum = zlib.crc32(new, self._checksum)
+            self._checksum = zlib_ng.crc32(new, self._checksum)
             self._next += len(new)
 
     def finish(self) -> RangeChecksum:

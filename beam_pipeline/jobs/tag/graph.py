@@ -23,7 +23,7 @@ from beam_pipeline.jobs.tag.incremental import (
 from beam_pipeline.jobs.tag.plan import plan_tag
 from beam_pipeline.jobs.tag.users import ScreenRecordsFn, ScreenRejectsFn
 from beam_pipeline.transforms.core.batches import FORGOTTEN, JOB_COLUMNS, LEFT_OUT
-from beam_pipeline.transforms.core.ptransforms import Composite, FoldBundle, Spread, SumMetrics, each_batch
+from beam_pipeline.transforms.core.ptransforms import Composite, FoldBundle, Spread, SumBundle, SumMetrics, each_batch
 from beam_pipeline.transforms.exchange.ptransforms import Bucket, SumByBucket
 from beam_pipeline.transforms.history.ledger import FileTallies, user_days_of
 from beam_pipeline.transforms.history.ptransforms import (
@@ -75,7 +75,7 @@ def build_tag(pipeline: beam.Pipeline, job: TagJob, execution: Execution) -> Non
         metrics.append(tagged | "Tally files" >> beam.Map(lambda batch: FileTallies.of_batch(batch)))
         _ = counts | UpdateResult(job, run, metrics)
         return
-    metrics.append(counts | "Figures of the input" >> beam.Map(lambda counts: InputFigures(counts)))
+    metrics.append(counts | "Figures of the input" >> beam.Map(lambda counts: InputFigures(counts)) | SumBundle())
     known_at_commit = [run.plan]
     if job.has_users:
         scope, profile_metrics = counts | KeepProfiles(job, run, read.totals)
@@ -190,7 +190,7 @@ class UpdateResult(Composite):
             changes.metrics,
             changes.published | WriteParts(job, LEDGER),
             counts | "Days of files" >> beam.Map(lambda counts: FileTallies.of_counts(counts)),
-            buckets | "Figures of the input" >> beam.Map(lambda bucket: InputFigures(bucket.table)),
+            buckets | "Figures of the input" >> beam.Map(lambda bucket: InputFigures(bucket.table)) | SumBundle(),
             run.plan | "Kept totals" >> beam.FlatMap(lambda plan: kept_metrics(plan, job)).with_output_types(Any),
             trim_items | TrimParts(staging),
         ]
@@ -233,12 +233,13 @@ class WriteBuckets(Composite):
         job = self._job
         made = buckets | MakeProfiles(job.rule, has_trend=job.counts_other_records)
         metrics = [
-            made.figures,
+            made.figures | "Sum figures of users" >> SumBundle(),
             made.profiles | "Profiles" >> each_batch(_table_of) | WriteParts(job, "profiles"),
             buckets | "Counts" >> each_batch(_table_of) | WriteParts(job, STATE),
         ]
         if job.counts_other_records:
-            metrics.append(buckets | "Figures of the profiles" >> beam.Map(_counted_figures))
+            figures = buckets | "Figures of the profiles" >> beam.Map(_counted_figures)
+            metrics.append(figures | "Sum figures of the profiles" >> SumBundle())
         return made, metrics
 
 
