@@ -35,7 +35,9 @@ def compare(bench: Bench) -> None:
     }
     runs = {name: [command(bench.log(bench.rows // part), "names")] for name, (command, part) in programs.items()}
     runs[FLOOR] = [bench.python_peer("parse_only.py", bench.log(bench.rows))]
-    results = medians(runs, bench.repeats, bench.scratch)
+    # The close rivals take turns, which keeps their log in the page cache. The others run once.
+    rivals = {name: runs.pop(name) for name in programs if name == OURS or name.startswith("Polars")}
+    results = medians(rivals, bench.repeats, bench.scratch) | medians(runs, 1, bench.scratch)
     rows = []
     for name, result in results.items():
         count = bench.rows // programs[name][1] if name in programs else bench.rows

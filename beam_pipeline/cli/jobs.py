@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+# Numba comes first. Far down a chain of imports, where Python must grow its stack, it loads much more slowly.
+import beam_pipeline.transforms.kernels.intrinsics  # noqa: F401
 from beam_pipeline import sample
 from beam_pipeline.cli.importing import importing_quickly
 from beam_pipeline.cli.launch import Launcher
