@@ -6,14 +6,14 @@ import time
 import pyarrow as pa
 
 from beam_pipeline.transforms.analysis.registry import build_analyzer
-from beam_pipeline.transforms.core.batches import Staged
 from beam_pipeline.transforms.keywords.source import KeywordSource
+from beam_pipeline.transforms.storage.staging import open_staged, stage
 from beam_pipeline.transforms.tagging.index import KeywordIndex
 from beam_pipeline.transforms.tagging.matcher import Matcher, load_kernels
 
 if __name__ == "__main__":
-    side_input = Staged.of(KeywordIndex(KeywordSource.of(sys.argv[1]).snapshot()), sys.argv[2])
+    side_input = stage(KeywordIndex(KeywordSource.of(sys.argv[1]).snapshot()), sys.argv[2])
     load_kernels()
     started = time.perf_counter()
-    Matcher(side_input.open(), build_analyzer("jieba")).find(pa.array(["我们看奔跑吧兄弟"]))
+    Matcher(open_staged(side_input), build_analyzer("jieba")).find(pa.array(["我们看奔跑吧兄弟"]))
     print(time.perf_counter() - started)

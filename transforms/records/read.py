@@ -373,7 +373,7 @@ def _parse_joined(files: list[_Probed], spec: InputSpec) -> tuple[Rows, Columns,
             _blocks(OpenFile(io.BytesIO(b"".join([mark, *contents])), paths[0]), layout, spec, 0, sys.maxsize)
         )
         # A quote that one file leaves open would reach into the next.
-        if len(blocks) != 1 or not np.isin(origins + len(mark), blocks[0][0].all_positions).all():
+        if len(blocks) != 1 or not np.isin(origins + len(mark), blocks[0][0].all_positions, kind="table").all():
             return None
         rows, fields, _ = blocks[0]
         file_of_row = np.searchsorted(origins, rows.positions - len(mark), side="right") - 1

@@ -103,7 +103,7 @@ class Lines(Rows):
 
     @property
     def has_crlf(self) -> bool:
-        return b"\r\n" in self._raw.data
+        return b"\r" in self._raw.data and b"\r\n" in self._raw.data  # One byte is much quicker to look for.
 
     def drop(self, mask: Array) -> None:
         super().drop(mask)

@@ -318,7 +318,9 @@ def _candidates(sample: FirstLines, spec: InputSpec, quoting: bool, needs_column
             candidates.append(_Candidate(sample, Dialect(delimiter, quoting, escape, encoding)))
     if not quoting and not spec.delimiter:
         quoted_cell = _EXCELS_CELL if candidates[0].lines.has_crlf else _CELL_WITH_QUOTE
-        candidates[0] = _Candidate(sample, candidates[0].dialect._replace(quoted_cell=quoted_cell))
+        candidates[0].dialect = dialect = candidates[0].dialect._replace(quoted_cell=quoted_cell)
+        if b'"' in candidates[0].lines.text.data:  # Only then can the lines or their cells be cut in another way.
+            candidates[0] = _Candidate(sample, dialect)
     has_no_tab = not quoting and not spec.delimiter and max(candidate.usual_count(1) for candidate in candidates) == 1
     if has_no_tab and needs_columns:  # A spreadsheet may have saved it with another separator.
         candidates += [_Candidate(sample, Dialect(delimiter, True, escape, encoding)) for delimiter in (b",", b";")]
