@@ -146,9 +146,10 @@ class UserFigures(_Tables):
         )
         figures.categories.add_rows(group_by(categories, ["category"], count="users", labels="sum", profiles="sum"))
         figures.titles.add_rows(group_by(tastes.titles, ["category", "title"], count="users"))
-        titles = Members.of(counts).titles if trend else None
-        has_days = trend and "day" in counts.schema.names
-        for name, days in (("before", trend.before), ("after", trend.after)) if trend and has_days else ():
+        if not trend or "day" not in counts.schema.names:
+            return figures
+        titles = Members.of(counts).titles
+        for name, days in (("before", trend.before), ("after", trend.after)):
             is_compared = pc.is_in(counts["day"].view(pa.int32()), pa.array(days, pa.int32()))
             touched = join(counts.filter(is_compared), "keywords", titles)
             by_user = group_by(touched, ["category", "title", "user"], records="sum")

@@ -112,9 +112,8 @@ def _probe_text(file: OpenFile, name: str, wanted: Wanted, spec: InputSpec) -> L
     if name != "jsonl" and text.is_blank:
         return lines.blank_layout(text, wanted)
     if name == "lines" and spec.input_format == "auto" and any(first_step(one) != "text" for one in wanted.required):
-        with contextlib.suppress(
-            MissingFieldError
-        ):  # Spark's parts have no extension, but their header has the fields.
+        # Spark's parts have no extension, but their header has the fields.
+        with contextlib.suppress(MissingFieldError):
             return delimited.probe_tsv(file, wanted, spec)
     return FORMATS[name].probe(file, wanted, spec)
 
